@@ -1,0 +1,77 @@
+"""The emulator and Debian's files, each built once into the cache."""
+
+import functools
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import host
+
+HOST_PACKAGES = [
+    *("mmdebstrap", "debian-archive-keyring", "fakeroot", "e2fsprogs", "xz-utils"),
+    *("grub-common", "grub-pc-bin", "mtools"),
+]
+
+
+@dataclass(frozen=True)
+class Debian:
+    """dom0's disk, and copies of the files on it that a boot needs."""
+
+    folder: Path
+
+    @property
+    def disk(self) -> Path:
+        return self.folder / "root.img"
+
+    @property
+    def vmlinuz(self) -> Path:
+        return self.folder / "vmlinuz"
+
+    @property
+    def vmlinux(self) -> Path:
+        return self.folder / "vmlinux"
+
+    @property
+    def initrd(self) -> Path:
+        return self.folder / "initrd.img"
+
+    @property
+    def busybox(self) -> Path:
+        return self.folder / "busybox"
+
+    def modules(self, names: list[str]) -> list[Path]:
+        """The named kernel modules and those that they need, in an order to load them in."""
+        needs = {}
+        for line in (self.folder / "modules/modules.dep").read_text().splitlines():
+            paths = line.replace(":", "").split()
+            needs[Path(paths[0]).stem.replace("-", "_")] = paths[::-1]
+        ordered = [path for name in names for path in needs[name.replace("-", "_")]]
+        return [self.folder / "modules" / path for path in dict.fromkeys(ordered)]
+
+
+@functools.cache
+def emulator() -> Path:
+    with host.step("Looking for the emulator; the first time, building it takes 5 to 10 minutes"):
+        done = subprocess.run([host.TOP / "tools/tlbcpu/build"], stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        raise host.Failure("could not build the emulator")
+    return Path(done.stdout.strip())
+
+
+@functools.cache
+def debian(more_packages: tuple[str, ...] = ()) -> Debian:
+    """Each different set of further packages costs an installation of its own."""
+    bootstrap, make_disk = host.HERE / "bootstrap", host.HERE / "make-disk"
+
+    def install_system(folder: Path) -> None:
+        with open(folder / "root.tar", "wb") as tar:
+            host.call(*host.as_root(), bootstrap, *more_packages, stdout=tar)
+
+    def write_disk(folder: Path) -> None:
+        host.call("fakeroot", make_disk, system / "root.tar", folder)
+
+    host.install(HOST_PACKAGES)
+    name = f"system-{host.digest(bootstrap, *more_packages)}"
+    system = host.cached(name, "Installing Debian for dom0, once (a few minutes)", install_system)
+    name = f"disk-{host.digest(name, make_disk, host.HERE / 'files/unpack')}"
+    return Debian(host.cached(name, "Writing dom0's disk, once", write_disk))

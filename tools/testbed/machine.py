@@ -1,0 +1,60 @@
+"""An emulated machine.  Leaving its `with` block ends the emulator and removes its files."""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from . import boot, host
+from .config import Config
+from .serial import Serial
+from .shell import Shell
+
+DETACH = b"\x1d"  # Ctrl-], which ends `xl console`
+
+
+class Machine(Shell):
+    """Commands run in dom0."""
+
+    def __init__(self, config: Config = Config(), wait: bool = True) -> None:
+        """With `wait`, the `with` block begins once dom0 takes commands; otherwise at power-on."""
+        self.config = config
+        self.timeout = config.timeout
+        self.attached: Shell | None = None  # the guest whose `xl console` has the serial line
+        self._wait = wait
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xenolith-")))
+            log = host.BUILD / "logs" / f"{self.config.name}.log"
+            self.serial = Serial(boot.prepare(self.config, folder), folder, log, self.config.echo)
+            cleanup.callback(self.serial.close)
+            if self._wait:
+                self.wait_for_dom0()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def wait_for_dom0(self) -> None:
+        self.serial.expect("@ready dom0\n", self.timeout, messages=False)
+
+    def take_console(self) -> None:
+        if self.attached:
+            self.attached = None
+            self.serial.send(DETACH)
+            self.wait_for_dom0()
+
+    def info(self) -> dict[str, str]:
+        """The fields of `xl info`."""
+        fields = (line.partition(":") for line in self.check("xl info").splitlines())
+        return {name.strip(): value.strip() for name, _, value in fields}
+
+    def domains(self) -> list[str]:
+        """The names in `xl list`, where a dead domain that is not yet freed is "(null)"."""
+        return [line.split()[0] for line in self.check("xl list").splitlines()[1:]]
+
+    def power_off(self) -> None:
+        self.launch("poweroff")
+        self.serial.wait_for_exit(self.timeout)

@@ -1,0 +1,107 @@
+"""A running emulator and its serial line, which is logged to a file as it goes."""
+
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from . import host
+
+# Messages of the hypervisor and of Linux, which can arrive in the middle of anything else.
+MESSAGE = re.compile(r"(\(XEN\)|\(d\d+\)|\[ *\d+\.\d+\]) .*\n")
+CRASH = re.compile(r"\(XEN\) .*(Panic on CPU|Hardware Dom0 crashed).*|\[[ \d.]+\] Kernel panic.*")
+POLL_SECONDS = 0.02
+LAST_WORDS_SECONDS = 2
+
+
+class Serial:
+    def __init__(self, command: list[str], folder: Path, log: Path, echo: bool) -> None:
+        self.log = log
+        self.echo = echo
+        self.text = ""  # all that has arrived, without carriage returns
+        self._position = 0  # in the text; what comes before it has been matched
+        self._errors = folder / "errors"
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with open(log, "wb") as output, open(self._errors, "wb") as errors:
+            # The kernel ends the emulator if we die, even by SIGKILL.
+            self._process = subprocess.Popen(
+                ["setpriv", "--pdeathsig", "KILL", *command],
+                cwd=folder,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=errors,
+                bufsize=0,
+                start_new_session=True,
+            )
+        self._reader = open(log, "rb")
+
+    def close(self) -> None:
+        with self._process, self._reader:
+            self._process.kill()
+
+    @property
+    def running(self) -> bool:
+        return self._process.poll() is None
+
+    def send(self, data: bytes) -> None:
+        assert self._process.stdin
+        with suppress(BrokenPipeError):  # the next wait reports that the machine has stopped
+            self._process.stdin.write(data)
+
+    def receive(self) -> bytes:
+        """What has arrived since the last call."""
+        data = self._reader.read()
+        self.text += data.decode(errors="replace").replace("\r", "")
+        if self.echo:
+            sys.stderr.buffer.write(data)
+            sys.stderr.flush()
+        return data
+
+    def failure(self, reason: str) -> host.Failure:
+        self.receive()
+        parts = [reason, f"--- the end of {self.log} ---", host.tail(self.text, 60)]
+        if not self.running:
+            parts.append(self._errors.read_text())
+        return host.Failure("\n".join(parts).rstrip())
+
+    def expect(self, pattern: str, timeout: float, messages: bool = True) -> re.Match[str]:
+        """Wait for a pattern in new text, from which the system's messages can be left out.
+
+        The next call sees only what follows the match.  A crash is a failure, unless it matches.
+        """
+        deadline = time.monotonic() + timeout
+        while True:
+            running = self.running
+            self.receive()
+            new = self.text[self._position:]
+            if match := re.search(pattern, new if messages else MESSAGE.sub("", new)):
+                self._position += match.end() if messages else end_with_messages(new, match.end())
+                return match
+            if crash := CRASH.search(new):
+                time.sleep(LAST_WORDS_SECONDS)
+                raise self.failure(f"the system crashed: {crash[0]}")
+            if not running:
+                raise self.failure(f"the machine stopped (status {self._process.returncode})")
+            if time.monotonic() > deadline:
+                raise self.failure(f"no {pattern!r} on the serial line after {timeout:g} s")
+            time.sleep(POLL_SECONDS)
+
+    def wait_for_exit(self, timeout: float) -> str:
+        """Wait until the machine is off or has reset, and return all that it printed."""
+        try:
+            self._process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise self.failure(f"the machine still runs after {timeout:g} s") from None
+        self.receive()
+        return self.text
+
+
+def end_with_messages(text: str, end: int) -> int:
+    """Turn an offset in the text without its messages into one in the whole text."""
+    for message in MESSAGE.finditer(text):
+        if message.start() >= end:
+            break
+        end += len(message[0])
+    return end
