@@ -1,0 +1,11 @@
+# Settings that the hypervisor's build and the tools share.
+
+XENOLITH_VERSION := 0.1
+
+# DEBUG=1 adds assertions and lock-order checks.
+DEBUG ?= 0
+
+# The ABI's layouts come from Debian's libxen-dev 4.17.
+XEN_HEADERS ?= /usr/include/xen
+
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes

@@ -1,0 +1,1 @@
+# Links $(OBJECTS) and $(LIBRARIES) into $(OBJ)/xenolith.elf and $(OBJ)/xenolith.gz.

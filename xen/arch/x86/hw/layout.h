@@ -1,0 +1,34 @@
+/* The hypervisor's part of every address space: L4 slots 256 to 271. */
+#pragma once
+
+#include "lib/types.h"
+
+#define SLOT_M2P         256 /* read-only, for guest kernels */
+#define SLOT_IMAGE       257
+#define SLOT_WINDOW      258 /* the entry page, GDT and LDT of one vCPU or CPU */
+#define SLOT_VCPU_INFO   259
+#define SLOT_PRIVATE     260 /* from here on, never in a root of an XPTI domain */
+#define SLOT_GUEST_AGAIN 272
+
+#define HYPERVISOR_START 0xffff800000000000
+#define HYPERVISOR_END   0xffff880000000000
+
+#define M2P_GUEST_START   0xffff800000000000
+#define IMAGE_START       0xffff80ffc0000000 /* within a RIP-relative reach of the window */
+#define WINDOW_START      0xffff810000000000
+#define VCPU_INFO_START   0xffff818000000000
+#define FRAME_TABLE_START 0xffff820000000000
+#define M2P_START         0xffff824000000000
+#define STACKS_START      0xffff828000000000
+#define DEVICES_START     0xffff82c000000000
+#define DIRECT_MAP_START  0xffff830000000000
+
+/* A CPU's stack area is aligned to its size: a guard page, the stack, and its cpu_local. */
+#define CPU_AREA_SIZE  0x8000
+#define CPU_LOCAL_SIZE 0x100
+
+/* The hypervisor's selectors. The ABI fixes the flat ring-3 ones, 0xe023 to 0xe033. */
+#define SELECTOR_CODE 0xe008
+#define SELECTOR_DATA 0xe010
+#define SELECTOR_TSS  0xe040
+#define SELECTOR_LDT  0xe050

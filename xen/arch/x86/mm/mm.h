@@ -1,0 +1,55 @@
+/* Guest memory: frame ownership and types, page-table validation and the walker. */
+#pragma once
+
+#include "arch/x86/entry/regs.h"
+#include "arch/x86/hw/x86.h"
+#include "common/domain.h"
+
+/* Everything here takes the domain's mm lock itself. */
+
+int mm_domain_init(struct domain *d);
+int mm_vcpu_init(struct vcpu *v);
+
+/* Drops the vCPUs' roots, the pins and the frames. May return -XEN_ERESTART. */
+int mm_domain_relinquish(struct domain *d);
+
+/* These also undo an init that failed or never ran. */
+void mm_vcpu_destroy(struct vcpu *v);
+void mm_domain_destroy(struct domain *d);
+
+/* Gives d frames from heap_alloc() and enters pfn and up in the M2P. Stops at d->max_pages. */
+int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn);
+
+/* These validate, so they may return -XEN_ERESTART: call again with the same arguments. */
+int mm_pin_table(struct domain *d, mfn_t mfn, unsigned int level);
+int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4); /* INVALID_MFN for none */
+
+/* Sets both roots of a stopped vCPU, or neither. */
+int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
+mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
+
+/* Whether v is in the middle of a restarted page-table operation, and must get no event. */
+bool mm_vcpu_is_restarting(const struct vcpu *v);
+
+/* Holds a frame of d as GDT or LDT. Flush the window that mapped it before the put. */
+int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);
+void mm_put_descriptor_frame(struct domain *d, mfn_t mfn);
+
+/* The walker works on the vCPU that is loaded here, and takes no lock. */
+
+struct guest_fault {
+    gva_t address;
+    unsigned int error_code; /* FAULT_PRESENT, FAULT_WRITE and FAULT_FETCH */
+};
+
+/* `access` is 0, FAULT_WRITE or FAULT_FETCH. The result is good until this CPU spins or flushes. */
+void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
+                      struct guest_fault *fault);
+
+/* These return false and fill *fault if any byte is out of reach. */
+bool guest_read(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
+                struct guest_fault *fault);
+bool guest_fetch(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
+                 struct guest_fault *fault);
+bool guest_write(struct vcpu *v, enum guest_mode mode, gva_t to, const void *from, size_t size,
+                 struct guest_fault *fault);

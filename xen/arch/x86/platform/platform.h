@@ -1,0 +1,42 @@
+/* The machine's interrupt controllers, clocks and ports, as boot and pv see them. */
+#pragma once
+
+#include "common/domain.h"
+
+/*
+ * On the boot CPU, once map_device(), the heap and xpti_start_cpu() are done: reads ACPI, sets
+ * cpu_count, and starts the interrupt controllers, the clock and the UART's interrupt. `rsdp` is
+ * the boot loader's copy, or NULL to search for it.
+ */
+void platform_init(const void *rsdp);
+
+/* On each further CPU, as it starts. */
+void platform_init_cpu(void);
+
+/* Sends INIT and SIPI. `trampoline` is a page below 1 MiB. */
+void platform_wake_cpu(unsigned int cpu, paddr_t trampoline);
+
+/* Handles and acknowledges any vector from VECTOR_FIRST_IRQ up. No lock is held. */
+void platform_interrupt(unsigned int vector);
+
+/* An NMI or machine check came. Called later, from a VECTOR_KICK interrupt. */
+void platform_nmi(void);
+void platform_machine_check(void);
+
+/* A guest's port access. Ports that the domain does not own read as all ones. */
+uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes);
+void platform_port_write(struct domain *d, uint16_t port, unsigned int bytes, uint32_t value);
+
+/* The sub-operations of physdev_op other than set_iopl and set_iobitmap. */
+long platform_physdev_op(struct vcpu *v, unsigned int command, gva_t argument);
+long do_platform_op(struct vcpu *v, unsigned long *args);
+long do_mca(struct vcpu *v, unsigned long *args);
+
+/* Brings a vCPU's time records up to date as it is loaded. Cheap if they are. */
+void pvclock_vcpu_loaded(struct vcpu *v);
+
+unsigned long platform_tsc_khz(void);
+
+/* physinfo, cputopoinfo, numainfo, pcitopoinfo and cpu_hotplug; otherwise -XEN_ENOSYS. */
+struct xen_sysctl;
+int platform_sysctl(struct xen_sysctl *op);

@@ -1,0 +1,26 @@
+/*
+ * The hypervisor's own mappings. They carry PTE_GLOBAL, which counts only in global mode. After
+ * boot they only grow, below L4 entries that never change.
+ */
+#pragma once
+
+#include "arch/x86/hw/x86.h"
+
+/* Slots 256, 257 and 260 to 271, for roots to copy. Slot 256 has PTE_USER and no PTE_GLOBAL. */
+extern pte_t hypervisor_l4[TABLE_ENTRIES];
+
+/* For each frame below frame_count, the guest's number for it. All ones at first, and in holes. */
+extern unsigned long *m2p_table;
+
+/* The first frame of the 2 MiB that hold m2p_table's entries from index * 2^18 on. */
+mfn_t m2p_extent(unsigned long index);
+unsigned long m2p_extent_count(void);
+
+mfn_t image_mfn(const void *address);
+
+/* Map device registers uncached, or firmware's memory cached, for good. NULL on failure. */
+void *map_device(paddr_t address, size_t size);
+void *map_firmware(paddr_t address, size_t size);
+
+/* The top of a CPU's stack, which is also its cpu_local. */
+struct cpu_local *cpu_local_of(unsigned int cpu);

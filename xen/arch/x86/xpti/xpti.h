@@ -1,0 +1,52 @@
+/* Shadow roots, windows and flushes, as the layers above see them. */
+#pragma once
+
+#include "arch/x86/entry/regs.h"
+#include "arch/x86/hw/x86.h"
+#include "common/domain.h"
+
+/* Decides the defaults and logs them. Call once, with the options read and the heap running. */
+void xpti_init(void);
+
+/* Builds a CPU's hypervisor root and entry page, on any CPU. They stay if it goes offline. */
+int xpti_prepare_cpu(unsigned int cpu);
+
+/* Moves the calling CPU to its hypervisor root, sets CR4, and loads its GDT, IDT, TSS and MSRs. */
+void xpti_start_cpu(void);
+
+int xpti_domain_init(struct domain *d);
+int xpti_vcpu_init(struct vcpu *v);
+void xpti_vcpu_destroy(struct vcpu *v);
+void xpti_domain_destroy(struct domain *d);
+
+/* Roots. The caller holds the domain's mm lock, and a reference on each vCPU's L4s. */
+
+/*
+ * Makes a vCPU that is loaded here, or stopped, run on a validated L4 (none, if INVALID_MFN). It
+ * counts as a full flush, and the old L4's reference may be dropped afterwards.
+ *
+ * `changes` is the domain's count of writes over present entries, L4 writes and table teardowns.
+ * A recent shadow of this L4 is reused, with its TLB entries, only if that count has not moved.
+ */
+void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes);
+
+/* Copies a validated write of a guest slot to every shadow in use that mirrors this L4. */
+void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry);
+
+/* Flushes. None takes a lock, and each returns only when the entries are unusable. */
+
+/* For `address`: everything. Other addresses may be any value that a guest gave. */
+#define FLUSH_EVERYTHING (~0UL)
+
+void flush_local(struct vcpu *v, gva_t address);
+
+/* `vcpus` has a bit for each of the domain's vCPUs; NULL means all. */
+void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address);
+
+/* Flushes all of the domain's vCPUs and advances its epoch. The caller holds the mm lock. */
+void flush_domain(struct domain *d);
+uint32_t flush_epoch(const struct domain *d);
+
+/* The walker's last translation through the kernel root. Every flush of the vCPU empties it. */
+struct walk_cache;
+struct walk_cache *xpti_walk_cache(struct vcpu *v);

@@ -1,0 +1,17 @@
+/* Grant tables, version 1. */
+#pragma once
+
+#include "common/domain.h"
+
+/* A negative limit asks for the host's default. */
+int grants_init(struct domain *d, int max_frames, int max_maptrack_frames);
+
+/* Drops a dying, stopped domain's mappings and its table. May return -XEN_ERESTART. */
+int grants_release(struct domain *d);
+
+/* Also undoes a failed or missing grants_init(). */
+void grants_destroy(struct domain *d);
+
+/* For XENMEM_acquire_resource: gives one frame of the table, growing it if need be. */
+int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn);
+unsigned int grants_max_frames(const struct domain *d);

@@ -1,0 +1,56 @@
+/* Bitmaps, and sets of CPUs. */
+#pragma once
+
+#include "lib/types.h"
+
+#define BITMAP_WORDS(bits) DIV_ROUND_UP(bits, 64)
+
+static inline bool bitmap_test(const unsigned long *map, unsigned int bit)
+{
+    return READ_ONCE(map[bit / 64]) & BIT(bit % 64);
+}
+
+static inline void bitmap_set(unsigned long *map, unsigned int bit)
+{
+    map[bit / 64] |= BIT(bit % 64);
+}
+
+static inline void bitmap_clear(unsigned long *map, unsigned int bit)
+{
+    map[bit / 64] &= ~BIT(bit % 64);
+}
+
+/* The atomic forms are full fences, and return the bit's old value. */
+static inline bool bitmap_set_atomic(unsigned long *map, unsigned int bit)
+{
+    return __atomic_fetch_or(&map[bit / 64], BIT(bit % 64), __ATOMIC_SEQ_CST) & BIT(bit % 64);
+}
+
+static inline bool bitmap_clear_atomic(unsigned long *map, unsigned int bit)
+{
+    return __atomic_fetch_and(&map[bit / 64], ~BIT(bit % 64), __ATOMIC_SEQ_CST) & BIT(bit % 64);
+}
+
+/* The first set bit at or after `from`, or `bits` if there is none. */
+static inline unsigned int bitmap_next(const unsigned long *map, unsigned int bits,
+                                       unsigned int from)
+{
+    while (from < bits) {
+        unsigned long rest = READ_ONCE(map[from / 64]) >> (from % 64);
+
+        if (rest)
+            return MIN(from + __builtin_ctzl(rest), bits);
+        from = ALIGN_DOWN(from, 64) + 64;
+    }
+    return bits;
+}
+
+#define for_each_set_bit(bit, map, bits)                                                           \
+    for (unsigned int bit = bitmap_next(map, bits, 0); bit < (bits);                               \
+         bit = bitmap_next(map, bits, bit + 1))
+
+struct cpu_set {
+    unsigned long bits[BITMAP_WORDS(MAX_CPUS)];
+};
+
+#define for_each_cpu(cpu, set) for_each_set_bit (cpu, (set)->bits, MAX_CPUS)
