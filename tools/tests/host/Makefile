@@ -1,0 +1,61 @@
+# Builds the hypervisor's own sources for the host, under ASan and UBSan, and runs their tests.
+#
+# Each test_NAME.c is one program.  test_NAME.mk beside it may set:
+#   test_NAME_SOURCES   the files that it links, relative to xen/
+#   test_NAME_HELPERS   further files from this folder
+#   test_NAME_CFLAGS    flags for all of those, which are then compiled for this program alone
+#   test_NAME_LDLIBS    libraries
+# ONLY=test_NAME runs one program.  A program runs only the tests named in its arguments, if any.
+
+ROOT := $(abspath ../../..)
+include $(ROOT)/Config.mk
+
+BUILD ?= $(ROOT)/build
+OUT := $(BUILD)/host
+PROGRAMS := $(or $(ONLY),$(basename $(sort $(wildcard test_*.c))))
+
+CPPFLAGS := -iquote $(ROOT)/xen -isystem $(OUT)/include -D_GNU_SOURCE -DXENOLITH_DEBUG \
+	-DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
+LANGUAGE := -std=gnu11 $(WARNINGS)
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+# Dropping unused functions spares a test from faking what only they call.
+CFLAGS := $(LANGUAGE) -O1 -g -fno-omit-frame-pointer -fno-strict-aliasing -ffunction-sections
+LDFLAGS := -pthread -Wl,--gc-sections
+
+.PHONY: all run print-cflags
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS:%=$(OUT)/%)
+
+run: all
+	@failed=0; for program in $(PROGRAMS); do $(OUT)/$$program || failed=1; done; exit $$failed
+
+print-cflags: | $(OUT)/include/xen
+	@echo $(CPPFLAGS) $(LANGUAGE)
+
+$(OUT)/include/xen:
+	@mkdir -p $(@D)
+	@ln -sfn $(XEN_HEADERS) $@
+
+-include $(wildcard test_*.mk)
+
+# $(1) is a folder for objects, and $(2) the flags that set it apart.
+define object_rule
+$(OUT)/objects/$(1)/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
+	@mkdir -p $$(@D)
+	@$$(CC) $$(CPPFLAGS) $$(CFLAGS) $$(SANITIZE) $(2) -MMD -MP -c -o $$@ $$<
+endef
+
+# $(1) is a program, and $(2) the folder of its objects.
+define program_rule
+$(1)_OBJECTS := $(patsubst %.c,$(OUT)/objects/$(2)/%.o,$(addprefix xen/,$($(1)_SOURCES)) \
+	$(addprefix tools/tests/host/,$(1).c runner.c $($(1)_HELPERS)))
+$(OUT)/$(1): $$($(1)_OBJECTS) $(wildcard $(1).mk)
+	@$$(CC) $$(SANITIZE) $$(LDFLAGS) -o $$@ $$($(1)_OBJECTS) $($(1)_LDLIBS)
+-include $$($(1)_OBJECTS:.o=.d)
+endef
+
+$(eval $(call object_rule,shared))
+$(foreach name,$(PROGRAMS),$(eval $(call object_rule,$(name),$($(name)_CFLAGS))) \
+	$(eval $(call program_rule,$(name),$(if $($(name)_CFLAGS),$(name),shared))))
