@@ -23,3 +23,20 @@ void log_guest(const struct domain *d, const char *pattern, ...) PRINTF_LIKE(2);
 
 /* A line of a panic that has more to say. Ends with panic(). Output is polled from here on. */
 void panic_begin(void);
+
+/*
+ * Start-up, in this order: printk() works from the first instruction; command_line_parse();
+ * uart_init() and screen_init(), which show what was logged so far; then these two.
+ */
+void console_grow_ring(void);    /* once the heap runs */
+void console_give_to_dom0(void); /* just before dom0 runs: ends polling, and leaves the screen */
+
+/* Sends all that is waiting, and polls from here on. Call before a reboot or a power-off. */
+void console_sync(void);
+
+/* Reboots after five seconds, or halts under `noreboot`. For a panic or a crash of dom0. */
+NORETURN void reboot_after_crash(void);
+
+/* XEN_SYSCTL_readconsole. Updates *op, which the caller copies back. */
+struct xen_sysctl_readconsole;
+int console_read_ring(struct xen_sysctl_readconsole *op);
