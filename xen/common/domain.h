@@ -24,6 +24,9 @@ struct vcpu {
     /* Where the guest wants a second copy of info->time, or 0. */
     gva_t time_area;
 
+    /* The TSC value from which the time records are due to be rewritten. */
+    uint64_t time_refresh_tsc;
+
     /* Has been given a context. Guarded by the domain's lock. */
     bool initialised;
 };
@@ -54,6 +57,10 @@ struct domain {
 
     /* Seconds that the guest's wall clock is ahead of the host's. */
     int64_t wallclock_offset;
+
+    /* The guest's system time is arch_now() less this. These change only while it is stopped. */
+    nanos_t clock_origin;
+    uint32_t incarnation; /* 1, and one more for each restore */
 
     /* Written under the mm lock, except max_pages. */
     unsigned long pages;

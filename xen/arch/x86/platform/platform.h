@@ -37,6 +37,11 @@ void pvclock_vcpu_loaded(struct vcpu *v);
 
 unsigned long platform_tsc_khz(void);
 
+/* XEN_DOMCTL_gettscinfo and settscinfo. Setting needs a stopped domain. */
+struct xen_domctl_tsc_info;
+void pvclock_get_tsc_info(const struct domain *d, struct xen_domctl_tsc_info *info);
+int pvclock_set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *info);
+
 /* physinfo, cputopoinfo, numainfo, pcitopoinfo and cpu_hotplug; otherwise -XEN_ENOSYS. */
 struct xen_sysctl;
 int platform_sysctl(struct xen_sysctl *op);
