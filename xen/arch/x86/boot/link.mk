@@ -1,1 +1,26 @@
 # Links $(OBJECTS) and $(LIBRARIES) into $(OBJ)/xenolith.elf and $(OBJ)/xenolith.gz.
+
+LINKER_SCRIPT := $(OBJ)/xenolith.lds
+
+# The linker script gathers the boot-only part by file name, which link-time optimisation loses.
+$(OBJ)/arch/x86/boot/%.c.o: CFLAGS += -fno-lto
+$(OBJ)/arch/x86/pv/dom0%.c.o: CFLAGS += -fno-lto
+$(OBJ)/lib/elf.c.o: CFLAGS += -fno-lto
+
+# The virtual address is fixed, so nothing is relocated at boot. It does not fit in 32 bits, though,
+# so the compiler must go on addressing relative to RIP and the linker must not undo that.
+LINK = $(CC) $(CFLAGS) -nostdlib -static -no-pie -flinker-output=pie -T $(LINKER_SCRIPT) \
+	-Wl,--no-relax,--build-id=none,--orphan-handling=error,-z,noexecstack,-z,max-page-size=4096
+
+$(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/boot/image.h
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) -D__ASSEMBLY__ -E -P -o $@ $<
+
+$(OBJ)/xenolith.elf: $(OBJECTS) $(LIBRARIES) $(LINKER_SCRIPT) arch/x86/boot/link.mk
+	@echo "  LD   $(@F)"
+	@$(LINK) -o $@ $(OBJECTS) $(LIBRARIES)
+
+# A flat image: the Multiboot headers say where it goes, so no loader has to understand ELF64.
+$(OBJ)/xenolith.gz: $(OBJ)/xenolith.elf
+	@objcopy -O binary $< $(OBJ)/xenolith.bin
+	@gzip -9nc $(OBJ)/xenolith.bin > $@

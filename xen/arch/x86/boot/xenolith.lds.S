@@ -1,0 +1,129 @@
+/*
+ * The layout of the image. No page is both writable and executable, and nothing that stays refers
+ * to the boot-only part.
+ */
+#include "arch/x86/boot/image.h"
+#include "arch/x86/hw/layout.h"
+
+#define PAGE 4096
+#define INT3 0xcccccccc
+
+/* Files that only boot uses. One that declares a boot option must stay, since the table does. */
+#define BOOT_ONLY(sections)                                                                        \
+    *boot/head.S.o(sections)                                                                       \
+    *boot/main.c.o(sections)                                                                       \
+    *boot/memory*.c.o(sections)                                                                    \
+    *boot/multiboot*.c.o(sections)                                                                 \
+    *boot/boot_info.c.o(sections)                                                                  \
+    *boot/load_dom0.c.o(sections)                                                                  \
+    *boot/unpack*.c.o(sections)                                                                    \
+    *pv/dom0_build.c.o(sections)                                                                   \
+    *pv/dom0_layout.c.o(sections)                                                                  \
+    *pv/dom0_memory.c.o(sections)                                                                  \
+    *lib/elf.c.o(sections)                                                                         \
+    *.a:*(sections)
+
+#define TABLE(name)                                                                                \
+    . = ALIGN(8);                                                                                  \
+    __start_##name = .;                                                                            \
+    KEEP(*(name))                                                                                  \
+    __stop_##name = .;
+
+OUTPUT_FORMAT("elf64-x86-64")
+ENTRY(boot_entry)
+
+PHDRS
+{
+    boot_text PT_LOAD FLAGS(5);
+    boot_data PT_LOAD FLAGS(6);
+    text PT_LOAD FLAGS(5);
+    rodata PT_LOAD FLAGS(4);
+    data PT_LOAD FLAGS(6);
+}
+
+SECTIONS
+{
+    . = IMAGE_START;
+
+    .boot.text : {
+        image_start = .;
+        KEEP(*(.text.head))
+        BOOT_ONLY(.text .text.*)
+        *(.iplt)
+        . = ALIGN(PAGE);
+    } :boot_text =INT3
+
+    .boot.data : {
+        boot_data_start = .;
+        BOOT_ONLY(.rodata .rodata.* .data .data.* .bss .bss.*)
+        . = ALIGN(8);
+        __init_array_start = .;
+        KEEP(*(.init_array))
+        __init_array_end = .;
+        . = ALIGN(PAGE);
+    } :boot_data
+
+    /* XPTI roots map these pages, so nothing else may share them. */
+    .text : {
+        text_start = .;
+        switcher_text_start = .;
+        KEEP(*(.text.switcher))
+        . = ALIGN(PAGE);
+        switcher_text_end = .;
+
+        *(.text.unlikely .text.unlikely.*)
+        *(.text .text.*)
+        text_end = .;
+        . = ALIGN(PAGE);
+    } :text =INT3
+
+    .rodata : {
+        rodata_start = .;
+        *(.rodata .rodata.* .data.rel.ro .data.rel.ro.*)
+        TABLE(boot_options)
+        TABLE(recoveries)
+        TABLE(switcher_patches)
+    } :rodata
+
+    .got : { *(.got .got.plt .igot.plt) }
+
+    .data ALIGN(PAGE) : {
+        data_start = .;
+        *(.data .data.*)
+        . = ALIGN(8);
+        image_file_end = .;
+    } :data
+
+    .bss ALIGN(PAGE) : {
+        /* XPTI roots map this too. */
+        *(.bss.idt)
+        . = ALIGN(PAGE);
+
+        *(SORT_BY_ALIGNMENT(.bss) SORT_BY_ALIGNMENT(.bss.*) COMMON)
+        . = ALIGN(PAGE);
+        image_end = .;
+    }
+
+    .relocations (INFO) : { *(.rela.*) }
+
+    .debug_abbrev 0 : { *(.debug_abbrev) }
+    .debug_aranges 0 : { *(.debug_aranges) }
+    .debug_frame 0 : { *(.debug_frame) }
+    .debug_info 0 : { *(.debug_info) }
+    .debug_line 0 : { *(.debug_line) }
+    .debug_line_str 0 : { *(.debug_line_str) }
+    .debug_loclists 0 : { *(.debug_loclists) }
+    .debug_rnglists 0 : { *(.debug_rnglists) }
+    .debug_str 0 : { *(.debug_str) }
+    .symtab 0 : { *(.symtab) }
+    .strtab 0 : { *(.strtab) }
+    .shstrtab 0 : { *(.shstrtab) }
+
+    /DISCARD/ : { *(.comment .eh_frame .note.* .gnu.lto_* .gnu.debuglto_*) }
+}
+
+NOCROSSREFS_TO(.boot.text .text .rodata .data)
+NOCROSSREFS_TO(.boot.data .text .rodata .data)
+
+ASSERT(SIZEOF(.relocations) == 0, "The image needs relocations, which nothing applies")
+ASSERT(image_end - image_start <= IMAGE_L1_TABLES * 512 * PAGE, "Raise IMAGE_L1_TABLES")
