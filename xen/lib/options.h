@@ -3,6 +3,9 @@
 
 #include "lib/types.h"
 
+/* Of one option with its value, NUL included. */
+#define OPTION_SIZE 256
+
 struct boot_option {
     const char *name;
     /* Gets "" for a bare name and "no" for a `no-` prefix. Returns false for a bad value. */
@@ -24,6 +27,9 @@ struct boot_option {
 bool parse_boolean(const char *text, bool *result); /* "" is true */
 bool parse_number(const char *text, unsigned long *result);
 bool parse_size(const char *text, unsigned long *bytes); /* a bare number is KiB */
+
+/* Reads a decimal, 0x hexadecimal or 0 octal number. Gives what follows it, or NULL. */
+const char *scan_number(const char *text, unsigned long *result);
 
 /* Calls parse_item on every item of a comma list, and returns whether all were good. */
 bool parse_list(const char *text, bool (*parse_item)(const char *item, void *context),

@@ -19,3 +19,12 @@ int strncmp(const char *left, const char *right, size_t limit);
 
 /* Copies as much as fits, and always ends the copy with a NUL. */
 void string_copy(char *to, const char *from, size_t size);
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+const char *string_after(const char *text, const char *prefix);
+
+/* The length of the text before its first character from `stops`. */
+size_t string_span_until(const char *text, const char *stops);
+
+/* The index of the text among the names, or -1. */
+int string_index(const char *text, const char *const *names, size_t count);
