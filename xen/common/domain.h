@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/lock.h"
+#include "common/timer.h"
 #include "lib/abi.h"
 #include "lib/bitmap.h"
 
@@ -29,6 +30,37 @@ struct vcpu {
 
     /* Has been given a context. Guarded by the domain's lock. */
     bool initialised;
+
+    /* The frame that `info` was registered in, or INVALID_MFN. Guarded by the domain's lock. */
+    mfn_t info_frame;
+
+    /* What `info` points to once a dying domain's frames are gone. */
+    struct vcpu_info last_info;
+};
+
+/* Frames that hold the first vcpu_info of the vCPUs for which the shared page has no room. */
+#define VCPU_INFOS_PER_PAGE (PAGE_SIZE / sizeof(struct vcpu_info))
+#define EXTRA_INFO_PAGES    DIV_ROUND_UP(MAX_VCPUS - XEN_LEGACY_MAX_VCPUS, VCPU_INFOS_PER_PAGE)
+
+#define DOMAIN_WATCHDOGS 2
+#define SHUTDOWN_NONE    (~0U)
+
+struct watchdog {
+    struct timer timer;
+    struct domain *domain;
+    bool in_use; /* guarded by the domain's lock */
+};
+
+struct domain_shutdown {
+    /* Atomic, since a domain may crash under any lock. */
+    unsigned int reason; /* the first one given, or SHUTDOWN_NONE */
+    bool begun;
+
+    /* Every vCPU has stopped, and the toolstack has been told. Guarded by the domain's lock. */
+    bool complete;
+
+    struct timer completion;
+    struct watchdog watchdogs[DOMAIN_WATCHDOGS];
 };
 
 struct domain {
@@ -48,6 +80,14 @@ struct domain {
     /* Guarded by lock. */
     struct spinlock lock;
     xen_domain_handle_t uuid;
+    unsigned int toolstack_pauses;
+    unsigned int teardown_step;
+    struct vcpu_info *extra_infos[EXTRA_INFO_PAGES];
+
+    struct domain_shutdown shutdown;
+
+    unsigned int references;  /* atomic */
+    struct domain *next_dead; /* while it waits to be freed */
 
     /* Set once, before any teardown. Test it under your own lock before adding to a domain. */
     bool dying;
@@ -77,9 +117,20 @@ extern struct domain *dom0;
 
 struct xen_domctl_createdomain;
 
-/* Creates a paused domain whose vCPUs are all down. Id 0 is privileged. */
+/*
+ * Creates a domain whose vCPUs are all down, and that is paused until domain_toolstack_unpause().
+ * Id 0 is privileged, and DOMID_INVALID asks for a free id. The only reference is the one that
+ * domain_destroy() drops.
+ */
 int domain_create(domid_t id, const struct xen_domctl_createdomain *config,
                   struct domain **created);
+
+/* For a referenced domain other than the caller's. May return -XEN_ERESTART. */
+int domain_destroy(struct domain *d);
+
+/* The pauses that the toolstack sees. They nest. */
+int domain_toolstack_pause(struct domain *d);
+int domain_toolstack_unpause(struct domain *d);
 
 /* Gives a referenced domain, or NULL. */
 struct domain *domain_get(domid_t id);
@@ -101,3 +152,6 @@ void domain_shutdown(struct domain *d, unsigned int reason);
 
 /* Logs why, and stops that domain alone. It returns, and is safe under the mm lock. */
 void domain_crash(struct domain *d, const char *pattern, ...) PRINTF_LIKE(2);
+
+/* Lets a suspended domain run on. */
+int domain_resume(struct domain *d);

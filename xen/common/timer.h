@@ -2,14 +2,17 @@
 #pragma once
 
 #include "lib/list.h"
+#include "lib/priority_queue.h"
 
 struct timer {
     void (*expire)(struct timer *timer);
 
     /* Guarded by the lock of the CPU's queue. */
-    struct list link;
-    nanos_t deadline;
+    struct priority_node node; /* its key is the deadline */
     unsigned int cpu;
+    bool killed;
+
+    unsigned int running_callbacks; /* atomic */
 };
 
 void timer_init(struct timer *timer, void (*expire)(struct timer *timer));
@@ -18,10 +21,14 @@ void timer_init(struct timer *timer, void (*expire)(struct timer *timer));
 void timer_set(struct timer *timer, nanos_t deadline);
 void timer_stop(struct timer *timer);
 
-/* Also waits for a running callback, so that the timer may be freed. */
+/* Stops it for good and waits for a running callback, so hold no lock that the callback takes. */
 void timer_kill(struct timer *timer);
 
+/* May be repeated when a CPU comes back online. */
 void timers_init_cpu(unsigned int cpu);
+
+/* Moves the timers of a CPU that has stopped taking interrupts to the calling CPU. */
+void timers_adopt(unsigned int cpu);
 
 /* Runs this CPU's expired timers, and programs the next interrupt. */
 void timers_interrupt(void);
