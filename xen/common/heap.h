@@ -56,10 +56,25 @@ static inline mfn_t virt_to_mfn(const void *address)
 mfn_t heap_alloc(unsigned int order, unsigned int address_bits);
 void heap_free(mfn_t mfn, unsigned int order);
 
+/* For boot alone. */
+
+/* Gives the heap frames that it does not hold yet, whatever they contain. Frame 0 is not one. */
+void heap_add_frames(mfn_t first, unsigned long count);
+
+/* Scrubs all free memory now, if `bootscrub=` asks for that. */
+void heap_scrub_at_boot(void);
+
+/* As heap_alloc(), but not zeroed: for dom0, which may read all of memory anyway. */
+mfn_t heap_alloc_unscrubbed(unsigned int order);
+
+/* Any number of adjacent frames, not zeroed, or INVALID_MFN. Searches the whole frame table. */
+mfn_t heap_alloc_run(unsigned long count);
+void heap_free_run(mfn_t first, unsigned long count);
+
 unsigned long heap_free_frames(void);
 unsigned long heap_total_frames(void);
 
-/* Scrubs a little freed memory, for an idle CPU. Returns false if there was none. */
+/* Scrubs a little freed memory, for an idle CPU. Returns false if none is due yet. */
 bool heap_scrub_some(void);
 
 /* One zeroed frame in the direct map, or NULL. Freeing NULL does nothing. */
