@@ -35,6 +35,18 @@ bool mm_vcpu_is_restarting(const struct vcpu *v);
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);
 void mm_put_descriptor_frame(struct domain *d, mfn_t mfn);
 
+/*
+ * Control operations, which may return -XEN_ERESTART. To fill a hypercall page, hold its frame with
+ * arch_frame_get(d, mfn, true).
+ */
+struct xen_domctl_getpageframeinfo3;
+struct xen_domctl_shadow_op;
+int mm_get_frame_info(struct domain *d, const struct xen_domctl_getpageframeinfo3 *request);
+int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op); /* copy *op back afterwards */
+
+/* The free frames that are promised to domains. */
+unsigned long mm_claimed_frames(void);
+
 /* The walker works on the vCPU that is loaded here, and takes no lock. */
 
 struct guest_fault {
