@@ -35,6 +35,7 @@ hypervisor: $(if $(HYPERVISOR),build-packages,all)
 ##     XEN_ARGS=...    more boot options for the hypervisor; LINUX_ARGS=... for dom0
 ##     HYPERVISOR=FILE boot this image, such as Debian's Xen
 ##     QEMU=PROGRAM    use another emulator; QEMU_ARGS=... adds options to either
+##     LOADER=qemu     skip GRUB; multiboot and multiboot2 choose its protocol
 ##     CPUS=2          the number of CPUs
 ##     TIMEOUT=600     the seconds to allow each step
 ##     V=1             show the serial line during the boot

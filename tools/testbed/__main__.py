@@ -10,8 +10,10 @@ import shutil
 import sys
 import termios
 import tty
+from typing import cast, get_args
 
 from . import Config, Failure, Guest, Machine, host
+from .config import Loader
 
 QUIT = b"\x1c"  # Ctrl-\
 HINT = """
@@ -35,7 +37,11 @@ def configure() -> Config:
         qemu_args = shlex.split(os.environ.get("QEMU_ARGS", ""))
     except ValueError as error:
         raise Failure(f"QEMU_ARGS: {error}") from error
+    loader = os.environ.get("LOADER", "").strip().lower() or Config.loader
+    if loader not in get_args(Loader):
+        raise Failure(f"LOADER must be one of {', '.join(get_args(Loader))}, not {loader!r}")
     return Config(
+        loader=cast(Loader, loader),
         name="run",
         qemu=os.environ.get("QEMU") or None,
         qemu_args=qemu_args,

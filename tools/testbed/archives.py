@@ -15,7 +15,7 @@ from .images import Debian
 FILES = host.HERE / "files"
 # dom0 reads its files from a virtio disk, wherever its root is.
 ROOT_MODULES = ["virtio_pci", "virtio_blk", "crc32c_generic", "ext4"]
-BUS_MODULES = {"virtio": [], "ahci": ["ahci", "sd_mod"], "nvme": ["nvme"]}
+BUS_MODULES = {"virtio": ["virtio_blk"], "ahci": ["ahci", "sd_mod"], "nvme": ["nvme"]}
 GUEST_MODULES = ["xen-blkfront", "xen-netfront"]
 
 
@@ -28,7 +28,7 @@ def contents(source: Path | bytes | str) -> bytes:
 def cpio(files: Files) -> bytes:
     """An archive in the "newc" format, with the folders that the files need."""
     folders = {str(folder) for name in files for folder in PurePosixPath(name).parents[:-1]}
-    entries = [(name, stat.S_IFDIR, b"") for name in sorted(folders)]
+    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in sorted(folders)]
     entries += [(name, stat.S_IFREG, contents(source)) for name, source in files.items()]
     archive = bytearray()
     for inode, (name, kind, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
@@ -68,7 +68,8 @@ def power_commands(folder: str) -> Files:
 
 
 def guest_initrd(debian: Debian, config: Config) -> bytes:
-    files = {"/testbed/serve": FILES / "serve", **power_commands("/sbin"), **config.guest_files}
+    files: Files = {"/testbed/serve": FILES / "serve", **power_commands("/sbin")}
+    files = {**files, **config.guest_files}
     return initrd(debian, "guest-init", [*GUEST_MODULES, *config.guest_modules], files)
 
 

@@ -68,7 +68,8 @@ def grub_script(config: Config, xen_args: list[str], modules: list[list[str]]) -
 def grub_image(path: Path, platform: str, *modules: str) -> None:
     early = path.with_name("early.cfg")
     early.write_text("search.file /hypervisor root\nset prefix=($root)/\n")
-    host.call("grub-mkimage", "-O", platform, "-p/", "-c", early, "-o", path, *GRUB_MODULES, *modules)
+    options = ["--format", platform, "--prefix=/", f"--config={early}", f"--output={path}"]
+    host.call("grub-mkimage", *options, *GRUB_MODULES, *modules)
 
 
 def grub_loader(config: Config, folder: Path, script: str, names: list[str]) -> list[str]:

@@ -10,9 +10,20 @@ from . import host
 
 # Absolute names in the emulated system, and their contents.  All become executable.
 Files = Mapping[str, Path | bytes | str]
+# GRUB with either protocol, or the quicker -kernel option of QEMU, which is Multiboot 1.
+Loader = Literal["multiboot2", "multiboot", "qemu"]
 
-# Leaves out work that takes an emulated CPU long and that never involves the hypervisor.
-QUICK_LINUX_ARGS = "cryptomgr.notests init_on_alloc=0 audit=0"
+# Leaves out work that takes an emulated CPU seconds: self-tests, tracing, security modules, the
+# patching and page-by-page protection of the kernel's own text, and further device queues.
+SKIPPED_INITCALLS = (
+    "btf_module_init,cubictcp_register,crypto_kdf108_init,init_acpi_pm_clocksource,"
+    "slab_sysfs_init,trace_eval_init,tracer_init_tracefs"
+)
+QUICK_LINUX_ARGS = (
+    "cryptomgr.notests init_on_alloc=0 audit=0 lsm=capability ipv6.disable=1 rodata=off "
+    "noreplace-smp swiotlb=4096 xen_blkback.max_queues=1 xen_netback.max_queues=1 "
+    f"initcall_blacklist={SKIPPED_INITCALLS}"
+)
 
 
 def default_hypervisor() -> Path:
@@ -43,7 +54,7 @@ class Config:
 
     # The boot.
     firmware: Literal["bios", "uefi"] = "bios"
-    loader: Literal["multiboot2", "multiboot", "qemu"] = "multiboot2"  # by GRUB, or -kernel
+    loader: Loader = "multiboot2"
     hypervisor: Path = field(default_factory=default_hypervisor)
     base_xen_args: str = "console=com1 com1=115200 dom0_mem=512M,max:512M xpti=true pcid=true"
     xen_args: str = ""  # follows base_xen_args, and so overrides it

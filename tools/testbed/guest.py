@@ -1,5 +1,6 @@
 """A small PV guest: Debian's kernel and BusyBox, with a blank disk and a link to dom0."""
 
+import json
 import shlex
 from typing import Self
 
@@ -9,6 +10,8 @@ from .shell import Shell
 
 DOM0_ADDRESS = "10.0.0.1"
 DISK_MIB = 64
+# Quiet, because each line on a guest's console passes through two of dom0's processes.
+LINUX_ARGS = f"console=hvc0 quiet panic=-1 {QUICK_LINUX_ARGS}"
 
 
 class Guest(Shell):
@@ -29,13 +32,14 @@ class Guest(Shell):
         self.disk = f"/var/lib/xen/{name}.img"  # in dom0; the guest's /dev/xvda
         self.config_file = f"/etc/xen/{name}.cfg"
         # Debian's hotplug scripts start dozens of processes, and rely on udev.
-        block, vif = ("block", "vif-bridge") if machine.config.systemd else ("block-quick", "vif-quick")
+        block = "block" if machine.config.systemd else "block-quick"
+        vif = "vif-bridge" if machine.config.systemd else "vif-quick"
         self.settings = {
             "name": name,
             "type": "pv",
             "kernel": "/boot/vmlinux",
             "ramdisk": "/testbed/guest-initrd",
-            "extra": f"console=hvc0 panic=-1 {QUICK_LINUX_ARGS} NAME={name} ADDRESS={address}",
+            "extra": f"{LINUX_ARGS} NAME={name} ADDRESS={address}",
             "memory": 160,
             "vcpus": 2,
             "disk": [f"vdev=xvda,format=raw,backendtype=phy,script={block},target={self.disk}"],
@@ -45,7 +49,7 @@ class Guest(Shell):
 
     def write_config(self) -> None:
         """Write the configuration file and make the disk, for a test's own `xl create`."""
-        lines = shlex.join(f"{key} = {value!r}".replace("'", '"') for key, value in self.settings.items())
+        lines = shlex.join(f"{key} = {json.dumps(value)}" for key, value in self.settings.items())
         self.machine.check(
             f"printf '%s\\n' {lines} >{self.config_file} && truncate -s {DISK_MIB}M {self.disk}"
         )
@@ -73,7 +77,7 @@ class Guest(Shell):
         self.machine.attached = self
 
     def _expect(self, reply: str) -> None:
-        if self.serial.expect(f"{reply}|(@ready dom0\n)", self.timeout, messages=False)[1]:
+        if self._reply(f"{reply}|(@ready dom0\n)")[1]:
             self.machine.attached = None
             raise self.serial.failure(f"the console of {self.name} has closed")
 

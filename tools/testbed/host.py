@@ -44,22 +44,22 @@ def unwind_on_signals() -> None:
 
 
 @contextmanager
-def step(what: str) -> Iterator[None]:
-    """Announce a long step, and show that it is still going."""
+def step(what: str, quiet_seconds: float = 0) -> Iterator[None]:
+    """Announce a step that lasts longer than `quiet_seconds`, and show that it is still going."""
     start = time.monotonic()
     finished = threading.Event()
 
-    def remind() -> None:
-        while not finished.wait(PROGRESS_SECONDS):
-            say(f"    {time.monotonic() - start:.0f} s")
+    def report() -> None:
+        if not finished.wait(quiet_seconds):
+            say(f"{what} ...")
+            while not finished.wait(PROGRESS_SECONDS):
+                say(f"    {time.monotonic() - start:.0f} s")
 
-    say(f"{what} ...")
-    threading.Thread(target=remind, daemon=True).start()
+    threading.Thread(target=report, daemon=True).start()
     try:
         yield
     finally:
         finished.set()
-    say(f"    done in {time.monotonic() - start:.0f} s")
 
 
 def call(*command: str | Path, stdout: IO[bytes] | None = None) -> None:

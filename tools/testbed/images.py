@@ -51,7 +51,7 @@ class Debian:
 
 @functools.cache
 def emulator() -> Path:
-    with host.step("Looking for the emulator; the first time, building it takes 5 to 10 minutes"):
+    with host.step("Building the emulator, once (5 to 10 minutes)", quiet_seconds=1):
         done = subprocess.run([host.TOP / "tools/tlbcpu/build"], stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise host.Failure("could not build the emulator")

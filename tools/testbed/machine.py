@@ -38,7 +38,7 @@ class Machine(Shell):
         self._cleanup.close()
 
     def wait_for_dom0(self) -> None:
-        self.serial.expect("@ready dom0\n", self.timeout, messages=False)
+        self._reply("@ready dom0\n")
 
     def take_console(self) -> None:
         if self.attached:

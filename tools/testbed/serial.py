@@ -37,9 +37,13 @@ class Serial:
             )
         self._reader = open(log, "rb")
 
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+
     def close(self) -> None:
         with self._process, self._reader:
-            self._process.kill()
+            self.stop()
 
     @property
     def running(self) -> bool:

@@ -1,8 +1,10 @@
 """Runs commands through files/serve, which listens on the console of dom0 and of each guest."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
+from .host import Failure
 from .serial import Serial
 
 # A hypervisor may drop input beyond the 128 bytes that it buffers for dom0.
@@ -32,20 +34,28 @@ class Shell(ABC):
     def take_console(self) -> None:
         """Make the serial line lead to this domain."""
 
+    def _reply(self, pattern: str, timeout: float | None = None) -> re.Match[str]:
+        try:
+            return self.serial.expect(pattern, timeout or self.timeout, messages=False)
+        except Failure:
+            # We are out of step with the server, so every later command would wait in vain.
+            self.serial.stop()
+            raise
+
     def _send(self, verb: str, command: str) -> None:
         self.take_console()
         text = escape(command)
         while len(text) > CHUNK:
             self.serial.send(f"+{text[:CHUNK]}\n".encode())
-            self.serial.expect("@more\n", self.timeout, messages=False)
+            self._reply("@more\n")
             text = text[CHUNK:]
         self.serial.send(f"{verb}{text}\n".encode())
-        self.serial.expect("@begin\n", self.timeout, messages=False)
+        self._reply("@begin\n")
 
     def run(self, command: str, timeout: float | None = None) -> Result:
-        """Run a command in a new /bin/sh.  A job left in the background must redirect its output."""
+        """Run a command in a new /bin/sh.  A background job must redirect its output."""
         self._send("$", command)
-        end = self.serial.expect(r"@status (\d+)@\n", timeout or self.timeout, messages=False)
+        end = self._reply(r"@status (\d+)@\n", timeout)
         return Result(int(end[1]), end.string[:end.start()].replace(GUARD, ""))
 
     def check(self, command: str, timeout: float | None = None) -> str:
