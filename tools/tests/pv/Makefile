@@ -27,4 +27,8 @@ $(OUT)/%.S.o: %.S Makefile
 	@mkdir -p $(@D)
 	$(CC) $(GUEST_FLAGS) -D__ASSEMBLY__ -MMD -MP -c -o $@ $<
 
+.PHONY: print-cflags
+print-cflags:
+	@echo $(GUEST_FLAGS)
+
 -include $(OBJECTS:.o=.d)
