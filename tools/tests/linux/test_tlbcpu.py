@@ -1,0 +1,64 @@
+"""The emulator keeps the CPU's rules, and on it the tuned path is isolated and lean."""
+
+import json
+import subprocess
+import unittest
+
+from testbed import Config, host
+
+TLBCPU = host.TOP / "tools/tlbcpu"
+
+
+def run(*command):
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    if done.returncode:
+        raise host.Failure(f"{command[0]} failed:\n{done.stdout}")
+    return done.stdout
+
+
+def bench(name, *options):
+    """The report of a run that passed."""
+    logs = host.BUILD / "logs"
+    logs.mkdir(parents=True, exist_ok=True)
+    outputs = ["--json", logs / f"{name}.json", "--console", logs / f"{name}.log"]
+    run(TLBCPU / "bench", *options, *outputs, Config().hypervisor, "xpti=true", "pcid=true")
+    return json.loads((logs / f"{name}.json").read_text())
+
+
+class Emulator(unittest.TestCase):
+    def test_cpu_keeps_its_rules(self):
+        self.assertIn(" 0 failed", run(TLBCPU / "selftest"))
+
+
+class Bench(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.report = bench("bench")
+        cls.syscall = cls.report["workloads"]["syscall"]
+
+    def per_syscall(self, *events):
+        zones = self.syscall["events"].values()
+        total = sum(zone.get(event, 0) for zone in zones for event in events)
+        return total / self.syscall["operations"]
+
+    def test_audits_find_no_canary(self):
+        for audit in ("audit", "kernel-audit"):
+            self.assertEqual(self.report[audit]["canary_hits"], 0, audit)
+
+    # The deltas allow for the timer interrupts that fall among the system calls.
+    def test_system_call_writes_cr3_twice(self):
+        self.assertAlmostEqual(self.per_syscall("cr3_flush", "cr3_noflush"), 2, delta=0.05)
+
+    def test_system_call_walks_no_page_table(self):
+        self.assertAlmostEqual(self.per_syscall("walk"), 0, delta=0.05)
+
+    def test_system_call_models_fewer_cycles_than_xen_without_isolation(self):
+        xen = json.loads((TLBCPU / "reference.json").read_text())["4.17.7 xpti=false"]
+        self.assertLess(self.syscall["cycles"], xen["workloads"]["syscall"]["cycles"])
+
+
+class StickyBench(unittest.TestCase):
+    def test_two_cpus_that_keep_every_entry_see_right_data(self):
+        report = bench("bench-sticky", "--mode", "sticky", "--cpus", "2", "--real-time")
+        self.assertEqual(report["outcome"], "done")
+        self.assertEqual(report["guest"]["cpus_that_ran_processes"], 2)
