@@ -11,5 +11,8 @@ enum iomem_access {
 
 int iomem_restrict(mfn_t first, unsigned long count, enum iomem_access access);
 
+/* Undoes one successful iomem_restrict() with the same arguments. */
+void iomem_release(mfn_t first, unsigned long count, enum iomem_access access);
+
 /* May be called under the mm lock. */
 enum iomem_access iomem_access_of(mfn_t mfn);

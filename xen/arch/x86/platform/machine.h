@@ -1,0 +1,33 @@
+/* What the files of platform share about the machine: its tables, CPUs and error reports. */
+#pragma once
+
+#include "drivers/acpi.h"
+
+#define VECTOR_STOP 0xf2 /* halt for good */
+
+/* Fixed once platform_init() has read it. */
+extern struct acpi_info acpi;
+
+struct cpu_place {
+    uint32_t socket, core, thread;
+};
+
+/* Starts the boot CPU's APIC, and numbers the CPUs. */
+void cpus_init(void);
+struct cpu_place cpu_place(unsigned int cpu);
+uint32_t cpu_acpi_id(unsigned int cpu);
+
+/* Of the CPUs that the hypervisor uses, online or not. */
+unsigned int cpus_threads_per_core(void);
+unsigned int cpus_cores_per_socket(void);
+
+void machine_check_init_cpu(void);
+
+/* Looks for corrected errors on this CPU, if it has not done so lately. */
+void machine_check_poll(void);
+
+void power_init(void);
+NORETURN void power_stop_this_cpu(void);
+
+/* Writes the values that dom0's ACPI interpreter chose for S5. */
+NORETURN void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control);

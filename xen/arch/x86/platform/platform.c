@@ -1,0 +1,80 @@
+/* Starts the machine's controllers and clocks, and hands each interrupt to its owner. */
+#include "arch/x86/platform/platform.h"
+
+#include <xen/nmi.h>
+
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/hw/lapic.h"
+#include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/irq.h"
+#include "arch/x86/platform/machine.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "common/arch.h"
+#include "common/console.h"
+#include "common/timer.h"
+
+#define NMI_STATUS_PORT     0x61
+#define NMI_STATUS_IO_CHECK 0x40
+#define NMI_STATUS_SERR     0x80
+
+struct acpi_info acpi;
+
+void platform_init(const void *rsdp)
+{
+    if (!acpi_read_tables(rsdp, map_firmware, &acpi))
+        panic("The firmware has no ACPI tables, and the CPUs and interrupts are found by them");
+    power_init();
+    cpus_init();
+    clock_init();
+    apic_timer_init();
+    apic_timer_init_cpu();
+    wallclock_init();
+    machine_check_init_cpu();
+    irq_init();
+}
+
+void platform_init_cpu(void)
+{
+    lapic_enable(false);
+    tsc_sync_follow();
+    apic_timer_init_cpu();
+    machine_check_init_cpu();
+}
+
+void platform_interrupt(unsigned int vector)
+{
+    if (vector == VECTOR_TIMER) {
+        lapic_eoi();
+        timers_interrupt();
+        machine_check_poll();
+    } else if (vector == VECTOR_KICK) {
+        lapic_eoi();
+    } else if (vector == VECTOR_STOP) {
+        power_stop_this_cpu();
+    } else if (vector != VECTOR_SPURIOUS) {
+        irq_handle(vector);
+    }
+}
+
+/* The hypervisor raises no NMI of its own, so each is for dom0's drivers. */
+void platform_nmi(void)
+{
+    unsigned int status = hw_in(NMI_STATUS_PORT, 1);
+    unsigned long reason = 0;
+
+    if (!dom0) {
+        log_at(LOG_WARNING, "NMI before dom0 was built (status %#x)", status);
+        return;
+    }
+
+    /* All ones is a port that does not exist. */
+    if (status != 0xff && status & NMI_STATUS_SERR)
+        reason |= XEN_NMIREASON_pci_serr;
+    if (status != 0xff && status & NMI_STATUS_IO_CHECK)
+        reason |= XEN_NMIREASON_io_error;
+
+    log_guest(dom0, "gets the machine's NMI (status %#x)", status);
+    __atomic_fetch_or(&dom0->shared->arch.nmi_reason, reason ? reason : XEN_NMIREASON_unknown,
+                      __ATOMIC_SEQ_CST);
+    arch_vcpu_send_nmi(dom0->vcpus[0]);
+}
