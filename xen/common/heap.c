@@ -11,6 +11,7 @@
 #include "common/heap.h"
 
 #include "common/arch.h"
+#include "lib/assert.h"
 #include "lib/options.h"
 #include "lib/string.h"
 
@@ -250,10 +251,16 @@ void heap_free(mfn_t mfn, unsigned int order)
     spin_unlock(&heap.lock);
 }
 
+void heap_declare_ram(mfn_t first, unsigned long count)
+{
+    for (mfn_t mfn = first; mfn < first + count; mfn++)
+        frame_table[mfn].owner = FRAME_OWNER_HYPERVISOR;
+    heap.total_frames += count;
+}
+
 void heap_add_frames(mfn_t first, unsigned long count)
 {
     spin_lock(&heap.lock);
-    heap.total_frames += count;
     release_run(first, count,
                 boot_scrub == BOOT_SCRUB_ON_USE ? CONTENT_DIRTY_UNTIL_USED : CONTENT_DIRTY);
     spin_unlock(&heap.lock);
@@ -268,20 +275,23 @@ mfn_t heap_alloc_unscrubbed(unsigned int order)
     return first;
 }
 
-/* The lowest run of adjacent free blocks that holds `count` frames. */
+/* Where the highest run of adjacent free blocks that holds `count` frames starts. */
 static mfn_t find_run(unsigned long count)
 {
-    mfn_t first = 0, end = 0;
+    mfn_t found = INVALID_MFN, first = 0, end = 0;
 
-    while (end - first < count && end < frame_count) {
+    while (end < frame_count) {
         int order = free_order_at(end);
 
-        if (order >= 0)
-            end += BIT(order);
-        else
+        if (order < 0) {
             first = ++end;
+            continue;
+        }
+        end += BIT(order);
+        if (end - first >= count)
+            found = first;
     }
-    return count && end - first >= count ? first : INVALID_MFN;
+    return found;
 }
 
 mfn_t heap_alloc_run(unsigned long count)

@@ -58,6 +58,9 @@ void heap_free(mfn_t mfn, unsigned int order);
 
 /* For boot alone. */
 
+/* Counts frames as RAM that the hypervisor is using. */
+void heap_declare_ram(mfn_t first, unsigned long count);
+
 /* Gives the heap frames that it does not hold yet, whatever they contain. Frame 0 is not one. */
 void heap_add_frames(mfn_t first, unsigned long count);
 
