@@ -11,6 +11,9 @@ struct xen_sysctl;
 
 unsigned int arch_cpu_id(void);
 
+/* The ACPI id above the APIC id, as VCPUOP_get_physid gives them. */
+uint64_t arch_cpu_physical_id(unsigned int cpu);
+
 /* The loaded vCPU, or NULL while idle. */
 struct vcpu *arch_current(void);
 

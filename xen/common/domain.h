@@ -138,6 +138,12 @@ struct domain *domain_get(domid_t id);
 /* The first domain whose id is at least `id`, referenced, or NULL. */
 struct domain *domain_get_from(unsigned int id);
 
+/* Trades the reference for one to the next domain, or for NULL. */
+struct domain *domain_get_next(struct domain *d);
+
+/* Holds a reference for each round, so one who leaves the loop early must put it. */
+#define for_each_domain(d) for (struct domain *d = domain_get_from(0); d; d = domain_get_next(d))
+
 /* DOMID_SELF or any id for a privileged caller; otherwise -XEN_EPERM or -XEN_ESRCH. */
 int domain_get_target(struct domain *caller, domid_t id, struct domain **target);
 
@@ -146,6 +152,15 @@ void domain_hold(struct domain *d);
 
 /* May be called under any lock ranked before LOCK_SCHEDULER: the freeing itself comes later. */
 void domain_put(struct domain *d);
+
+/* Frees the domains whose last reference has gone. schedule() calls it. */
+void domains_free_dead(void);
+
+/* Keeps the first reason that is given for the next shutdown, and returns that one. */
+unsigned int domain_latch_shutdown_reason(struct domain *d, unsigned int reason);
+
+/* SCHEDOP_watchdog. Id 0 starts one and returns its id; 0 seconds end one. */
+int domain_set_watchdog(struct domain *d, unsigned int id, uint32_t seconds);
 
 /* Stops the domain with a SHUTDOWN_* reason and tells the toolstack. For dom0, ends the host. */
 void domain_shutdown(struct domain *d, unsigned int reason);

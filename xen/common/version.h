@@ -8,11 +8,9 @@
 #define XEN_MINOR_VERSION 17
 #define XEN_EXTRA_VERSION ".0-Xenolith"
 #define XEN_CHANGESET     "Xenolith " XENOLITH_VERSION
+#define XEN_CAPABILITIES  "xen-3.0-x86_64"
 #define XEN_COMPILER      "gcc " __VERSION__
 
-#define COMMAND_LINE_SIZE 1024
-
 /* Boot code fills these in. */
-extern char hypervisor_command_line[COMMAND_LINE_SIZE];
 extern const void *hypervisor_build_id;
 extern unsigned int hypervisor_build_id_size;

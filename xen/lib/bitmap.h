@@ -54,3 +54,16 @@ struct cpu_set {
 };
 
 #define for_each_cpu(cpu, set) for_each_set_bit (cpu, (set)->bits, MAX_CPUS)
+
+/* Returns whether the result has any CPU. Other CPUs may be changing either input. */
+static inline bool cpu_set_intersect(struct cpu_set *result, const struct cpu_set *one,
+                                     const struct cpu_set *other)
+{
+    unsigned long any = 0;
+
+    for (unsigned int i = 0; i < ARRAY_SIZE(result->bits); i++) {
+        result->bits[i] = READ_ONCE(one->bits[i]) & READ_ONCE(other->bits[i]);
+        any |= result->bits[i];
+    }
+    return any;
+}
