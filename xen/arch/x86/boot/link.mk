@@ -12,7 +12,7 @@ $(OBJ)/lib/elf.c.o: CFLAGS += -fno-lto
 LINK = $(CC) $(CFLAGS) -nostdlib -static -no-pie -flinker-output=pie -T $(LINKER_SCRIPT) \
 	-Wl,--no-relax,--build-id=none,--orphan-handling=error,-z,noexecstack,-z,max-page-size=4096
 
-$(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/boot/image.h
+$(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/hw/image.h
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) -D__ASSEMBLY__ -E -P -o $@ $<
 

@@ -2,7 +2,7 @@
  * The layout of the image. No page is both writable and executable, and nothing that stays refers
  * to the boot-only part.
  */
-#include "arch/x86/boot/image.h"
+#include "arch/x86/hw/image.h"
 #include "arch/x86/hw/layout.h"
 
 #define PAGE 4096

@@ -24,3 +24,25 @@ void *map_firmware(paddr_t address, size_t size);
 
 /* The top of a CPU's stack, which is also its cpu_local. */
 struct cpu_local *cpu_local_of(unsigned int cpu);
+
+/* Maps a CPU's stack and cpu_local, unless they already are. They stay if it goes offline. */
+MUST_CHECK int map_cpu_area(unsigned int cpu);
+
+/* For boot alone, which flushes the TLB after each of these. */
+
+/* RAM from here up is not used: frame numbers must fit in 32 bits, and RAM in the direct map. */
+#define MAX_FRAMES (1UL << 30)
+
+/* Gives each part of the image its rights. Until then it is all writable and executable. */
+void protect_image(void);
+
+/*
+ * Builds the direct map, the frame table and the M2P for these sorted ranges, with frames from the
+ * early heap. Until then the direct map covers exactly the first 4 GiB, RAM or not. Each returns
+ * false if the early heap runs out.
+ */
+struct frame_range;
+MUST_CHECK bool map_ram(const struct frame_range *ram, unsigned int ranges);
+MUST_CHECK bool map_frame_tables(const struct frame_range *ram, unsigned int ranges);
+
+void unmap_image_page(const void *address);

@@ -1,4 +1,5 @@
-/* The parts of the hypervisor's image, in the order of the linker script. Each fills whole pages. */
+/* The parts of the hypervisor's image, in the order of the linker script. Each fills whole pages.
+ */
 #pragma once
 
 #include "lib/types.h"

@@ -1,0 +1,29 @@
+/* The stages of the boot, which main.c puts in order. */
+#pragma once
+
+#include "arch/x86/boot/boot_info.h"
+
+/* The first MiB belongs to the firmware and to the trampoline, and dom0 maps it as a device's. */
+#define FIRST_HEAP_FRAME (MIB(1) >> PAGE_SHIFT)
+
+/* head.S calls the first on a provisional stack, and the second on the stack that it returns. */
+struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information);
+NORETURN void boot_main(void);
+
+/* Fills `firmware` and the early heap. From here on the loader's memory may be overwritten. */
+void memory_discover(const struct boot_info *info);
+
+/* Builds the hypervisor's mappings and starts the heap. The modules stay in use. */
+void memory_start_heap(const struct boot_info *info);
+
+/* The frames that a module holds and that the heap can use. */
+struct frame_range module_frames(const struct boot_module *module);
+
+/* Copies dom0's command line out of the loader's memory, once the options are read. */
+void dom0_keep_command_line(const struct boot_info *info);
+
+/* Builds dom0 from the modules, and frees them. */
+struct domain *dom0_from_modules(const struct boot_info *info);
+
+/* Frees the boot-only part of the image, and lets dom0 run. */
+NORETURN void boot_finish(struct domain *d);

@@ -1,0 +1,30 @@
+/* The end of the boot. It frees the boot-only part of the image, so it is not in that part. */
+#include "arch/x86/boot/boot.h"
+
+#include "arch/x86/hw/image.h"
+#include "arch/x86/pv/pv.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "common/console.h"
+#include "common/heap.h"
+
+/* No other CPU has used these pages, and no other root has been loaded here. */
+static void free_boot_part(void)
+{
+    mfn_t first = image_mfn(image_start);
+    size_t size = text_start - image_start;
+
+    for (size_t offset = 0; offset < size; offset += PAGE_SIZE) {
+        unmap_image_page(image_start + offset);
+        hw_invlpg((unsigned long)image_start + offset);
+    }
+    heap_add_frames(first, size >> PAGE_SHIFT);
+    log_at(LOG_INFO, "Freed %zu KiB of boot code and data", size / KIB(1));
+}
+
+void boot_finish(struct domain *d)
+{
+    free_boot_part();
+    console_give_to_dom0();
+    domain_toolstack_unpause(d);
+    pv_run();
+}

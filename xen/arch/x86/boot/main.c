@@ -1,0 +1,104 @@
+/* The order in which the boot CPU starts the hypervisor. */
+#include "arch/x86/boot/boot.h"
+
+#include "arch/x86/boot/smp.h"
+#include "arch/x86/entry/setup.h"
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/hw/image.h"
+#include "arch/x86/platform/platform.h"
+#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/xpti/xpti.h"
+#include "common/command_line.h"
+#include "common/console.h"
+#include "common/cpu.h"
+#include "common/heap.h"
+#include "common/sched.h"
+#include "common/timer.h"
+#include "common/version.h"
+#include "drivers/screen.h"
+#include "drivers/uart.h"
+
+static struct boot_info info;
+
+static void log_banner(void)
+{
+    printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, XEN_MAJOR_VERSION,
+           XEN_MINOR_VERSION, XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
+    printk("Loaded at %#lx by %s", image_mfn(image_start) << PAGE_SHIFT, info.loader_name);
+}
+
+static void start_screen(void)
+{
+    paddr_t start;
+    size_t size;
+    void *memory;
+
+    if (!screen_find_memory(&firmware.screen, &start, &size))
+        return;
+
+    memory = map_device(start, size);
+    if (memory)
+        screen_init(&firmware.screen, memory);
+}
+
+struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information)
+{
+    direct_map = (char *)DIRECT_MAP_START;
+    entry_init_early();
+    cpu_features_detect();
+
+    boot_info_read(magic, information, &info);
+    log_banner();
+    command_line_parse(info.command_line);
+    dom0_keep_command_line(&info);
+    uart_init();
+
+    memory_discover(&info);
+    start_screen();
+    if (info.problem)
+        panic("%s", info.problem);
+
+    memory_start_heap(&info);
+    return cpu_local_of(0);
+}
+
+static void start_boot_cpu(void)
+{
+    xpti_init();
+    if (xpti_prepare_cpu(0))
+        panic("There is no memory for the first CPU's tables");
+    xpti_start_cpu();
+
+    cpu_state_init();
+    cpu_state_init_cpu();
+    timers_init_cpu(0);
+    sched_init_cpu(0);
+}
+
+static void start_other_cpus(void)
+{
+    unsigned int online = 1;
+
+    for (unsigned int cpu = 1; cpu < cpu_count; cpu++) {
+        int error = smp_start_cpu(cpu);
+
+        /* If this one woke late, it could take the next one's place. */
+        if (error) {
+            log_at(LOG_ERROR, "CPU %u %s, so it and any after it stay offline", cpu,
+                   error == -XEN_ENOMEM ? "has no memory to start in" : "does not answer");
+            break;
+        }
+        online++;
+    }
+    printk("Brought up %u CPU%s", online, online == 1 ? "" : "s");
+}
+
+void boot_main(void)
+{
+    console_grow_ring();
+    start_boot_cpu();
+    platform_init(info.has_rsdp ? info.rsdp : NULL);
+    start_other_cpus();
+    boot_finish(dom0_from_modules(&info));
+}

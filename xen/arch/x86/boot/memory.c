@@ -1,0 +1,173 @@
+/*
+ * Takes over the machine's memory: from the loader's map, through the early heap, to the frame
+ * table and the heap. Nothing moves: the image and the modules stay where the loader put them.
+ */
+#include "arch/x86/boot/boot.h"
+
+#include "arch/x86/boot/smp.h"
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/hw/image.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "common/console.h"
+#include "common/heap.h"
+#include "lib/string.h"
+
+static struct frame_range ram[E820_MAX];
+static unsigned int ram_ranges;
+static bool map_is_whole;
+
+static struct frame_range frames_holding(paddr_t start, size_t size)
+{
+    if (size == 0)
+        return (struct frame_range){ 0, 0 };
+    return (struct frame_range){ start >> PAGE_SHIFT, DIV_ROUND_UP(start + size, PAGE_SIZE) };
+}
+
+static struct frame_range heap_part_of(struct frame_range range)
+{
+    return (struct frame_range){ MAX(range.first, FIRST_HEAP_FRAME),
+                                 MAX(range.end, FIRST_HEAP_FRAME) };
+}
+
+struct frame_range module_frames(const struct boot_module *module)
+{
+    return heap_part_of(frames_holding(module->start, module->size));
+}
+
+static struct frame_range image_frames(void)
+{
+    return frames_holding(image_mfn(image_start) << PAGE_SHIFT, image_end - image_start);
+}
+
+static void reserve(struct frame_range range)
+{
+    early_reserve(range.first, range.end);
+}
+
+/* This is the first use of free memory, so the original is whole even if the copy overlaps it. */
+static void keep_efi_memory_map(const struct boot_info *info)
+{
+    size_t size = info->efi_memory_map_size;
+    mfn_t copy = early_alloc(DIV_ROUND_UP(size, PAGE_SIZE), 1, GIB(4) >> PAGE_SHIFT);
+
+    if (size == 0 || copy == INVALID_MFN)
+        return;
+
+    firmware.efi_memory_map = memmove(mfn_to_virt(copy), info->efi_memory_map, size);
+    firmware.efi_memory_map_size = size;
+    firmware.efi_descriptor_size = info->efi_descriptor_size;
+}
+
+void memory_discover(const struct boot_info *info)
+{
+    mfn_t limit = MIN(MAX_FRAMES, BIT(cpu_features.physical_bits - PAGE_SHIFT));
+
+    map_is_whole = memory_map_sanitise(&info->memory, &firmware);
+    ram_ranges = memory_map_ram(&firmware, limit, ram);
+    for (unsigned int i = 0; i < ram_ranges; i++)
+        early_add(ram[i].first, ram[i].end);
+
+    /* A not-present entry may name frame 0, and L1TF could then read it. */
+    early_reserve(0, 1);
+    reserve(image_frames());
+    for (unsigned int i = 0; i < info->module_count; i++)
+        reserve(frames_holding(info->modules[i].start, info->modules[i].size));
+
+    smp_reserve_trampoline();
+    early_reserve(0, FIRST_HEAP_FRAME);
+
+    keep_efi_memory_map(info);
+    firmware.efi_system_table = info->efi_system_table;
+    firmware.screen = info->screen;
+}
+
+static bool is_ram(struct frame_range range)
+{
+    for (unsigned int i = 0; i < ram_ranges; i++) {
+        if (ram[i].first <= range.first && range.end <= ram[i].end)
+            return true;
+    }
+    return range.first == range.end;
+}
+
+static unsigned long ram_mib(void)
+{
+    unsigned long frames = 0;
+
+    for (unsigned int i = 0; i < ram_ranges; i++)
+        frames += ram[i].end - ram[i].first;
+    return (frames << PAGE_SHIFT) / MIB(1);
+}
+
+static void check_placement(const struct boot_info *info)
+{
+    if (!is_ram(image_frames()))
+        panic("The boot loader put the hypervisor at %#lx, which the memory map does not call RAM",
+              image_frames().first << PAGE_SHIFT);
+
+    for (unsigned int i = 0; i < info->module_count; i++) {
+        const struct boot_module *module = &info->modules[i];
+
+        if (!is_ram(frames_holding(module->start, module->size)))
+            panic("Module %u, of %lu KiB at %#lx, does not lie wholly in the host's %lu MiB of RAM",
+                  i + 1, DIV_ROUND_UP(module->size, KIB(1)), module->start, ram_mib());
+    }
+}
+
+static void log_memory_map(void)
+{
+    paddr_t used_end = ram[ram_ranges - 1].end << PAGE_SHIFT;
+    unsigned long unused = 0;
+
+    for (unsigned int i = 0; i < firmware.memory_map_entries; i++) {
+        const struct e820_entry *entry = &firmware.memory_map[i];
+        paddr_t end = entry->start + entry->size;
+
+        log_at(LOG_INFO, "Memory %016lx to %016lx: %s (%u)", entry->start, end - 1,
+               entry->type == E820_RAM ? "RAM" : "not RAM", entry->type);
+        if (entry->type == E820_RAM && end > used_end)
+            unused += end - MAX(entry->start, used_end);
+    }
+
+    printk("System RAM: %lu MiB", ram_mib());
+    if (unused >= MIB(1))
+        log_at(LOG_WARNING, "%lu MiB of RAM are out of reach above %#lx, and are not used",
+               unused / MIB(1), used_end);
+    if (!map_is_whole)
+        log_at(LOG_WARNING, "The memory map is cut after %u entries: later RAM is not used",
+               E820_MAX);
+}
+
+static void require_memory(bool succeeded)
+{
+    if (!succeeded)
+        panic("The host's %lu MiB of RAM cannot hold the modules and the hypervisor's tables",
+              ram_mib());
+}
+
+static void fill_heap(void)
+{
+    struct frame_range range;
+
+    for (unsigned int i = 0; i < ram_ranges; i++) {
+        range = heap_part_of(ram[i]);
+        heap_declare_ram(range.first, range.end - range.first);
+    }
+    while (early_take_range(&range))
+        heap_add_frames(range.first, range.end - range.first);
+    heap_scrub_at_boot();
+}
+
+void memory_start_heap(const struct boot_info *info)
+{
+    check_placement(info);
+    log_memory_map();
+
+    protect_image();
+    require_memory(map_ram(ram, ram_ranges));
+    hw_write_cr3(hw_read_cr3());
+
+    require_memory(map_frame_tables(ram, ram_ranges));
+    require_memory(map_cpu_area(0) == 0);
+    fill_heap();
+}

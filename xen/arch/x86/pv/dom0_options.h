@@ -1,0 +1,20 @@
+/* What `dom0_mem=`, `dom0_max_vcpus=` and `dom0_vcpus_pin` ask for. */
+#pragma once
+
+#include "lib/types.h"
+
+/* All in frames. */
+struct dom0_size {
+    unsigned long wanted; /* by the options */
+    unsigned long pages;  /* as much of that as the host can spare */
+    unsigned long max_pages;
+};
+
+struct dom0_size dom0_choose_size(unsigned long available);
+
+/* Whether `dom0_mem=` held a size without a unit, which its writer may not have meant as KiB. */
+bool dom0_mem_has_bare_number(void);
+
+/* May be above MAX_VCPUS. */
+unsigned long dom0_choose_vcpus(unsigned int cpus);
+bool dom0_vcpus_are_pinned(void);
