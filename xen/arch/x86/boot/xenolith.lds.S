@@ -48,7 +48,7 @@ SECTIONS
     .boot.text : {
         image_start = .;
         KEEP(*(.text.head))
-        BOOT_ONLY(.text .text.*)
+        BOOT_ONLY(.text .text.unlikely .text.startup)
         *(.iplt)
         . = ALIGN(PAGE);
     } :boot_text =INT3
@@ -81,6 +81,7 @@ SECTIONS
         rodata_start = .;
         *(.rodata .rodata.* .data.rel.ro .data.rel.ro.*)
         TABLE(boot_options)
+        TABLE(debug_keys)
         TABLE(recoveries)
         TABLE(switcher_patches)
     } :rodata
