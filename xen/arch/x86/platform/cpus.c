@@ -8,6 +8,7 @@
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/xpti/hypervisor_map.h"
+#include "common/arch.h"
 #include "common/console.h"
 #include "common/cpu.h"
 #include "common/iomem.h"
@@ -81,6 +82,11 @@ uint32_t cpu_acpi_id(unsigned int cpu)
             return acpi.cpus[i].acpi_id;
     }
     return UINT32_MAX;
+}
+
+uint64_t arch_cpu_physical_id(unsigned int cpu)
+{
+    return (uint64_t)cpu_acpi_id(cpu) << 32 | lapic_ids[cpu];
 }
 
 /* How many numbered CPUs share the part of this APIC id from `shift` up. */
