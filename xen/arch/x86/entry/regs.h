@@ -1,14 +1,7 @@
 /* The registers that an entry to the hypervisor saves. */
 #pragma once
 
-#include "lib/types.h"
-
-/* Guest kernel and guest user mode both run in ring 3, on different roots. */
-enum guest_mode {
-    MODE_KERNEL,
-    MODE_USER,
-    GUEST_MODES
-};
+#include "arch/x86/tlb/modes.h"
 
 /* What the CPU and the entry stub push. */
 struct trap_frame {

@@ -1,8 +1,27 @@
-/* Preparing a CPU for entries, as boot code needs it. */
+/* Preparing a CPU for entries. */
 #pragma once
+
+#include "lib/types.h"
+
+struct gate {
+    uint16_t offset_low, selector;
+    uint8_t stack, attributes;
+    uint16_t offset_middle;
+    uint32_t offset_high, reserved;
+};
+
+/* What every root maps of the image. Both fill whole pages. */
+extern char switcher_text_start[], switcher_text_end[];
+extern struct gate entry_idt[];
 
 /*
  * Builds the IDT and loads it, so that a fault panics and the hw_try_* functions work. The boot
  * CPU calls it as soon as it runs in the image, on a GDT of its own that has SELECTOR_CODE.
  */
 void entry_init_early(void);
+
+/* Removes the instructions that this CPU lacks or does not need, through a writable alias. */
+void entry_patch_switcher(char *(*writable_alias)(const char *text));
+
+/* Loads the descriptor tables and the system-call MSRs. The CPU is on its hypervisor root. */
+void entry_start_cpu(void);

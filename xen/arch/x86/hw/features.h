@@ -16,6 +16,9 @@ struct cpu_features {
     bool pcid, invpcid, smep, smap, fsgsbase;
     bool xsave, xsaveopt, rdtscp, gigabyte_pages;
     bool x2apic, tsc_deadline, invariant_tsc, virtualised;
+    bool meltdown;              /* may read supervisor pages speculatively */
+    bool clear_buffers;         /* VERW must precede each return to a guest */
+    bool mitigations_off;       /* `spec-ctrl=no` */
     uint64_t arch_capabilities; /* 0 without the MSR */
 };
 

@@ -39,8 +39,7 @@ struct pv_vcpu {
 
     struct callback callbacks[CALLBACK_KINDS];
     struct trap_info *traps; /* 256, by vector */
-    uint16_t kernel_ss;
-    bool nmi_pending; /* set by any CPU */
+    bool nmi_pending;        /* set by any CPU */
     bool in_nmi;
     bool failsafe_pending;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arch/x86/entry/regs.h"
-#include "arch/x86/hw/x86.h"
+#include "arch/x86/hw/hw.h"
 #include "common/domain.h"
 
 /* Decides the defaults and logs them. Call once, with the options read and the heap running. */
@@ -50,3 +50,28 @@ uint32_t flush_epoch(const struct domain *d);
 /* The walker's last translation through the kernel root. Every flush of the vCPU empties it. */
 struct walk_cache;
 struct walk_cache *xpti_walk_cache(struct vcpu *v);
+
+/* Context switches. */
+
+/* Loads a vCPU on this CPU, which has none. Entries will save its registers in *regs. */
+void xpti_load(struct vcpu *v, struct cpu_regs *regs);
+
+/* Gives the loaded vCPU an LDT of this many entries, in its window. */
+void xpti_load_ldt(unsigned int entries);
+
+/*
+ * Loads one of the loaded vCPU's selectors, given what it names. The CPU reads a stand-in for the
+ * descriptor, so that C code needs no guest table mapped and the exit path has nothing to load.
+ */
+bool xpti_load_selector(enum data_segment segment, uint16_t selector, uint64_t descriptor);
+
+/* The window of a vCPU that is loaded here, or stopped. INVALID_MFN removes a page. */
+
+void window_set_gdt_page(struct vcpu *v, unsigned int page, mfn_t mfn);
+void window_set_ldt_page(struct vcpu *v, unsigned int page, mfn_t mfn);
+
+/* Call after replacing or removing a page, and before dropping its reference. */
+void window_flush(struct vcpu *v);
+
+/* Maps the page that v->info points into, and flushes. */
+void window_map_vcpu_info(struct vcpu *v);

@@ -1,0 +1,102 @@
+/* Builds the IDT, fits the switcher to the CPU, and points a CPU at both. */
+#include "arch/x86/entry/setup.h"
+#include "arch/x86/entry/page.h"
+#include "arch/x86/entry/patch.h"
+#include "arch/x86/hw/hw.h"
+#include "lib/abi.h"
+
+#define VECTORS 256
+
+#define GATE_INTERRUPT 0x8e
+#define GATE_RING3     0x60
+
+struct patch_site {
+    int32_t instruction; /* a distance from this field */
+    uint16_t length, need;
+};
+
+extern const struct patch_site __start_switcher_patches[], __stop_switcher_patches[];
+extern const char entry_vector_stubs[], entry_syscall[], entry_syscall32[], entry_sysenter[];
+
+struct gate entry_idt[VECTORS] PAGE_ALIGNED __attribute__((section(".bss.idt")));
+
+static const uint8_t stack_vectors[IST_STACKS] = {
+    [IST_DEBUG] = VECTOR_DB,
+    [IST_NMI] = VECTOR_NMI,
+    [IST_MACHINE_CHECK] = VECTOR_MC,
+    [IST_DOUBLE_FAULT] = VECTOR_DF,
+};
+
+void entry_init_early(void)
+{
+    for (unsigned long vector = 0; vector < VECTORS; vector++) {
+        unsigned long stub = (unsigned long)entry_vector_stubs + vector * VECTOR_STUB_SIZE;
+        bool for_guests = vector == VECTOR_BP || vector == VECTOR_OF || vector == VECTOR_INT80;
+
+        entry_idt[vector] = (struct gate){
+            .offset_low = (uint16_t)stub,
+            .offset_middle = (uint16_t)(stub >> 16),
+            .offset_high = stub >> 32,
+            .selector = SELECTOR_CODE,
+            .attributes = GATE_INTERRUPT | (for_guests ? GATE_RING3 : 0),
+        };
+    }
+
+    /* These need the window, so until then they show as a fault on their gate. */
+    for (unsigned int stack = 0; stack < IST_STACKS; stack++)
+        entry_idt[stack_vectors[stack]].attributes = 0;
+    hw_load_idt((unsigned long)entry_idt, sizeof(entry_idt) - 1);
+}
+
+void entry_patch_switcher(char *(*writable_alias)(const char *text))
+{
+    /* The sites are STAC and CLAC, of three bytes, and VERW, of seven. */
+    static const uint8_t nop3[] = { 0x0f, 0x1f, 0x00 };
+    static const uint8_t nop7[] = { 0x0f, 0x1f, 0x80, 0, 0, 0, 0 };
+
+    for (const struct patch_site *site = __start_switcher_patches; site < __stop_switcher_patches;
+         site++) {
+        const char *text = (const char *)site + site->instruction;
+        const uint8_t *nop = site->length == sizeof(nop3) ? nop3 : nop7;
+
+        if (site->need == NEEDS_SMAP ? cpu_features.smap : cpu_features.clear_buffers)
+            continue;
+        for (unsigned int byte = 0; byte < site->length; byte++)
+            *writable_alias(text + byte) = (char)nop[byte];
+    }
+}
+
+static void set_system_call_msrs(void)
+{
+    hw_write_msr(MSR_EFER, hw_read_msr(MSR_EFER) | EFER_SCE);
+    hw_write_msr(MSR_STAR, (uint64_t)FLAT_RING3_CS32 << 48 | (uint64_t)SELECTOR_CODE << 32);
+    hw_write_msr(MSR_LSTAR, (unsigned long)entry_syscall);
+    hw_write_msr(MSR_CSTAR, (unsigned long)entry_syscall32);
+    hw_write_msr(MSR_SYSCALL_MASK, FLAG_TF | FLAG_IF | FLAG_DF | FLAG_NT | FLAG_RF | FLAG_AC);
+
+    /* In long mode AMD has no SYSENTER. Its stub starts by pushing the flags into the frame. */
+    if (cpu_features.vendor != VENDOR_AMD) {
+        hw_write_msr(MSR_SYSENTER_CS, SELECTOR_CODE);
+        hw_write_msr(MSR_SYSENTER_ESP, ENTRY_PAGE_START + ENTRY_FRAME + FRAME_RSP);
+        hw_write_msr(MSR_SYSENTER_EIP, (unsigned long)entry_sysenter);
+    }
+}
+
+void entry_start_cpu(void)
+{
+    hw_load_gdt(WINDOW_START, FIRST_RESERVED_GDT_BYTE + offsetof(struct entry_page, tss) - 1);
+    hw_load_tss(SELECTOR_TSS);
+    hw_load_ldt(0);
+    for (enum data_segment segment = 0; segment < DATA_SEGMENTS; segment++)
+        hw_try_load_selector(segment, 0);
+
+    /* The boot CPU is the first here, and no other loads the IDT before it has a TSS. */
+    for (unsigned int stack = 0; stack < IST_STACKS; stack++) {
+        entry_idt[stack_vectors[stack]].stack = stack + 1;
+        entry_idt[stack_vectors[stack]].attributes = GATE_INTERRUPT;
+    }
+    hw_load_idt((unsigned long)entry_idt, sizeof(entry_idt) - 1);
+
+    set_system_call_msrs();
+    hw_write_msr(MSR_PAT, PAT_VALUE);
+}

@@ -1,0 +1,47 @@
+/* Flushes in terms of domains and vCPUs. */
+#include "arch/x86/xpti/state.h"
+#include "common/arch.h"
+#include "lib/assert.h"
+
+_Static_assert(FLUSH_EVERYTHING == TLB_EVERYTHING, "addresses pass through unchanged");
+
+void flush_local(struct vcpu *v, gva_t address)
+{
+    ASSERT(v == arch_current());
+    tlb_flush_loaded(address);
+}
+
+void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
+{
+    struct shootdown shootdown;
+
+    shootdown_begin(&shootdown, d->xpti->id, address);
+    for_each_vcpu (v, d) {
+        /* A domain whose creation failed may have a vCPU that was never set up. */
+        if (v->xpti && (!vcpus || bitmap_test(vcpus, v->id)))
+            shootdown_add(&shootdown, &v->xpti->tlb);
+    }
+    shootdown_finish(&shootdown);
+}
+
+void flush_domain(struct domain *d)
+{
+    flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+    d->xpti->epoch++;
+    d->xpti->domain_flushes++;
+}
+
+uint32_t flush_epoch(const struct domain *d)
+{
+    return d->xpti->epoch;
+}
+
+void arch_flush_domain(struct domain *d)
+{
+    flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+}
+
+struct walk_cache *xpti_walk_cache(struct vcpu *v)
+{
+    return &v->xpti->entry->tlb.walked;
+}

@@ -1,0 +1,178 @@
+/* The boot options for isolation, and the decision that follows from them and from the CPU. */
+#include "arch/x86/xpti/policy.h"
+#include "arch/x86/tlb/tlb.h"
+#include "common/console.h"
+#include "lib/options.h"
+#include "lib/string.h"
+
+static enum choice xpti_for_dom0, xpti_for_guests;
+static enum choice global_pages;
+static enum pcid_rule pcid_rule = PCID_WITH_XPTI;
+static bool invpcid_allowed = true;
+static bool fast_paths = true;
+
+static enum choice choice_of(bool on)
+{
+    return on ? CHOICE_ON : CHOICE_OFF;
+}
+
+static bool resolve(enum choice choice, bool by_default)
+{
+    return choice == CHOICE_DEFAULT ? by_default : choice == CHOICE_ON;
+}
+
+static bool parse_xpti_item(const char *item, UNUSED void *context)
+{
+    bool on;
+
+    if (!strcmp(item, "default"))
+        xpti_for_dom0 = xpti_for_guests = CHOICE_DEFAULT;
+    else if (parse_boolean(item, &on))
+        xpti_for_dom0 = xpti_for_guests = choice_of(on);
+    else if (parse_named_boolean(item, "dom0", &on))
+        xpti_for_dom0 = choice_of(on);
+    else if (parse_named_boolean(item, "domu", &on))
+        xpti_for_guests = choice_of(on);
+    else
+        return false;
+    return true;
+}
+
+static bool parse_xpti(const char *value)
+{
+    return *value ? parse_list(value, parse_xpti_item, NULL) : parse_xpti_item("", NULL);
+}
+BOOT_OPTION("xpti", parse_xpti);
+
+bool policy_set_pcid_rule(const char *text)
+{
+    bool on;
+
+    /* Unlike other booleans, a bare `pcid` does not say enough. */
+    if (*text && parse_boolean(text, &on))
+        WRITE_ONCE(pcid_rule, on ? PCID_ALL : PCID_NONE);
+    else if (parse_named_boolean(text, "xpti", &on))
+        WRITE_ONCE(pcid_rule, on ? PCID_WITH_XPTI : PCID_WITHOUT_XPTI);
+    else
+        return false;
+    return true;
+}
+BOOT_OPTION("pcid", policy_set_pcid_rule);
+
+static bool parse_global_pages(const char *value)
+{
+    bool on;
+
+    if (!parse_boolean(value, &on))
+        return false;
+    global_pages = choice_of(on);
+    return true;
+}
+BOOT_OPTION("global-pages", parse_global_pages);
+
+static bool parse_tlb_flush(const char *value)
+{
+    if (strcmp(value, "selective") != 0 && strcmp(value, "full") != 0)
+        return false;
+    tlb_settings.selective = !strcmp(value, "selective");
+    return true;
+}
+BOOT_OPTION("tlb-flush", parse_tlb_flush);
+
+BOOLEAN_OPTION("invpcid", invpcid_allowed);
+BOOLEAN_OPTION("fast-paths", fast_paths);
+
+const char *policy_pcid_rule_name(void)
+{
+    static const char *const names[] = {
+        [PCID_NONE] = "off",
+        [PCID_ALL] = "on",
+        [PCID_WITH_XPTI] = "xpti",
+        [PCID_WITHOUT_XPTI] = "noxpti",
+    };
+
+    return names[READ_ONCE(pcid_rule)];
+}
+
+const char *tlb_mode_name(enum tlb_mode mode)
+{
+    static const char *const names[TLB_MODES] = {
+        [TLB_PLAIN] = "plain",
+        [TLB_GLOBAL] = "global",
+        [TLB_TAGGED] = "tagged",
+    };
+
+    return names[mode];
+}
+
+bool policy_uses_fast_paths(void)
+{
+    return fast_paths;
+}
+
+/* Hypervisors on AMD trap CR4 writes, which makes flushing global pages slow below them. */
+bool policy_uses_global_pages(void)
+{
+    return resolve(global_pages, !(cpu_features.vendor == VENDOR_AMD && cpu_features.virtualised));
+}
+
+static bool rule_wants_pcid(bool xpti)
+{
+    enum pcid_rule rule = READ_ONCE(pcid_rule);
+
+    return rule == PCID_ALL || rule == (xpti ? PCID_WITH_XPTI : PCID_WITHOUT_XPTI);
+}
+
+struct isolation policy_decide(bool is_dom0, struct isolation_request request)
+{
+    bool needed = cpu_features.meltdown && !cpu_features.mitigations_off;
+    bool xpti = resolve(request.xpti, resolve(is_dom0 ? xpti_for_dom0 : xpti_for_guests, needed));
+
+    if (cpu_features.pcid && resolve(request.pcid, rule_wants_pcid(xpti)))
+        return (struct isolation){ xpti, TLB_TAGGED };
+    if (!xpti && policy_uses_global_pages())
+        return (struct isolation){ xpti, TLB_GLOBAL };
+    return (struct isolation){ xpti, TLB_PLAIN };
+}
+
+static const char *why_no_xpti(enum choice choice)
+{
+    if (choice == CHOICE_OFF)
+        return "off, by xpti=";
+    if (!cpu_features.meltdown)
+        return "off, as this CPU is not affected by Meltdown";
+    return "off, by spec-ctrl=no";
+}
+
+static const char *why_no_pcid(bool xpti)
+{
+    return rule_wants_pcid(xpti) ? "off, as this CPU has none" : "off, by pcid=";
+}
+
+static void log_side(const char *side, enum choice choice, struct isolation isolation)
+{
+    printk("Isolation of %s: XPTI %s; PCID %s; TLB mode %s", side,
+           isolation.xpti ? "on" : why_no_xpti(choice),
+           isolation.tlb_mode == TLB_TAGGED ? "on" : why_no_pcid(isolation.xpti),
+           tlb_mode_name(isolation.tlb_mode));
+}
+
+void policy_init(void)
+{
+    const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
+    struct isolation host = policy_decide(true, defaults), guests = policy_decide(false, defaults);
+    bool any_xpti = host.xpti || guests.xpti;
+    bool tagged = cpu_features.pcid && rule_wants_pcid(any_xpti);
+
+    tlb_settings.use_invpcid = cpu_features.invpcid && invpcid_allowed;
+
+    /* Scripts search for this line. Its bracket speaks of the isolated side, if there is one. */
+    printk("XPTI (64-bit PV only): Dom0 %s, DomU %s (%s PCID)", host.xpti ? "enabled" : "disabled",
+           guests.xpti ? "enabled" : "disabled", tagged ? "with" : "without");
+    log_side("dom0", xpti_for_dom0, host);
+    log_side("guests", xpti_for_guests, guests);
+    printk("TLB flushes: %s, %s", tlb_settings.selective ? "selective" : "full",
+           tlb_settings.use_invpcid ? "with INVPCID"
+           : cpu_features.invpcid   ? "without INVPCID, by invpcid="
+                                    : "without INVPCID, as this CPU has none");
+}

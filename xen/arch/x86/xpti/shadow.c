@@ -1,0 +1,97 @@
+/*
+ * Shadow L4s. A guest's own L4 is never loaded: each vCPU runs on copies of it that hold our slots
+ * too, so nothing is copied on entry, on exit or on a change of mode. A vCPU keeps a few shadows in
+ * each mode, each with its own PCID, so that going back to a process finds its TLB entries.
+ */
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/xpti/state.h"
+#include "common/heap.h"
+
+static void fill_hypervisor_slots(const struct vcpu *v, enum guest_mode mode, pte_t *table)
+{
+    bool isolated = v->domain->xpti->isolation.xpti;
+
+    table[SLOT_M2P] = mode == MODE_KERNEL ? hypervisor_l4[SLOT_M2P] : 0;
+    table[SLOT_IMAGE] = isolated ? switcher_l4_entry : hypervisor_l4[SLOT_IMAGE];
+    table[SLOT_WINDOW] = slot_tables_entry(&v->xpti->window);
+    table[SLOT_VCPU_INFO] = mode == MODE_KERNEL ? slot_tables_entry(&v->xpti->info) : 0;
+    for (unsigned int slot = SLOT_PRIVATE; slot < SLOT_GUEST_AGAIN; slot++)
+        table[slot] = isolated ? 0 : hypervisor_l4[slot];
+}
+
+void shadows_fill_hypervisor_slots(struct vcpu *v)
+{
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
+            fill_hypervisor_slots(v, mode, v->xpti->shadows[mode][index].table);
+    }
+}
+
+static void refill(struct shadow *shadow, mfn_t l4)
+{
+    const pte_t *source = mfn_to_virt(l4);
+
+    hw_copy_words(shadow->table, source, SLOT_M2P);
+    hw_copy_words(shadow->table + SLOT_GUEST_AGAIN, source + SLOT_GUEST_AGAIN,
+                  TABLE_ENTRIES - SLOT_GUEST_AGAIN);
+    shadow->source = l4;
+}
+
+/* The last shadow of this L4, or else the least recently used, which is never the one in CR3. */
+static unsigned int choose_shadow(const struct shadow *shadows, mfn_t l4)
+{
+    unsigned int oldest = 0;
+
+    for (unsigned int index = 0; index < ROOTS_PER_MODE; index++) {
+        if (shadows[index].source == l4)
+            return index;
+        if (shadows[index].last_used < shadows[oldest].last_used)
+            oldest = index;
+    }
+    return oldest;
+}
+
+void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
+{
+    struct xpti_vcpu *state = v->xpti;
+    struct shadow *shadow;
+    unsigned int index;
+    bool unchanged;
+
+    if (mode == MODE_USER && l4 == INVALID_MFN)
+        state->entry->slow |= SLOW_NO_USER_ROOT;
+    else if (mode == MODE_USER)
+        state->entry->slow &= ~SLOW_NO_USER_ROOT;
+    if (l4 == INVALID_MFN) {
+        state->in_use[mode] = NULL;
+        return;
+    }
+
+    index = choose_shadow(state->shadows[mode], l4);
+    shadow = &state->shadows[mode][index];
+    unchanged = shadow->source == l4 && shadow->changes == changes;
+
+    /* A shadow in use has had every write to its L4. */
+    if (!unchanged && !(shadow == state->in_use[mode] && shadow->source == l4)) {
+        refill(shadow, l4);
+        state->refills++;
+    }
+    shadow->changes = changes;
+    shadow->last_used = ++state->switches;
+    state->in_use[mode] = shadow;
+    tlb_set_root(&state->tlb, mode, index, virt_to_mfn(shadow->table),
+                 unchanged && tlb_settings.selective);
+}
+
+void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry)
+{
+    for_each_vcpu (v, d) {
+        for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+            struct shadow *shadow = v->xpti->in_use[mode];
+
+            if (shadow && shadow->source == l4)
+                WRITE_ONCE(shadow->table[slot], entry);
+        }
+    }
+}
