@@ -2,6 +2,7 @@
  * The layout of the image. No page is both writable and executable, and nothing that stays refers
  * to the boot-only part.
  */
+#include "arch/x86/entry/page.h"
 #include "arch/x86/hw/image.h"
 #include "arch/x86/hw/layout.h"
 
@@ -31,6 +32,9 @@
 
 OUTPUT_FORMAT("elf64-x86-64")
 ENTRY(boot_entry)
+
+/* A symbol, so that the switcher can reach it relative to RIP. */
+entry_page_address = ENTRY_PAGE_START;
 
 PHDRS
 {
