@@ -112,6 +112,12 @@ struct domain {
     for (struct vcpu *v = (d)->vcpu_count ? (d)->vcpus[0] : NULL; v;                               \
          v = v->id + 1 < (d)->vcpu_count ? (d)->vcpus[v->id + 1] : NULL)
 
+/* Turns a guest's system time into the host's. A time centuries away means never. */
+static inline nanos_t deadline_from_guest(const struct domain *d, uint64_t time)
+{
+    return time > NANOS_NEVER / 2 ? NANOS_NEVER : (nanos_t)time + d->clock_origin;
+}
+
 /* NULL until it is built. */
 extern struct domain *dom0;
 

@@ -159,6 +159,12 @@ void sched_update_runstate(struct sched_vcpu *sv, bool running, nanos_t now)
     runstate->state = state;
 }
 
+/* The entry time's top bit is the update flag, so a moment before the guest's clock began is 0. */
+static void use_guest_clock(const struct domain *d, struct vcpu_runstate_info *runstate)
+{
+    runstate->state_entry_time = MAX((nanos_t)runstate->state_entry_time - d->clock_origin, 0);
+}
+
 void vcpu_get_runstate(const struct vcpu *v, struct vcpu_runstate_info *runstate)
 {
     struct run_queue *home = sched_lock_home(v->sched);
@@ -166,6 +172,7 @@ void vcpu_get_runstate(const struct vcpu *v, struct vcpu_runstate_info *runstate
     *runstate = v->sched->runstate;
     runstate->time[runstate->state] += arch_now() - runstate->state_entry_time;
     spin_unlock(&home->lock);
+    use_guest_clock(v->domain, runstate);
 }
 
 /* The guest's other vCPUs retry while the flag is up, so it goes up first and comes down last. */
@@ -185,13 +192,14 @@ static int write_flagged(gva_t area, const struct vcpu_runstate_info *runstate)
     return copy_to_guest(flag_address, &lowered, 1) ? -XEN_EFAULT : result;
 }
 
-void sched_publish_runstate(struct sched_vcpu *sv, const struct vcpu_runstate_info *runstate)
+void sched_publish_runstate(struct sched_vcpu *sv, struct vcpu_runstate_info *runstate)
 {
     gva_t area = READ_ONCE(sv->runstate_area);
     int unreachable UNUSED; /* then the guest misses this update, and there is nobody to tell */
 
     if (!area)
         return;
+    use_guest_clock(sv->vcpu->domain, runstate);
     if (READ_ONCE(sv->vcpu->domain->vm_assists) & BIT(VMASST_TYPE_runstate_update_flag))
         unreachable = write_flagged(area, runstate);
     else

@@ -25,7 +25,7 @@ static int poll_ports(struct vcpu *v, gva_t argument)
             return -XEN_EINVAL;
     }
     vcpu_poll(v, ports, request.nr_ports,
-              request.timeout ? deadline_from_guest(request.timeout) : NANOS_NEVER);
+              request.timeout ? deadline_from_guest(v->domain, request.timeout) : NANOS_NEVER);
     return 0;
 }
 

@@ -97,8 +97,8 @@ void sched_apply_cap(struct sched_vcpu *sv, nanos_t now);
 nanos_t sched_cap_check_time(const struct sched_vcpu *sv, nanos_t now);
 void sched_update_runstate(struct sched_vcpu *sv, bool running, nanos_t now);
 
-/* For the vCPU that is loaded here, with no lock held. */
-void sched_publish_runstate(struct sched_vcpu *sv, const struct vcpu_runstate_info *runstate);
+/* Writes a copy of the runstate, which it changes, through the vCPU that is loaded here. */
+void sched_publish_runstate(struct sched_vcpu *sv, struct vcpu_runstate_info *runstate);
 
 /* sched_place.c. */
 

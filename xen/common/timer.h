@@ -15,12 +15,6 @@ struct timer {
     unsigned int running_callbacks; /* atomic */
 };
 
-/* The ABI's times are unsigned, and the largest mean never. */
-static inline nanos_t deadline_from_guest(uint64_t time)
-{
-    return (nanos_t)MIN(time, (uint64_t)NANOS_NEVER);
-}
-
 void timer_init(struct timer *timer, void (*expire)(struct timer *timer));
 
 /* Arms the timer on the calling CPU, in place of any earlier deadline. */

@@ -158,7 +158,7 @@ static int set_singleshot_timer(struct vcpu *v, gva_t argument)
 
     if (copy_from_guest(&request, argument, sizeof(request)))
         return -XEN_EFAULT;
-    vcpu_set_singleshot_timer(v, deadline_from_guest(request.timeout_abs_ns));
+    vcpu_set_singleshot_timer(v, deadline_from_guest(v->domain, request.timeout_abs_ns));
     return 0;
 }
 
@@ -233,7 +233,7 @@ long do_vcpu_op(struct vcpu *caller, unsigned long *args)
 
 long do_set_timer_op(struct vcpu *v, unsigned long *args)
 {
-    vcpu_set_singleshot_timer(v, args[0] ? deadline_from_guest(args[0]) : NANOS_NEVER);
+    vcpu_set_singleshot_timer(v, args[0] ? deadline_from_guest(v->domain, args[0]) : NANOS_NEVER);
     return 0;
 }
 
