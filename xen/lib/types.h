@@ -47,6 +47,7 @@ typedef int64_t nanos_t;       /* a duration, or a time since boot */
 #define NORETURN                  __attribute__((noreturn))
 #define NOINLINE                  __attribute__((noinline))
 #define COLD                      __attribute__((cold, noinline))
+#define FLATTEN                   __attribute__((flatten)) /* inlines all callees but those above */
 #define PACKED                    __attribute__((packed))
 #define UNUSED                    __attribute__((unused))
 #define MUST_CHECK                __attribute__((warn_unused_result))

@@ -20,16 +20,16 @@ void mm_domain_destroy(struct domain *d);
 /* Gives d frames from heap_alloc() and enters pfn and up in the M2P. Stops at d->max_pages. */
 int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn);
 
-/* These validate, so they may return -XEN_ERESTART: call again with the same arguments. */
+/*
+ * These validate, so they may return -XEN_ERESTART: call again with the same arguments. The
+ * progress stays with the tables, so any vCPU may make that call, and may handle events before it.
+ */
 int mm_pin_table(struct domain *d, mfn_t mfn, unsigned int level);
 int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4); /* INVALID_MFN for none */
 
 /* Sets both roots of a stopped vCPU, or neither. */
 int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
 mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
-
-/* Whether v is in the middle of a restarted page-table operation, and must get no event. */
-bool mm_vcpu_is_restarting(const struct vcpu *v);
 
 /* Holds a frame of d as GDT or LDT. Flush the window that mapped it before the put. */
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);

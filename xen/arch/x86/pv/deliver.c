@@ -148,10 +148,7 @@ static bool nmi_is_deliverable(const struct vcpu *v)
 
 bool pv_has_upcall(const struct vcpu *v)
 {
-    /* A handler could move the interrupted hypercall to another vCPU. */
-    if (event_is_deliverable(v) || nmi_is_deliverable(v))
-        return v->pv->failsafe_pending || !mm_vcpu_is_restarting(v);
-    return v->pv->failsafe_pending;
+    return event_is_deliverable(v) || nmi_is_deliverable(v) || v->pv->failsafe_pending;
 }
 
 static void deliver_nmi(struct vcpu *v)

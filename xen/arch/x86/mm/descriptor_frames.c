@@ -1,0 +1,86 @@
+/*
+ * Frames that serve as a GDT or LDT (E10). The guest cannot write to them, every present segment in
+ * them is a ring-3 one, and none holds a gate or a system segment.
+ */
+#include "arch/x86/mm/frames.h"
+#include "common/arch.h"
+
+#define DESCRIPTOR_TYPE    (0xfUL << 40)
+#define DESCRIPTOR_SEGMENT BIT(44) /* code or data */
+#define DESCRIPTOR_RING_3  (3UL << 45)
+#define DESCRIPTOR_PRESENT BIT(47)
+
+#define FRAME_DESCRIPTORS (PAGE_SIZE / sizeof(uint64_t))
+#define VALIDATE_CYCLES   5000
+
+/* System type 0 is the upper half of a long descriptor, and faults if it is used. */
+static bool is_allowed(uint64_t descriptor)
+{
+    return !(descriptor & DESCRIPTOR_PRESENT) || (descriptor & DESCRIPTOR_SEGMENT) ||
+           !(descriptor & DESCRIPTOR_TYPE);
+}
+
+static uint64_t raise_to_ring_3(uint64_t descriptor)
+{
+    if ((descriptor & DESCRIPTOR_PRESENT) && (descriptor & DESCRIPTOR_SEGMENT))
+        return descriptor | DESCRIPTOR_RING_3;
+    return descriptor;
+}
+
+static bool validate(uint64_t *descriptors)
+{
+    arch_work_spend(VALIDATE_CYCLES);
+    for (unsigned int i = 0; i < FRAME_DESCRIPTORS; i++) {
+        if (!is_allowed(descriptors[i]))
+            return false;
+    }
+    for (unsigned int i = 0; i < FRAME_DESCRIPTORS; i++)
+        descriptors[i] = raise_to_ring_3(descriptors[i]);
+    return true;
+}
+
+static bool get_descriptor_frame(struct mm_domain *mm, mfn_t mfn)
+{
+    struct frame *frame = own_frame(mm, mfn);
+
+    if (!frame)
+        return false;
+    if (!frame_is_in_use_as(frame, TYPE_DESCRIPTORS)) {
+        if (!frame_retype(mm, frame, TYPE_DESCRIPTORS) || !validate(mfn_to_virt(mfn)))
+            return false;
+        arch_mark_dirty(mm->domain, mfn);
+    }
+    return count_up(&frame->type_count);
+}
+
+int mm_get_descriptor_frame(struct domain *d, mfn_t mfn)
+{
+    struct mm_domain *mm = mm_lock(d);
+    bool held = get_descriptor_frame(mm, mfn);
+
+    mm_unlock(mm);
+    return held ? 0 : -XEN_EINVAL;
+}
+
+void mm_put_descriptor_frame(struct domain *d, mfn_t mfn)
+{
+    struct mm_domain *mm = mm_lock(d);
+
+    ASSERT(own_frame(mm, mfn) && frame_table[mfn].type == TYPE_DESCRIPTORS);
+    frame_put_type(mm, &frame_table[mfn]);
+    mm_unlock(mm);
+}
+
+int mm_write_descriptor(struct mm_domain *mm, paddr_t address, uint64_t descriptor)
+{
+    struct frame *frame = own_frame(mm, address >> PAGE_SHIFT);
+
+    if (!frame || address % sizeof(descriptor) || !is_allowed(descriptor))
+        return -XEN_EINVAL;
+    if (!frame_is_in_use_as(frame, TYPE_DESCRIPTORS) && !frame_make_writable(mm, frame))
+        return -XEN_EINVAL;
+
+    WRITE_ONCE(*(uint64_t *)(direct_map + address), raise_to_ring_3(descriptor));
+    arch_mark_dirty(mm->domain, address >> PAGE_SHIFT);
+    return 0;
+}

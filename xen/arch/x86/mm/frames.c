@@ -1,0 +1,188 @@
+/*
+ * Frame ownership and changes of type.
+ *
+ * F3: a frame takes another type only after a flush that began after its last use in the old one.
+ * F4: a frame returns to the heap only after its owner is flushed. Frames that lose their last
+ * reference wait until the lock is released, so that a batch needs one flush.
+ * A domain holds one reference to itself while it owns any frame.
+ */
+#include "arch/x86/mm/frames.h"
+
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "common/arch.h"
+#include "lib/string.h"
+
+/* No domain ever owns frame 0, so that number ends a list. */
+#define NO_FRAME 0
+
+#define FREE_CYCLES      300
+#define FILL_PAGE_CYCLES 500
+
+static void list_frame(struct mm_domain *mm, mfn_t mfn)
+{
+    frame_table[mfn].prev = NO_FRAME;
+    frame_table[mfn].next = mm->first_frame;
+    if (mm->first_frame != NO_FRAME)
+        frame_table[mm->first_frame].prev = mfn;
+    mm->first_frame = mfn;
+    frame_table[mfn].flags |= FRAME_LISTED;
+}
+
+static void unlist_frame(struct mm_domain *mm, struct frame *frame)
+{
+    if (frame->prev != NO_FRAME)
+        frame_table[frame->prev].next = frame->next;
+    else
+        mm->first_frame = frame->next;
+    if (frame->next != NO_FRAME)
+        frame_table[frame->next].prev = frame->prev;
+    frame->flags &= ~FRAME_LISTED;
+}
+
+struct frame *frame_unlist_first(struct mm_domain *mm)
+{
+    if (mm->first_frame == NO_FRAME)
+        return NULL;
+
+    struct frame *frame = &frame_table[mm->first_frame];
+
+    unlist_frame(mm, frame);
+    return frame;
+}
+
+struct frame *frame_adopt(struct mm_domain *mm, mfn_t mfn, unsigned int flags, pfn_t pfn)
+{
+    struct frame *frame = &frame_table[mfn];
+
+    ASSERT(mfn != NO_FRAME && frame->owner == FRAME_OWNER_HYPERVISOR);
+    frame->references = 0;
+    frame->type_count = 0;
+    frame->type = TYPE_NONE;
+    frame->flags = flags;
+    WRITE_ONCE(frame->owner, mm->owner);
+    WRITE_ONCE(m2p_table[mfn], pfn);
+    list_frame(mm, mfn);
+
+    if (!(flags & FRAME_SHARED))
+        mm->domain->pages++;
+    if (mm->frames++ == 0)
+        domain_hold(mm->domain);
+    return frame;
+}
+
+NOINLINE void frame_free(struct mm_domain *mm, struct frame *frame)
+{
+    if (frame->flags & FRAME_LISTED)
+        unlist_frame(mm, frame);
+    if (!(frame->flags & FRAME_SHARED))
+        mm->domain->pages--;
+    WRITE_ONCE(m2p_table[frame_mfn(frame)], INVALID_PFN);
+    WRITE_ONCE(frame->owner, FRAME_OWNER_HYPERVISOR);
+
+    frame->next = mm->first_freed;
+    mm->first_freed = frame_mfn(frame);
+    arch_work_spend(FREE_CYCLES);
+}
+
+static NOINLINE void return_freed_frames(struct mm_domain *mm)
+{
+    flush_domain(mm->domain);
+    while (mm->first_freed != NO_FRAME) {
+        mfn_t mfn = mm->first_freed;
+
+        mm->first_freed = frame_table[mfn].next;
+        heap_free(mfn, 0);
+        mm->frames--;
+    }
+    /* Whoever took the lock has a reference too. */
+    if (!mm->frames)
+        domain_put(mm->domain);
+}
+
+struct mm_domain *mm_lock(struct domain *d)
+{
+    struct mm_domain *mm = d->mm;
+
+    spin_lock(&mm->lock);
+    return mm;
+}
+
+void mm_unlock(struct mm_domain *mm)
+{
+    if (unlikely(mm->first_freed != NO_FRAME))
+        return_freed_frames(mm);
+    spin_unlock(&mm->lock);
+}
+
+NOINLINE bool frame_retype(struct mm_domain *mm, struct frame *frame, enum frame_type type)
+{
+    if (frame->type_count)
+        return false;
+
+    /* An epoch that has wrapped round to the stamp costs one needless flush. */
+    if (frame->type != type && frame->type != TYPE_NONE &&
+        frame->flush_stamp == flush_epoch(mm->domain))
+        flush_domain(mm->domain);
+    frame->type = type;
+    frame->flags &= ~FRAME_REFUSED;
+    return true;
+}
+
+int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
+{
+    struct mm_domain *mm = mm_lock(d);
+    struct frame *frame = own_frame(mm, mfn);
+    bool held = frame && frame_get(mm, frame, writable);
+
+    mm_unlock(mm);
+    return held ? 0 : -XEN_EINVAL;
+}
+
+void arch_frame_put(struct domain *d, mfn_t mfn, bool writable)
+{
+    struct mm_domain *mm = mm_lock(d);
+
+    ASSERT(own_frame(mm, mfn));
+    frame_put(mm, &frame_table[mfn], writable);
+    mm_unlock(mm);
+}
+
+mfn_t arch_frame_alloc_shared(struct domain *d)
+{
+    struct mm_domain *mm = mm_lock(d);
+    mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
+
+    if (mfn != INVALID_MFN) {
+        struct frame *frame = frame_adopt(mm, mfn, FRAME_SHARED, INVALID_PFN);
+
+        frame->type = TYPE_WRITABLE;
+        frame->type_count = 1;
+    }
+    mm_unlock(mm);
+    return mfn;
+}
+
+int mm_clear_frame(struct mm_domain *mm, mfn_t mfn)
+{
+    struct frame *frame = own_frame(mm, mfn);
+
+    if (!frame || !frame_make_writable(mm, frame))
+        return -XEN_EINVAL;
+    hw_zero_page(mfn_to_virt(mfn));
+    arch_mark_dirty(mm->domain, mfn);
+    arch_work_spend(FILL_PAGE_CYCLES);
+    return 0;
+}
+
+int mm_copy_frame(struct mm_domain *mm, mfn_t to, mfn_t from)
+{
+    struct frame *frame = own_frame(mm, to);
+
+    if (!frame || !own_frame(mm, from) || !frame_make_writable(mm, frame))
+        return -XEN_EINVAL;
+    memmove(mfn_to_virt(to), mfn_to_virt(from), PAGE_SIZE);
+    arch_mark_dirty(mm->domain, to);
+    arch_work_spend(FILL_PAGE_CYCLES);
+    return 0;
+}

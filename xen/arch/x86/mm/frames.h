@@ -1,0 +1,113 @@
+/*
+ * References to a domain's frames. The caller holds the owner's mm lock.
+ *
+ * A use of a frame counts either in `references` or, if it needs a type, in `type_count`. The frame
+ * is freed when both are zero.
+ */
+#pragma once
+
+#include "arch/x86/mm/state.h"
+#include "arch/x86/xpti/xpti.h"
+#include "common/heap.h"
+#include "lib/assert.h"
+
+/* A table's type equals its level. A frame keeps its last type while the count is zero. */
+enum frame_type {
+    TYPE_NONE,
+    TYPE_L1,
+    TYPE_L2,
+    TYPE_L3,
+    TYPE_L4,
+    TYPE_WRITABLE,
+    TYPE_DESCRIPTORS,
+};
+
+#define FRAME_ALLOCATED 0x01 /* not given back yet; holds a reference */
+#define FRAME_PINNED    0x02 /* holds a type reference */
+#define FRAME_PARKED    0x04 /* holds the type reference that an interrupted call has won */
+#define FRAME_REFUSED   0x08 /* failed a validation whose caller has not heard of it yet */
+#define FRAME_SHARED    0x10 /* lent by the hypervisor, and not counted in the domain's pages */
+#define FRAME_LISTED    0x20 /* on the owner's list */
+
+#define COUNT_LIMIT INT32_MAX
+
+/* Takes over a frame from heap_alloc(), with no reference yet. */
+struct frame *frame_adopt(struct mm_domain *mm, mfn_t mfn, unsigned int flags, pfn_t pfn);
+
+/* Takes the first frame off the domain's list, or gives NULL. */
+struct frame *frame_unlist_first(struct mm_domain *mm);
+
+void frame_free(struct mm_domain *mm, struct frame *frame);
+
+/* Gives a frame a type, flushing if F3 asks for it. Fails while the frame is in use as any type. */
+bool frame_retype(struct mm_domain *mm, struct frame *frame, enum frame_type type);
+
+static inline mfn_t frame_mfn(const struct frame *frame)
+{
+    return frame - frame_table;
+}
+
+/* NULL unless the domain owns the frame. Only the holder of its lock can change that. */
+static inline struct frame *own_frame(const struct mm_domain *mm, mfn_t mfn)
+{
+    if (unlikely(mfn >= frame_count))
+        return NULL;
+
+    struct frame *frame = &frame_table[mfn & mm->frame_mask];
+
+    return likely(READ_ONCE(frame->owner) == mm->owner) ? frame : NULL;
+}
+
+static inline bool frame_is_in_use_as(const struct frame *frame, enum frame_type type)
+{
+    return frame->type == type && frame->type_count;
+}
+
+/* The level at which the frame is in use as a table, or 0. */
+static inline unsigned int frame_table_level(const struct frame *frame)
+{
+    return frame->type <= TYPE_L4 && frame->type_count ? frame->type : 0;
+}
+
+static inline bool count_up(uint32_t *count)
+{
+    if (unlikely(*count >= COUNT_LIMIT))
+        return false;
+    ++*count;
+    return true;
+}
+
+/* Enough for a store that ends before the lock is released. */
+static inline bool frame_make_writable(struct mm_domain *mm, struct frame *frame)
+{
+    return likely(frame->type == TYPE_WRITABLE) || frame_retype(mm, frame, TYPE_WRITABLE);
+}
+
+static inline bool frame_get(struct mm_domain *mm, struct frame *frame, bool writable)
+{
+    if (writable)
+        return frame_make_writable(mm, frame) && count_up(&frame->type_count);
+    return count_up(&frame->references);
+}
+
+/* A table must be torn down before its last type reference goes. */
+static inline void frame_put_type(struct mm_domain *mm, struct frame *frame)
+{
+    ASSERT(frame->type_count);
+    if (--frame->type_count)
+        return;
+    frame->flush_stamp = flush_epoch(mm->domain);
+    if (unlikely(!frame->references))
+        frame_free(mm, frame);
+}
+
+static inline void frame_put(struct mm_domain *mm, struct frame *frame, bool writable)
+{
+    if (writable) {
+        frame_put_type(mm, frame);
+        return;
+    }
+    ASSERT(frame->references);
+    if (unlikely(!--frame->references) && !frame->type_count)
+        frame_free(mm, frame);
+}

@@ -1,0 +1,76 @@
+/* Which domains have their not-present entries checked against L1 terminal faults (I4). */
+#include "arch/x86/hw/features.h"
+#include "arch/x86/mm/entries.h"
+#include "lib/options.h"
+
+#define ARCH_CAPABILITY_RDCL_NO BIT(0)
+
+struct sides {
+    bool dom0, domu;
+};
+
+static struct sides wanted, given;
+
+static bool parse_side(const char *item, void *context UNUSED)
+{
+    bool both;
+
+    if (parse_boolean(item, &both)) {
+        wanted = (struct sides){ both, both };
+        given = (struct sides){ true, true };
+    } else if (parse_named_boolean(item, "dom0", &wanted.dom0)) {
+        given.dom0 = true;
+    } else if (parse_named_boolean(item, "domu", &wanted.domu)) {
+        given.domu = true;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static bool parse_pv_l1tf(const char *value)
+{
+    return *value ? parse_list(value, parse_side, NULL) : parse_side(value, NULL);
+}
+BOOT_OPTION("pv-l1tf", parse_pv_l1tf);
+
+static bool cpu_has_l1tf(void)
+{
+    /* Atoms up to Goldmont Plus, and Xeon Phi. */
+    static const uint8_t immune_models[] = { 0x1c, 0x26, 0x27, 0x35, 0x36, 0x37, 0x4a, 0x4c, 0x4d,
+                                             0x57, 0x5a, 0x5c, 0x5d, 0x5f, 0x6e, 0x75, 0x7a, 0x85 };
+
+    if (cpu_features.vendor != VENDOR_INTEL ||
+        (cpu_features.arch_capabilities & ARCH_CAPABILITY_RDCL_NO))
+        return false;
+    for (unsigned int i = 0; i < ARRAY_SIZE(immune_models); i++) {
+        if (cpu_features.family == 6 && cpu_features.model == immune_models[i])
+            return false;
+    }
+    return true;
+}
+
+static bool is_checked(const struct domain *d)
+{
+    if (d->privileged)
+        return wanted.dom0;
+    return given.domu ? wanted.domu : cpu_has_l1tf();
+}
+
+void l1tf_domain_init(struct mm_domain *mm)
+{
+    /* The cache may use more address bits than CPUID gives. Ignoring those errs on the safe side.
+     */
+    if (is_checked(mm->domain))
+        mm->l1tf_address = PTE_ADDRESS & (BIT(cpu_features.physical_bits) - 1);
+
+    /* The firmware's cacheable memory may lie above the last RAM, but only below 4 GiB. */
+    mm->l1tf_safe_from = MAX(frame_count << PAGE_SHIFT, GIB(4));
+}
+
+COLD int l1tf_refuse(struct mm_domain *mm, pte_t entry, unsigned int level)
+{
+    domain_crash(mm->domain, "not-present L%u entry %#lx is open to L1TF (see pv-l1tf=)", level,
+                 entry);
+    return -XEN_EINVAL;
+}

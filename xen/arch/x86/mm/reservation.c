@@ -1,0 +1,184 @@
+/*
+ * How a domain gets frames and gives them back.
+ *
+ * A frame counts in the domain's pages until it is really freed, so giving back frames that are
+ * still mapped makes no room under the limit. No domain gets memory that another has claimed.
+ */
+#include "arch/x86/mm/frames.h"
+#include "common/arch.h"
+
+#define ASSIGN_CYCLES 40
+
+/* The domains' claims, and the allocations that are under way. Atomic. */
+static unsigned long promised_frames;
+
+unsigned long mm_claimed_frames(void)
+{
+    return READ_ONCE(promised_frames);
+}
+
+static void end_promise(unsigned long count)
+{
+    __atomic_sub_fetch(&promised_frames, count, __ATOMIC_SEQ_CST);
+}
+
+static bool promise(unsigned long count)
+{
+    if (count > heap_total_frames())
+        return false;
+    if (!count ||
+        __atomic_add_fetch(&promised_frames, count, __ATOMIC_SEQ_CST) <= heap_free_frames())
+        return true;
+    end_promise(count);
+    return false;
+}
+
+int mm_claim(struct mm_domain *mm, unsigned long pages)
+{
+    struct domain *d = mm->domain;
+
+    if (!pages) {
+        end_promise(d->claimed_pages);
+        d->claimed_pages = 0;
+        return 0;
+    }
+    if (READ_ONCE(d->dying) || d->claimed_pages || pages <= d->pages ||
+        pages > READ_ONCE(d->max_pages))
+        return -XEN_EINVAL;
+    if (!promise(pages - d->pages))
+        return -XEN_ENOMEM;
+    d->claimed_pages = pages - d->pages;
+    return 0;
+}
+
+static bool has_room(const struct domain *d, unsigned long count)
+{
+    unsigned long limit = READ_ONCE(d->max_pages);
+
+    return !READ_ONCE(d->dying) && d->pages <= limit && count <= limit - d->pages;
+}
+
+static void assign(struct mm_domain *mm, mfn_t first, unsigned long count, pfn_t pfn)
+{
+    for (unsigned long i = 0; i < count; i++) {
+        pfn_t number = pfn == INVALID_PFN ? pfn : pfn + i;
+
+        frame_adopt(mm, first + i, FRAME_ALLOCATED, number)->references = 1;
+        arch_mark_dirty(mm->domain, first + i);
+        arch_work_spend(ASSIGN_CYCLES);
+    }
+}
+
+int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn)
+{
+    struct mm_domain *mm = mm_lock(d);
+    bool fits = has_room(d, count);
+
+    if (fits)
+        assign(mm, mfn, count, pfn);
+    mm_unlock(mm);
+    return fits ? 0 : -XEN_ENOMEM;
+}
+
+mfn_t mm_populate(struct mm_domain *mm, unsigned int order, unsigned int address_bits, pfn_t pfn)
+{
+    struct domain *d = mm->domain;
+    unsigned long count = BIT(order);
+    unsigned long claimed = MIN(count, d->claimed_pages);
+
+    if (!has_room(d, count) || !promise(count - claimed))
+        return INVALID_MFN;
+
+    mfn_t first = heap_alloc(order, address_bits);
+
+    if (first == INVALID_MFN) {
+        end_promise(count - claimed);
+        return INVALID_MFN;
+    }
+    end_promise(count);
+    d->claimed_pages -= claimed;
+    assign(mm, first, count, pfn);
+    return first;
+}
+
+static void give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
+{
+    for (mfn_t mfn = first; mfn < first + BIT(order); mfn++) {
+        frame_table[mfn].flags &= ~FRAME_ALLOCATED;
+        frame_put(mm, &frame_table[mfn], false);
+    }
+}
+
+int mm_give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
+{
+    arch_work_spend(ASSIGN_CYCLES << order);
+    for (unsigned long i = 0; i < BIT(order); i++) {
+        const struct frame *frame = own_frame(mm, first + i);
+
+        if (!frame || !(frame->flags & FRAME_ALLOCATED))
+            return -XEN_EINVAL;
+    }
+    give_back(mm, first, order);
+    return 0;
+}
+
+/* Exchange. */
+
+static mfn_t input_frame(const struct exchange *exchange, unsigned long index)
+{
+    return exchange->in[index >> exchange->in_order] + index % BIT(exchange->in_order);
+}
+
+/* Counts the leading input frames that are unused (P6), and that the list names only once. */
+static unsigned long count_unused_inputs(struct mm_domain *mm, const struct exchange *exchange,
+                                         unsigned long total)
+{
+    unsigned long count;
+
+    for (count = 0; count < total; count++) {
+        struct frame *frame = own_frame(mm, input_frame(exchange, count));
+
+        if (!frame || !(frame->flags & FRAME_ALLOCATED) || frame->references != 1 ||
+            frame->type_count)
+            break;
+        frame->references++; /* a second mention finds it in use */
+    }
+    for (unsigned long i = 0; i < count; i++)
+        frame_table[input_frame(exchange, i)].references--;
+    return count;
+}
+
+static bool allocate_outputs(const struct exchange *exchange)
+{
+    for (unsigned int i = 0; i < exchange->out_count; i++) {
+        exchange->out[i] = heap_alloc(exchange->out_order, exchange->address_bits);
+        if (exchange->out[i] == INVALID_MFN) {
+            while (i--)
+                heap_free(exchange->out[i], exchange->out_order);
+            return false;
+        }
+    }
+    return true;
+}
+
+int mm_exchange(struct mm_domain *mm, const struct exchange *exchange)
+{
+    unsigned long total = (unsigned long)exchange->in_count << exchange->in_order;
+
+    if (READ_ONCE(mm->domain->dying) || count_unused_inputs(mm, exchange, total) != total)
+        return -XEN_EINVAL;
+    if (!promise(total))
+        return -XEN_ENOMEM;
+
+    bool allocated = allocate_outputs(exchange);
+
+    end_promise(total);
+    if (!allocated)
+        return -XEN_ENOMEM;
+
+    for (unsigned int i = 0; i < exchange->in_count; i++)
+        give_back(mm, exchange->in[i], exchange->in_order);
+    for (unsigned int i = 0; i < exchange->out_count; i++)
+        assign(mm, exchange->out[i], BIT(exchange->out_order), exchange->out_pfns[i]);
+    return 0;
+}

@@ -1,0 +1,55 @@
+/* The memory state of a domain and a vCPU. Only the files of mm include this. */
+#pragma once
+
+#include "arch/x86/mm/locked.h"
+
+#define TOP_LEVEL 4
+
+/* A table on the cursor's path. It is held in its type, so nothing else can change it. */
+struct cursor_step {
+    mfn_t mfn;
+    unsigned int next; /* the first entry that is still to be visited */
+    unsigned int end;  /* the entries from here on hold no reference */
+};
+
+/* A validation or teardown in progress. L1 tables are done in one go, and never appear here. */
+struct cursor {
+    unsigned int level; /* of the table being visited, or 0 if nothing is in progress */
+    unsigned int top;   /* the level at which it began */
+    bool validating;
+    struct cursor_step steps[TOP_LEVEL + 1]; /* by level */
+};
+
+struct log_dirty {
+    bool enabled;
+
+    /* How far an interrupted report to this address has come. */
+    gva_t bitmap;
+    unsigned long bytes_reported;
+};
+
+struct mm_domain {
+    /* Fixed at creation. */
+    struct domain *domain;
+    uint16_t owner;         /* as the frame table gives it */
+    mfn_t frame_mask;       /* keeps speculation near the frame table */
+    pte_t l1tf_address;     /* the address bits that the L1TF check looks at; 0 if it is off */
+    paddr_t l1tf_safe_from; /* above all cacheable memory */
+
+    /* Guarded by lock. */
+    struct spinlock lock;
+    uint64_t changes;     /* see shadow_switch() */
+    uint32_t first_frame; /* the list of frames that relinquishing has yet to visit */
+    uint32_t first_freed; /* the frames that go back to the heap when the lock is released */
+    unsigned long frames; /* all that it owns, shared ones included */
+    struct cursor cursor;
+    struct log_dirty log_dirty;
+};
+
+/* Written under the domain's mm lock, while the vCPU is loaded here or stopped. */
+struct mm_vcpu {
+    mfn_t roots[GUEST_MODES];
+    const pte_t *root_tables[GUEST_MODES]; /* empty_table if there is no root */
+};
+
+extern const pte_t empty_table[TABLE_ENTRIES];

@@ -1,0 +1,236 @@
+/*
+ * The software walker, through which the hypervisor reaches guest addresses.
+ *
+ * It starts from the guest's own L4, whose hypervisor slots are zero, and takes no lock: like the
+ * CPU's walker, it is protected by the flush that precedes any reuse of a table or a frame. Its
+ * results are good only until this CPU next spins or flushes.
+ */
+#include "arch/x86/mm/entries.h"
+#include "arch/x86/tlb/walk_cache.h"
+#include "common/arch.h"
+#include "lib/string.h"
+
+const pte_t empty_table[TABLE_ENTRIES];
+
+/*
+ * Where an entry leads, or empty_table if it is not present. The address of such an entry is the
+ * guest's choice, so there is no branch here for speculation to bypass.
+ */
+static inline void *follow(pte_t entry)
+{
+    uintptr_t nowhere = (uintptr_t)empty_table;
+    uintptr_t target = (uintptr_t)direct_map + (entry & PTE_ADDRESS);
+
+    return (void *)(nowhere + ((target - nowhere) & -(entry & PTE_PRESENT)));
+}
+
+/* The bits that are set in all of the entries on a path, and in any of them. */
+struct path {
+    pte_t all, any;
+};
+
+static inline pte_t read_entry(const pte_t *table, gva_t address, unsigned int level,
+                               struct path *path)
+{
+    pte_t entry = READ_ONCE(table[table_index(address, level)]);
+
+    path->all &= entry;
+    path->any |= entry;
+    return entry;
+}
+
+static inline pte_t *descend(const pte_t *l4, gva_t address, struct path *path)
+{
+    const pte_t *l3 = follow(read_entry(l4, address, 4, path));
+    const pte_t *l2 = follow(read_entry(l3, address, 3, path));
+
+    return follow(read_entry(l2, address, 2, path));
+}
+
+pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
+{
+    struct path path = { .all = ~0UL };
+    pte_t *l1 = descend(v->mm->root_tables[MODE_KERNEL], address, &path);
+
+    if (unlikely(!(path.all & PTE_PRESENT) || !is_canonical(address)))
+        return NULL;
+    return &l1[table_index(address, 1)];
+}
+
+static bool allows(struct path path, unsigned int access)
+{
+    pte_t needed = access == FAULT_WRITE ? PTE_PRESENT | PTE_WRITABLE : PTE_PRESENT;
+
+    return (path.all & needed) == needed && !(access == FAULT_FETCH && (path.any & PTE_NO_EXECUTE));
+}
+
+/* Sets A and D as the CPU would, but not in an entry that has changed since it was read. */
+static bool mark_used(pte_t *slot, pte_t entry, pte_t bits)
+{
+    return (entry & bits) == bits || __sync_bool_compare_and_swap(slot, entry, entry | bits);
+}
+
+/* Another vCPU could go on changing the entries for ever. */
+#define WALK_ATTEMPTS 16
+
+/* The whole walk, for faults and for entries that lack A or D. */
+static COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t address,
+                              unsigned int access, struct guest_fault *fault)
+{
+    *fault = (struct guest_fault){ .address = address, .error_code = access };
+    if (!is_canonical(address))
+        return NULL;
+
+    for (unsigned int attempt = 0; attempt < WALK_ATTEMPTS; attempt++) {
+        struct path path = { .all = ~0UL };
+        pte_t *table = (pte_t *)v->mm->root_tables[mode];
+        pte_t entry;
+
+        for (unsigned int level = TOP_LEVEL; level > 1; level--) {
+            entry = read_entry(table, address, level, &path);
+            if (entry & PTE_PRESENT)
+                mark_used(&table[table_index(address, level)], entry, PTE_ACCESSED);
+            table = follow(entry);
+        }
+        entry = read_entry(table, address, 1, &path);
+        if (!allows(path, access) || !mfn_is_ram(pte_mfn(entry))) {
+            fault->error_code |= path.all & PTE_PRESENT ? FAULT_PRESENT : 0;
+            return NULL;
+        }
+        if (mark_used(&table[table_index(address, 1)], entry,
+                      access == FAULT_WRITE ? PTE_ACCESSED | PTE_DIRTY : PTE_ACCESSED))
+            return follow(entry);
+    }
+    return NULL;
+}
+
+/* Gives the page, and says whether it may be written with no further ado. */
+static inline char *walk(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
+                         bool *writable, struct guest_fault *fault)
+{
+    struct path path = { .all = ~0UL };
+    const pte_t *l1 = descend(v->mm->root_tables[mode], address, &path);
+    pte_t entry = read_entry(l1, address, 1, &path);
+
+    *writable = (path.all & PTE_WRITABLE) && (entry & PTE_DIRTY);
+    if (likely(allows(path, access) && (path.all & PTE_ACCESSED) &&
+               (access != FAULT_WRITE || *writable) && is_canonical(address) &&
+               mfn_is_ram(pte_mfn(entry))))
+        return follow(entry);
+
+    *writable = access == FAULT_WRITE;
+    return walk_slowly(v, mode, address, access, fault);
+}
+
+void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
+                      struct guest_fault *fault)
+{
+    /* The cache knows nothing of NX, and an instruction is seldom fetched twice in a row. */
+    bool cacheable = mode == MODE_KERNEL && access != FAULT_FETCH;
+    struct walk_cache *cache = xpti_walk_cache(v);
+    gva_t page = ALIGN_DOWN(address, PAGE_SIZE);
+    bool writable;
+
+    if (cacheable && cache->page == page && (access != FAULT_WRITE || cache->writable))
+        return cache->data + PAGE_OFFSET(address);
+
+    char *data = walk(v, mode, address, access, &writable, fault);
+
+    if (unlikely(!data))
+        return NULL;
+    if (cacheable)
+        *cache = (struct walk_cache){ .page = page, .data = data, .writable = writable };
+    return data + PAGE_OFFSET(address);
+}
+
+/* Copies in either direction, a page at a time. */
+static NOINLINE bool copy_pages(struct vcpu *v, enum guest_mode mode, char *buffer, gva_t address,
+                                size_t size, unsigned int access, struct guest_fault *fault)
+{
+    while (size) {
+        size_t part = MIN(size, PAGE_SIZE - PAGE_OFFSET(address));
+        char *data = guest_translate(v, mode, address, access, fault);
+
+        if (!data)
+            return false;
+        if (access == FAULT_WRITE) {
+            memcpy(data, buffer, part);
+            arch_mark_dirty(v->domain, virt_to_mfn(data));
+        } else {
+            memcpy(buffer, data, part);
+        }
+        buffer += part;
+        address += part;
+        size -= part;
+
+        /* P9: a range does not go on at address 0. */
+        if (size && !address) {
+            *fault = (struct guest_fault){ .error_code = access };
+            return false;
+        }
+    }
+    return true;
+}
+
+static inline bool is_in_one_page(gva_t address, size_t size)
+{
+    return size && size <= PAGE_SIZE - PAGE_OFFSET(address);
+}
+
+static inline bool copy_in(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
+                           unsigned int access, struct guest_fault *fault)
+{
+    if (unlikely(!is_in_one_page(from, size)))
+        return copy_pages(v, mode, to, from, size, access, fault);
+
+    const void *data = guest_translate(v, mode, from, access, fault);
+
+    if (unlikely(!data))
+        return false;
+    memcpy(to, data, size);
+
+    /* P7: once this is inlined, the compiler must not read the guest's copy in place of ours. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    return true;
+}
+
+bool guest_read(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
+                struct guest_fault *fault)
+{
+    return copy_in(v, mode, to, from, size, 0, fault);
+}
+
+bool guest_fetch(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
+                 struct guest_fault *fault)
+{
+    return copy_in(v, mode, to, from, size, FAULT_FETCH, fault);
+}
+
+bool guest_write(struct vcpu *v, enum guest_mode mode, gva_t to, const void *from, size_t size,
+                 struct guest_fault *fault)
+{
+    if (unlikely(!is_in_one_page(to, size)))
+        return copy_pages(v, mode, (char *)from, to, size, FAULT_WRITE, fault);
+
+    void *data = guest_translate(v, mode, to, FAULT_WRITE, fault);
+
+    if (unlikely(!data))
+        return false;
+    memcpy(data, from, size);
+    arch_mark_dirty(v->domain, virt_to_mfn(data));
+    return true;
+}
+
+int copy_from_guest(void *to, gva_t from, size_t size)
+{
+    struct guest_fault fault;
+
+    return guest_read(arch_current(), MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
+}
+
+int copy_to_guest(gva_t to, const void *from, size_t size)
+{
+    struct guest_fault fault;
+
+    return guest_write(arch_current(), MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
+}
