@@ -7,6 +7,7 @@
 #include "arch/x86/hw/image.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/speculation.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/xpti.h"
 #include "common/command_line.h"
@@ -65,6 +66,7 @@ struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information)
 
 static void start_boot_cpu(void)
 {
+    speculation_init();
     xpti_init();
     if (xpti_prepare_cpu(0))
         panic("There is no memory for the first CPU's tables");
