@@ -54,7 +54,7 @@ static bool is_checked(const struct domain *d)
 {
     if (d->privileged)
         return wanted.dom0;
-    return given.domu ? wanted.domu : cpu_has_l1tf();
+    return given.domu ? wanted.domu : cpu_has_l1tf() && !cpu_features.mitigations_off;
 }
 
 void l1tf_domain_init(struct mm_domain *mm)

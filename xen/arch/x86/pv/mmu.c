@@ -258,14 +258,12 @@ long do_update_descriptor(struct vcpu *v, unsigned long *args)
 
 /* mmuext_op. */
 
-static int set_user_root(struct vcpu *v, mfn_t l4)
+/* A user root of 0 means none. */
+static int set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
-    bool had_root = mm_root(v, MODE_USER) != INVALID_MFN;
-    int error = mm_set_root(v, MODE_USER, l4 ? l4 : INVALID_MFN);
-
-    if (had_root != (mm_root(v, MODE_USER) != INVALID_MFN))
-        pv_update_fast_paths(v);
-    return error;
+    if (l4 == INVALID_MFN)
+        return -XEN_EINVAL;
+    return mm_set_root(v, mode, mode == MODE_USER && !l4 ? INVALID_MFN : l4);
 }
 
 static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
@@ -274,10 +272,9 @@ static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
 
     switch (op->cmd) {
     case MMUEXT_NEW_BASEPTR:
-        return op->arg1.mfn == INVALID_MFN ? -XEN_EINVAL
-                                           : mm_set_root(v, MODE_KERNEL, op->arg1.mfn);
+        return set_root(v, MODE_KERNEL, op->arg1.mfn);
     case MMUEXT_NEW_USER_BASEPTR:
-        return op->arg1.mfn == INVALID_MFN ? -XEN_EINVAL : set_user_root(v, op->arg1.mfn);
+        return set_root(v, MODE_USER, op->arg1.mfn);
     case MMUEXT_TLB_FLUSH_LOCAL:
         flush_local(v, FLUSH_EVERYTHING);
         return 0;
