@@ -27,7 +27,6 @@ static const struct {
     { "max_cstate", "idle CPUs only halt" },
     { "numa", "there is no NUMA placement" },
     { "sched", "there is one scheduler, with credit2's controls" },
-    { "ucode", "no microcode is loaded" },
     { "vga", "the screen keeps the boot loader's mode" },
     { "watchdog", "there is no NMI watchdog" },
 };

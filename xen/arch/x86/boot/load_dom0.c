@@ -1,5 +1,5 @@
 /*
- * Hands the boot modules to the dom0 builder. The first is the kernel and the second the initrd.
+ * Hands the boot modules to the dom0 builder. The first is the kernel and the next the initrd.
  * Each module's frames either become dom0's or return to the heap.
  */
 #include "arch/x86/boot/boot.h"
@@ -13,7 +13,6 @@
 #include "lib/string.h"
 
 #define KERNEL_MODULE 0
-#define INITRD_MODULE 1
 
 static char dom0_line[MAX_GUEST_CMDLINE];
 
@@ -57,6 +56,26 @@ static mfn_t settle_initrd(const struct boot_module *initrd)
     return first;
 }
 
+static void find_initrd(const struct boot_info *info, struct dom0_parts *parts)
+{
+    bool found = false;
+
+    for (unsigned int i = KERNEL_MODULE + 1; i < info->module_count; i++) {
+        const struct boot_module *module = &info->modules[i];
+
+        if (module_is_microcode(i, info->module_count)) {
+            free_module(module);
+        } else if (found) {
+            log_at(LOG_WARNING, "Module %u is not used: dom0 gets a kernel and one initrd", i + 1);
+            free_module(module);
+        } else {
+            parts->initrd = settle_initrd(module);
+            parts->initrd_size = module->size;
+            found = true;
+        }
+    }
+}
+
 struct domain *dom0_from_modules(const struct boot_info *info)
 {
     const struct boot_module *module = &info->modules[KERNEL_MODULE];
@@ -66,15 +85,7 @@ struct domain *dom0_from_modules(const struct boot_info *info)
     if (info->module_count == 0)
         panic("dom0's kernel is not specified: give it to the boot loader as the first module");
 
-    for (unsigned int i = INITRD_MODULE + 1; i < info->module_count; i++) {
-        log_at(LOG_WARNING, "Module %u is not used: dom0 gets only a kernel and one initrd", i + 1);
-        free_module(&info->modules[i]);
-    }
-    if (info->module_count > INITRD_MODULE) {
-        parts.initrd = settle_initrd(&info->modules[INITRD_MODULE]);
-        parts.initrd_size = info->modules[INITRD_MODULE].size;
-    }
-
+    find_initrd(info, &parts);
     unpack_kernel(direct_map + module->start, module->size, &kernel);
     parts.kernel_file_frames = kernel.frames + frames_of(module);
     dom0_load_kernel(&parts);

@@ -98,6 +98,9 @@ static void start_other_cpus(void)
 
 void boot_main(void)
 {
+    hypervisor_build_id = build_id_start;
+    hypervisor_build_id_size = build_id_end - build_id_start;
+
     console_grow_ring();
     start_boot_cpu();
     platform_init(info.has_rsdp ? info.rsdp : NULL);

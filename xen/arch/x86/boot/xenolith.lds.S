@@ -9,6 +9,8 @@
 #define PAGE 4096
 #define INT3 0xcccccccc
 
+#define BUILD_ID_NOTE_HEADER 16
+
 /* Files that only boot uses. One that declares a boot option must stay, since the table does. */
 #define BOOT_ONLY(sections)                                                                        \
     *boot/head.S.o(sections)                                                                       \
@@ -89,6 +91,12 @@ SECTIONS
         TABLE(recoveries)
         TABLE(switcher_patches)
     } :rodata
+
+    .note.gnu.build-id : {
+        build_id_start = . + BUILD_ID_NOTE_HEADER;
+        *(.note.gnu.build-id)
+        build_id_end = .;
+    }
 
     .got : { *(.got .got.plt .igot.plt) }
 

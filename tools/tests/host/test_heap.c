@@ -1,0 +1,283 @@
+/* The allocators of frames and objects, on a machine whose free memory starts out as rubbish. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "common/arch.h"
+#include "common/early_heap.h"
+#include "common/heap.h"
+#include "lib/assert.h"
+#include "lib/options.h"
+#include "test.h"
+
+#define FRAMES  4096
+#define RUBBISH 0xa5
+#define HELD    200U
+
+extern const struct boot_option __start_boot_options[];
+
+static nanos_t now;
+static unsigned long work_spent;
+
+void spin_lock(struct spinlock *lock)
+{
+    CHECK_EQ(lock->next_ticket++, lock->now_serving);
+}
+
+bool spin_trylock(struct spinlock *lock)
+{
+    spin_lock(lock);
+    return true;
+}
+
+void spin_unlock(struct spinlock *lock)
+{
+    lock->now_serving++;
+}
+
+nanos_t arch_now(void)
+{
+    return now;
+}
+
+void arch_work_spend(unsigned int cycles)
+{
+    work_spent += cycles;
+}
+
+void panic(const char *pattern, ...)
+{
+    test_fail(__FILE__, __LINE__, "panic: %s", pattern);
+}
+
+static void add_ram(mfn_t first, mfn_t end)
+{
+    if (!frame_table) {
+        frame_count = FRAMES;
+        frame_table = calloc(FRAMES, sizeof(*frame_table));
+        direct_map =
+            memset(aligned_alloc(PAGE_SIZE, FRAMES * PAGE_SIZE), RUBBISH, FRAMES * PAGE_SIZE);
+    }
+    heap_declare_ram(first, end - first);
+    heap_add_frames(first, end - first);
+}
+
+static bool is_filled(const void *memory, size_t size, unsigned char value)
+{
+    const unsigned char *bytes = memory;
+
+    return bytes[0] == value && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
+static bool frames_hold(mfn_t first, unsigned long count, unsigned char value)
+{
+    return is_filled(mfn_to_virt(first), count * PAGE_SIZE, value);
+}
+
+static void set_bootscrub(const char *value)
+{
+    CHECK_STR(__start_boot_options[0].name, "bootscrub");
+    CHECK(__start_boot_options[0].parse(value));
+}
+
+static void idle_until_scrubbed(void)
+{
+    while (heap_scrub_some())
+        now += SECONDS(1);
+}
+
+TEST(high_memory_goes_first)
+{
+    add_ram(3, FRAMES);
+    for (unsigned int i = 0; i < FRAMES / 2; i++)
+        CHECK(heap_alloc(0, ANY_ADDRESS) >= FRAMES / 2);
+    CHECK(heap_alloc(0, ANY_ADDRESS) < FRAMES / 2);
+}
+
+TEST(address_limit_is_kept_even_if_higher_frames_are_free)
+{
+    add_ram(250, FRAMES);
+    for (unsigned int i = 250; i < 256; i++)
+        CHECK(heap_alloc(0, 20) < 256);
+    CHECK_EQ(heap_alloc(0, 20), INVALID_MFN);
+    CHECK_EQ(heap_alloc(8, 21), 256);
+}
+
+TEST(impossible_requests_fail_and_take_nothing)
+{
+    add_ram(1, FRAMES);
+    CHECK_EQ(heap_alloc(12, ANY_ADDRESS), INVALID_MFN);
+    CHECK_EQ(heap_alloc(~0U, ANY_ADDRESS), INVALID_MFN);
+    CHECK_EQ(heap_alloc(0, 0), INVALID_MFN);
+    CHECK_EQ(heap_alloc(0, PAGE_SHIFT), INVALID_MFN);
+    CHECK_EQ(heap_alloc_run(FRAMES), INVALID_MFN);
+    CHECK_EQ(object_alloc(SIZE_MAX), NULL);
+    CHECK_EQ(heap_free_frames(), FRAMES - 1);
+}
+
+TEST(block_freed_frame_by_frame_merges_again)
+{
+    add_ram(2048, FRAMES);
+    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+    for (unsigned int i = 0; i < 2048; i++)
+        heap_free(2048 + i * 7 % 2048, 0);
+    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+}
+
+static void use_block(mfn_t first, unsigned int order, unsigned char mark)
+{
+    const struct frame fresh = { .owner = FRAME_OWNER_HYPERVISOR };
+
+    CHECK_EQ(first % BIT(order), 0);
+    CHECK(frames_hold(first, BIT(order), 0));
+    memset(mfn_to_virt(first), mark, PAGE_SIZE << order);
+
+    for (mfn_t mfn = first; mfn < first + BIT(order); mfn++) {
+        CHECK(mfn < 1000 || mfn >= 1500);
+        CHECK_EQ(memcmp(&frame_table[mfn], &fresh, sizeof(fresh)), 0);
+        memset(&frame_table[mfn], mark, sizeof(fresh));
+    }
+}
+
+TEST(random_blocks_are_zeroed_aligned_apart_and_all_come_back)
+{
+    mfn_t blocks[HELD] = { 0 };
+    unsigned int seed = 1;
+
+    add_ram(1, 1000);
+    add_ram(1500, FRAMES);
+    for (unsigned int step = 0; step < 10000 + HELD; step++) {
+        unsigned int i = step < 10000 ? rand_r(&seed) % HELD : step % HELD, order = i % 5;
+
+        if (blocks[i]) {
+            CHECK(frames_hold(blocks[i], BIT(order), i + 1));
+            heap_free(blocks[i], order);
+            blocks[i] = 0;
+        } else if (step < 10000) {
+            blocks[i] = heap_alloc(order, ANY_ADDRESS);
+            use_block(blocks[i], order, i + 1);
+        }
+        now += MILLISECONDS(1);
+        heap_scrub_some();
+    }
+    CHECK_EQ(heap_free_frames(), heap_total_frames());
+    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+}
+
+TEST(run_spans_blocks_but_no_hole)
+{
+    add_ram(100, 1100);
+    add_ram(1101, 1700);
+    CHECK_EQ(heap_alloc_run(1001), INVALID_MFN);
+    CHECK_EQ(heap_alloc_run(777), 100);
+    CHECK_EQ(heap_alloc_run(200), 1101);
+    CHECK_EQ(heap_free_frames(), heap_total_frames() - 977);
+
+    heap_free_run(100, 777);
+    CHECK_EQ(heap_alloc_run(1000), 100);
+}
+
+TEST(frames_that_dom0_got_unscrubbed_are_scrubbed_for_the_next_owner)
+{
+    add_ram(8, 16);
+    CHECK_EQ(heap_alloc_unscrubbed(3), 8);
+    CHECK(frames_hold(8, 8, RUBBISH));
+    heap_free(8, 3);
+    CHECK(frames_hold(heap_alloc(3, ANY_ADDRESS), 8, 0));
+    CHECK(work_spent > 0);
+}
+
+TEST(idle_scrubbing_is_paced_and_spares_the_allocation_its_work)
+{
+    add_ram(2048, FRAMES);
+    CHECK(heap_scrub_some());
+    CHECK(!heap_scrub_some());
+    CHECK(frames_hold(2048, 1024, RUBBISH));
+
+    now += SECONDS(1);
+    idle_until_scrubbed();
+    CHECK(frames_hold(heap_alloc(11, ANY_ADDRESS), 2048, 0));
+    CHECK_EQ(work_spent, 0);
+}
+
+TEST(bootscrub_true_scrubs_at_once)
+{
+    set_bootscrub("on");
+    add_ram(1, FRAMES);
+    heap_scrub_at_boot();
+    CHECK(frames_hold(1, FRAMES - 1, 0));
+}
+
+TEST(bootscrub_false_still_gives_out_zeros)
+{
+    set_bootscrub("no");
+    add_ram(8, 16);
+    heap_scrub_at_boot();
+    idle_until_scrubbed();
+    CHECK(frames_hold(8, 8, RUBBISH));
+    CHECK(frames_hold(heap_alloc(3, ANY_ADDRESS), 8, 0));
+}
+
+TEST(random_objects_are_zeroed_aligned_apart_and_all_come_back)
+{
+    void *objects[HELD] = { 0 };
+    unsigned int seed = 2;
+
+    add_ram(1, FRAMES);
+    for (unsigned int step = 0; step < 20000 + HELD; step++) {
+        unsigned int i = step < 20000 ? rand_r(&seed) % HELD : step % HELD;
+        size_t size = BIT(i % 15) + i % 3;
+
+        if (objects[i]) {
+            CHECK(is_filled(objects[i], size, i + 1));
+            object_free(objects[i]);
+            objects[i] = NULL;
+        } else if (step < 20000) {
+            objects[i] = object_alloc(size);
+            CHECK(is_filled(objects[i], size, 0));
+            CHECK_EQ((unsigned long)objects[i] % (size >= 64 ? 64 : 16), 0);
+            memset(objects[i], i + 1, size);
+        }
+    }
+    CHECK_EQ(heap_free_frames(), heap_total_frames());
+}
+
+TEST(small_objects_fill_a_frame_and_then_fail)
+{
+    void *last = NULL;
+
+    add_ram(1, 2);
+    for (unsigned int i = 0; i < PAGE_SIZE / 64; i++)
+        CHECK((last = object_alloc(64)));
+    CHECK_EQ(object_alloc(64), NULL);
+    object_free(last);
+    CHECK_EQ(object_alloc(33), last);
+}
+
+TEST(early_heap_allocates_downwards_around_reservations)
+{
+    early_add(0, 100);
+    early_add(200, 2000);
+    early_reserve(1100, 1990);
+    early_reserve(90, 210);
+
+    CHECK_EQ(early_alloc(10, 1, INVALID_MFN), 1990);
+    CHECK_EQ(early_alloc(512, 512, INVALID_MFN), 512);
+    CHECK_EQ(early_alloc(512, 512, INVALID_MFN), INVALID_MFN);
+    CHECK_EQ(early_alloc(4, 1, 212), 86);
+    CHECK_EQ(early_alloc(76, 1, INVALID_MFN), 1024);
+}
+
+TEST(early_heap_hands_over_exactly_what_is_left)
+{
+    struct frame_range range;
+    unsigned long left = 0;
+
+    early_add(10, 100);
+    early_reserve(20, 30);
+    early_reserve(25, 35);
+    early_reserve(50, 50);
+    early_alloc(5, 1, INVALID_MFN);
+    while (early_take_range(&range))
+        left += range.end - range.first;
+    CHECK_EQ(left, 70);
+}
