@@ -5,4 +5,4 @@
 #define NEEDS_BUFFER_CLEARS 1
 
 /* Every vector's stub is this long. */
-#define VECTOR_STUB_SIZE 8
+#define VECTOR_STUB_SIZE 7
