@@ -1,5 +1,6 @@
 /*
- * Picks what each CPU runs: the vCPU that has had the least CPU time for its weight. A CPU with
+ * Picks what each CPU runs: the vCPU that has had the least CPU time for its weight, but
+ * first any that has just woken and is within its share. A CPU with
  * no waiter has no scheduling timer, unless a cap needs one. A vCPU that leaves a CPU stays
  * `loaded` until it is wholly saved, so that no other CPU takes it and nobody thinks it stopped.
  */
@@ -39,6 +40,7 @@ void sched_init_cpu(unsigned int cpu)
         list_init(&queue->waiters);
         timer_init(&queue->turn_timer, turn_expired);
         queue->cpu = cpu;
+        queue->last_peer = cpu;
         queue->turn_deadline = NANOS_NEVER;
     }
     spin_lock(&queue->lock);
@@ -61,8 +63,10 @@ static nanos_t turn_end(const struct run_queue *queue, nanos_t now)
 
     if (!waiter)
         return NANOS_NEVER;
+    if (waiter->woken)
+        return queue->turn_began + READ_ONCE(sched_ratelimit);
 
-    nanos_t end = queue->turn_began + (waiter->woken ? READ_ONCE(sched_ratelimit) : SCHED_SLICE);
+    nanos_t end = queue->turn_began + SCHED_SLICE;
     int64_t lead = (int64_t)(waiter->vtime - current->vtime);
 
     if (lead > 0)

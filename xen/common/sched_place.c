@@ -9,7 +9,7 @@
 
 #define NO_CPU MAX_CPUS
 
-/* The head start of a vCPU that has slept, which lets it preempt a busy one. */
+/* How much of its unused share a vCPU keeps while it sleeps. */
 #define WAKE_CREDIT (SCHED_SLICE / 2)
 
 /* Pinning lets CPUs' levels drift apart for ever. What lies beyond this is written off. */
@@ -104,20 +104,29 @@ void sched_dequeue(struct run_queue *queue, struct sched_vcpu *sv)
     sched_advertise(queue);
 }
 
-static bool runs_before(const struct sched_vcpu *sv, const struct list *link)
+static const struct sched_vcpu *waiter_at(const struct list *link)
 {
-    return (int64_t)(sv->vtime - container_of(link, struct sched_vcpu, link)->vtime) < 0;
+    return container_of(link, struct sched_vcpu, link);
 }
 
 /* A woken vCPU belongs near the front and a preempted one near the back, so each looks there. */
 static struct list *find_successor(struct run_queue *queue, const struct sched_vcpu *sv)
 {
-    struct list *end = &queue->waiters, *successor = sv->woken ? end->next : end;
+    struct list *end = &queue->waiters, *successor;
 
-    while (successor != end && !runs_before(sv, successor))
-        successor = successor->next;
-    while (successor->prev != end && runs_before(sv, successor->prev))
-        successor = successor->prev;
+    if (sv->woken) {
+        for (successor = end->next; successor != end; successor = successor->next) {
+            if (!waiter_at(successor)->woken)
+                break;
+        }
+        return successor;
+    }
+    for (successor = end; successor->prev != end; successor = successor->prev) {
+        const struct sched_vcpu *ahead = waiter_at(successor->prev);
+
+        if (ahead->woken || (int64_t)(sv->vtime - ahead->vtime) >= 0)
+            break;
+    }
     return successor;
 }
 
@@ -125,10 +134,13 @@ static void enqueue(struct run_queue *queue, struct sched_vcpu *sv, nanos_t now)
 {
     sched_charge(queue, now);
     if (sv->woken) {
-        vtime_t earliest = queue->level - sched_to_vtime(sv, WAKE_CREDIT);
+        int64_t lag = (int64_t)(sv->vtime - queue->level);
+        int64_t credit = (int64_t)sched_to_vtime(sv, WAKE_CREDIT);
 
-        if ((int64_t)(sv->vtime - earliest) < 0)
-            sv->vtime = earliest;
+        sv->vtime = queue->level + MAX(lag, -credit);
+
+        /* One that has had more than its share waits its turn like a busy one. */
+        sv->woken = lag <= 0;
     }
     list_insert_before(find_successor(queue, sv), &sv->link);
     sched_advertise(queue);

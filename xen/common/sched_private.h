@@ -24,7 +24,7 @@ struct sched_vcpu {
     struct list link; /* among the home's waiters, or empty */
     vtime_t vtime;
     bool loaded; /* from being picked until its state is saved again */
-    bool woken;  /* has not run since it became runnable */
+    bool woken;  /* has slept since it last ran, and so may preempt */
     bool up;
     bool throttled; /* by its domain's cap */
     unsigned int pauses;
@@ -67,7 +67,7 @@ struct run_queue {
     /* Guarded by lock. */
     struct spinlock lock;
     struct sched_vcpu *current;
-    struct list waiters; /* by rising vtime */
+    struct list waiters; /* the woken in order of arrival, then the rest by rising vtime */
     vtime_t level;       /* follows the lowest vtime here, but never falls */
     vtime_t skew;        /* added to a level, makes it comparable with other CPUs' */
     nanos_t turn_began, charged_until, idle_time;
