@@ -1,0 +1,441 @@
+/* The scheduler's promises, on a simulated host. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "sim_host.h"
+#include "test.h"
+
+#define CHECK_NEAR(actual, expected, percent)                                                      \
+    do {                                                                                           \
+        if (labs((actual) - (expected)) * 100 > (expected) * (percent))                            \
+            CHECK_EQ(actual, expected);                                                            \
+    } while (0)
+
+static void pin(struct vcpu *v, unsigned long cpu_bits)
+{
+    struct cpu_set cpus = { .bits = { cpu_bits } };
+
+    CHECK_EQ(vcpu_set_affinity(v, &cpus, NULL), 0);
+}
+
+static void check_one_to_two(unsigned int cpus, unsigned int vcpus)
+{
+    sim_start(cpus);
+    struct domain *light = sim_busy_domain(vcpus), *heavy = sim_busy_domain(vcpus);
+
+    sched_set_share(heavy, 2 * SCHED_DEFAULT_WEIGHT, 0);
+    sim_run(SECONDS(10));
+    CHECK_NEAR(sim_cpu_time(heavy), 2 * sim_cpu_time(light), 5);
+    CHECK_EQ(sim_cpu_time(heavy) + sim_cpu_time(light), cpus * SECONDS(10));
+}
+
+TEST(weights_hold_on_one_cpu)
+{
+    check_one_to_two(1, 1);
+}
+
+TEST(weights_hold_across_two_cpus)
+{
+    check_one_to_two(2, 2);
+}
+
+TEST(weights_hold_when_vcpus_do_not_divide_among_cpus)
+{
+    check_one_to_two(4, 3);
+}
+
+TEST(weights_hold_across_64_cpus)
+{
+    check_one_to_two(64, 64);
+}
+
+TEST(three_equal_vcpus_share_two_cpus_equally)
+{
+    struct domain *domains[3];
+
+    sim_start(2);
+    for (unsigned int i = 0; i < 3; i++)
+        domains[i] = sim_busy_domain(1);
+    sim_run(SECONDS(9));
+    for (unsigned int i = 0; i < 3; i++)
+        CHECK_NEAR(sim_cpu_time(domains[i]), SECONDS(6), 2);
+}
+
+TEST(a_long_unequal_past_is_not_paid_back)
+{
+    sim_start(2);
+    struct domain *alone = sim_busy_domain(1), *crowd = sim_busy_domain(4);
+
+    pin(alone->vcpus[0], BIT(0));
+    for_each_vcpu (v, crowd)
+        pin(v, BIT(1));
+    sim_run(SECONDS(100));
+    pin(alone->vcpus[0], BIT(0) | BIT(1));
+    for_each_vcpu (v, crowd)
+        pin(v, BIT(0) | BIT(1));
+
+    nanos_t before = sim_cpu_time(alone);
+
+    sim_run(SECONDS(10));
+    CHECK_NEAR(sim_cpu_time(alone) - before, SECONDS(4), 5);
+}
+
+TEST(cap_of_25_holds_on_an_idle_host)
+{
+    sim_start(2);
+    struct domain *d = sim_busy_domain(2);
+
+    sim_run(SECONDS(100));
+    sched_set_share(d, SCHED_DEFAULT_WEIGHT, 25);
+
+    nanos_t before = sim_cpu_time(d);
+
+    sim_run(SECONDS(4));
+    CHECK_NEAR(sim_cpu_time(d) - before, SECONDS(1), 2);
+
+    sched_set_share(d, SCHED_DEFAULT_WEIGHT, 0);
+    before = sim_cpu_time(d);
+    sim_run(SECONDS(1));
+    CHECK_EQ(sim_cpu_time(d) - before, SECONDS(2));
+}
+
+TEST(cap_of_25_is_reached_beside_a_busy_domain)
+{
+    sim_start(1);
+    struct domain *capped = sim_busy_domain(1);
+
+    sim_busy_domain(1);
+    sched_set_share(capped, SCHED_DEFAULT_WEIGHT, 25);
+    sim_run(SECONDS(4));
+    CHECK_NEAR(sim_cpu_time(capped), SECONDS(1), 5);
+}
+
+TEST(cap_above_one_cpu_holds)
+{
+    sim_start(4);
+    struct domain *d = sim_busy_domain(4);
+
+    sched_set_share(d, SCHED_DEFAULT_WEIGHT, 150);
+    sim_run(SECONDS(4));
+    CHECK_NEAR(sim_cpu_time(d), SECONDS(6), 2);
+}
+
+TEST(hard_affinity_holds_while_other_cpus_idle)
+{
+    sim_start(4);
+    struct domain *d = sim_busy_domain(3);
+
+    for_each_vcpu (v, d)
+        pin(v, BIT(2));
+    sim_run(SECONDS(3));
+    CHECK_EQ(sched_idle_time(2), 0);
+    CHECK_EQ(sim_cpu_time(d), SECONDS(3));
+}
+
+TEST(affinity_with_no_online_cpu_is_refused)
+{
+    struct cpu_set absent = { .bits = { BIT(5) } };
+
+    sim_start(2);
+    CHECK_EQ(vcpu_set_affinity(sim_busy_domain(1)->vcpus[0], &absent, NULL), -XEN_EINVAL);
+}
+
+TEST(soft_affinity_chooses_among_idle_cpus)
+{
+    struct cpu_set soft = { .bits = { BIT(3) } };
+
+    sim_start(4);
+    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+
+    sim_run(0);
+    CHECK_EQ(vcpu_set_affinity(v, NULL, &soft), 0);
+    sim_call(v, do_sched_op, SCHEDOP_block, 0, 0);
+    vcpu_kick(v);
+    sim_run(0);
+    CHECK(sim.cpus[3].loaded == v);
+}
+
+TEST(pin_override_ends_with_the_old_affinity)
+{
+    struct cpu_set hard, soft;
+
+    sim_start(4);
+    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+
+    pin(v, BIT(1));
+    CHECK_EQ(vcpu_override_pin(v, 3), 0);
+    sim_run(0);
+    CHECK(sim.cpus[3].loaded == v);
+    vcpu_get_affinity(v, &hard, &soft);
+    CHECK_EQ(vcpu_set_affinity(v, &hard, NULL), -XEN_EBUSY);
+    CHECK_EQ(vcpu_override_pin(v, -1), 0);
+    sim_run(0);
+    CHECK(sim.cpus[1].loaded == v);
+}
+
+TEST(woken_vcpu_does_not_wait_out_a_slice)
+{
+    sim_start(2);
+    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+
+    sim_run(0);
+    sim_call(v, do_sched_op, SCHEDOP_block, 0, 0);
+    sim_busy_domain(5);
+    sim_run(SECONDS(1));
+    for (unsigned int round = 0; round < 500; round++) {
+        sim_run(MICROSECONDS(3000 + round * 37));
+        vcpu_kick(v);
+
+        nanos_t woken_at = sim.now;
+
+        for (sim_run(0); !sim_is_running(v); sim_run(MICROSECONDS(50)))
+            CHECK(sim.now - woken_at <= sched_ratelimit);
+        sim_run(MICROSECONDS(100));
+        sim_call(v, do_sched_op, SCHEDOP_block, 0, 0);
+    }
+}
+
+TEST(sleeping_saves_up_no_cpu_time)
+{
+    sim_start(1);
+    struct domain *sleeper = sim_busy_domain(1);
+
+    sim_run(0);
+    sim_busy_domain(1);
+    sim_call(sleeper->vcpus[0], do_sched_op, SCHEDOP_block, 0, 0);
+    sim_run(SECONDS(60));
+    vcpu_kick(sleeper->vcpus[0]);
+    sim_run(SECONDS(1));
+    CHECK_NEAR(sim_cpu_time(sleeper), MILLISECONDS(500), 5);
+}
+
+TEST(lone_and_idle_cpus_take_no_interrupt)
+{
+    sim_start(3);
+    sim_busy_domain(2);
+    sim_run(SECONDS(10));
+    for (unsigned int cpu = 0; cpu < 3; cpu++)
+        CHECK_EQ(sim.cpus[cpu].interrupts, 0);
+}
+
+TEST(cpu_that_falls_idle_takes_a_waiter_at_once)
+{
+    sim_start(2);
+    struct domain *d = sim_busy_domain(3);
+
+    sim_run(0);
+    sim_call(sim.cpus[1].loaded, do_sched_op, SCHEDOP_block, 0, 0);
+    sim_run(MILLISECONDS(1));
+    CHECK_EQ(sim_cpu_time(d), MILLISECONDS(2));
+}
+
+TEST(yield_lets_a_waiter_run)
+{
+    sim_start(1);
+    struct domain *d = sim_busy_domain(2);
+
+    sim_run(0);
+    sim_call(d->vcpus[0], do_sched_op, SCHEDOP_yield, 0, 0);
+    CHECK(sim_is_running(d->vcpus[1]));
+}
+
+TEST(block_with_a_pending_event_returns_at_once)
+{
+    sim_start(1);
+    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+
+    sim_run(0);
+    v->info->evtchn_upcall_pending = 1;
+    sim_call(v, do_sched_op, SCHEDOP_block, 0, 0);
+    CHECK(sim_is_running(v));
+    CHECK_EQ(v->info->evtchn_upcall_mask, 0);
+}
+
+TEST(poll_ends_with_its_port_or_its_deadline)
+{
+    evtchn_port_t port = 1;
+    struct sched_poll poll = { .ports.p = &port, .nr_ports = 1, .timeout = MILLISECONDS(5) };
+
+    sim_start(1);
+    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+
+    sim_run(0);
+    CHECK_EQ(sim_call(v, do_sched_op, SCHEDOP_poll, (gva_t)&poll, 0), 0);
+    sim_run(MILLISECONDS(5) - 1);
+    CHECK(!sim_is_running(v));
+    sim_run(1);
+
+    poll.timeout = 0;
+    CHECK_EQ(sim_call(v, do_sched_op, SCHEDOP_poll, (gva_t)&poll, 0), 0);
+    sim_run(SECONDS(1));
+    CHECK(!sim_is_running(v));
+    sim.port_is_pending = true;
+    domain_wake_pollers(v->domain);
+    sim_run(0);
+
+    CHECK_EQ(sim_call(v, do_sched_op, SCHEDOP_poll, (gva_t)&poll, 0), 0);
+    port = 2;
+    CHECK_EQ(sim_call(v, do_sched_op, SCHEDOP_poll, (gva_t)&poll, 0), -XEN_EINVAL);
+}
+
+TEST(runstate_area_accounts_for_every_moment)
+{
+    struct vcpu_runstate_info area;
+    struct vcpu_register_runstate_memory_area request = { .addr.v = &area };
+
+    sim_start(1);
+    struct vcpu *v = sim_busy_domain(2)->vcpus[0];
+
+    sim_run(0);
+    sim_call(v, do_vm_assist, VMASST_CMD_enable, VMASST_TYPE_runstate_update_flag, 0);
+    sim_call(v, do_vcpu_op, VCPUOP_register_runstate_memory_area, 0, (gva_t)&request);
+    sim_call(v, do_sched_op, SCHEDOP_yield, 0, 0);
+    CHECK_EQ(area.state, RUNSTATE_runnable);
+    for (sim_run(SECONDS(1)); !sim_is_running(v);)
+        sim_run(MILLISECONDS(1));
+    CHECK_EQ(area.state, RUNSTATE_running);
+    CHECK_EQ(area.time[RUNSTATE_running] + area.time[RUNSTATE_runnable], area.state_entry_time);
+    CHECK_NEAR((nanos_t)area.time[RUNSTATE_running], MILLISECONDS(500), 5);
+}
+
+TEST(cpu_goes_offline_and_gets_its_pinned_vcpu_back)
+{
+    sim_start(2);
+    struct domain *d = sim_busy_domain(2);
+
+    pin(d->vcpus[1], BIT(1));
+    sim_run(MILLISECONDS(1));
+    CHECK_EQ(sched_disable_cpu(0), -XEN_EBUSY);
+    CHECK_EQ(sched_disable_cpu(1), -XEN_ERESTART);
+    sim_run(0);
+    CHECK_EQ(sched_disable_cpu(1), 0);
+    timers_adopt(1);
+
+    unsigned int switches = sim.cpus[1].switches;
+
+    sim_run(SECONDS(1));
+    CHECK_EQ(sim.cpus[1].switches, switches);
+    CHECK(sim.cpus[0].switches > 50);
+
+    timers_init_cpu(1);
+    sched_init_cpu(1);
+    sim_run(MILLISECONDS(50));
+    CHECK(sim.cpus[1].loaded == d->vcpus[1]);
+}
+
+TEST(abandoned_freeze_leaks_no_pause)
+{
+    sim_start(2);
+    struct vcpu *v = sim_busy_domain(2)->vcpus[1];
+
+    sim_run(0);
+    CHECK_EQ(vcpu_freeze(v), -XEN_ERESTART);
+    CHECK_EQ(vcpu_freeze(v), -XEN_ERESTART);
+    sim_run(MILLISECONDS(1));
+    CHECK(vcpu_is_stopped(v));
+    sim_run(SECONDS(1));
+    CHECK(sim_is_running(v));
+}
+
+TEST(freeze_restarted_on_another_cpu_ends_at_the_thaw)
+{
+    sim_start(3);
+    struct vcpu *v = sim_busy_domain(2)->vcpus[1];
+
+    sim_run(0);
+    CHECK_EQ(vcpu_freeze(v), -XEN_ERESTART);
+    sim_run(MILLISECONDS(1));
+    sim_this_cpu = 2;
+    CHECK_EQ(vcpu_freeze(v), 0);
+    CHECK_EQ(vcpu_thaw(v, 7), 7);
+    sim_run(0);
+    CHECK(sim_is_running(v));
+    sim_run(SECONDS(1));
+    CHECK(sim_is_running(v));
+}
+
+#define RACING_CPUS   3
+#define RACING_ROUNDS 20000
+
+static void act_on_loaded_vcpu(struct vcpu *v, unsigned int choice)
+{
+    if (choice == 0)
+        vcpu_block(v);
+    else if (choice == 1)
+        vcpu_yield(v);
+    else if (choice == 2)
+        vcpu_set_singleshot_timer(v, arch_now() + MILLISECONDS(1));
+}
+
+static void act_on_domain(struct domain *d, unsigned int *seed)
+{
+    struct vcpu *v = d->vcpus[rand_r(seed) % d->vcpu_count];
+
+    switch (rand_r(seed) % 8) {
+    case 0:
+        pin(v, 1 + rand_r(seed) % (BIT(RACING_CPUS) - 1));
+        break;
+    case 1:
+        if (domain_freeze(d) == 0)
+            domain_thaw(d, 0);
+        break;
+    case 2:
+        sched_set_share(d, 1 + rand_r(seed) % 1000, rand_r(seed) % 2 * 50);
+        break;
+    case 3:
+        spin_lock(&control_lock);
+        if (rand_r(seed) % 20 == 0 || d->dying)
+            domain_destroy(d);
+        spin_unlock(&control_lock);
+        break;
+    default:
+        vcpu_kick(v);
+    }
+}
+
+static void *race(void *cpu)
+{
+    unsigned int seed = sim_this_cpu = (unsigned long)cpu;
+    unsigned int created = 0;
+
+    for (unsigned int round = 0; round < RACING_ROUNDS; round++) {
+        struct domain *d = domain_get_from(1);
+
+        __atomic_add_fetch(&sim.now, MICROSECONDS(500), __ATOMIC_SEQ_CST);
+        if (d) {
+            act_on_domain(d, &seed);
+            domain_put(d);
+        } else if (sim_this_cpu == 0 && created++ < 1000) {
+            spin_lock(&control_lock);
+            sim_busy_domain(5);
+            spin_unlock(&control_lock);
+        }
+        sim_step();
+        if (arch_current())
+            act_on_loaded_vcpu(arch_current(), rand_r(&seed) % 6);
+        sim_step();
+    }
+    return NULL;
+}
+
+/* The simulated switch checks that no vCPU is on two CPUs, and ASan that none outlives its domain.
+ */
+TEST(racing_cpus_neither_share_nor_lose_a_vcpu)
+{
+    pthread_t threads[RACING_CPUS];
+
+    sim_start(RACING_CPUS);
+    long objects = sim.objects;
+
+    for (unsigned long cpu = 0; cpu < RACING_CPUS; cpu++)
+        pthread_create(&threads[cpu], NULL, race, (void *)cpu);
+    for (unsigned int cpu = 0; cpu < RACING_CPUS; cpu++)
+        pthread_join(threads[cpu], NULL);
+
+    for (struct domain *d = domain_get_from(1); d; d = domain_get_next(d)) {
+        while (domain_destroy(d) == -XEN_ERESTART)
+            sim_run(0);
+    }
+    sim_run(0);
+    CHECK_EQ(sim.objects, objects);
+}
