@@ -119,10 +119,14 @@ static void add_ioapic(const struct acpi_ioapic *listed)
     gsi_count = MAX(gsi_count, ioapic.first_gsi + ioapic.pins);
 }
 
-void ioapic_init(void)
+void pics_mask(void)
 {
     hw_out(PIC_PRIMARY_MASK, 1, 0xff);
     hw_out(PIC_SECONDARY_MASK, 1, 0xff);
+}
+
+void ioapic_init(void)
+{
     for (unsigned int i = 0; i < acpi.ioapic_count; i++)
         add_ioapic(&acpi.ioapics[i]);
     if (!ioapic_count)

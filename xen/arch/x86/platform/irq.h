@@ -22,7 +22,10 @@ struct pin_setting {
 /* One above the highest GSI. */
 extern unsigned int gsi_count;
 
-/* Masks every pin, and the 8259s. */
+/* Before the local APIC stops listening to the 8259s, or a request of theirs could stay raised. */
+void pics_mask(void);
+
+/* Masks every pin. */
 void ioapic_init(void);
 bool ioapic_has_pin(unsigned int gsi);
 void ioapic_set_pin(unsigned int gsi, const struct pin_setting *setting);

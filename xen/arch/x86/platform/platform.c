@@ -24,6 +24,7 @@ void platform_init(const void *rsdp)
     if (!acpi_read_tables(rsdp, map_firmware, &acpi))
         panic("The firmware has no ACPI tables, and the CPUs and interrupts are found by them");
     power_init();
+    pics_mask();
     cpus_init();
     clock_init();
     apic_timer_init();
