@@ -8,6 +8,7 @@
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/speculation.h"
+#include "arch/x86/pv/weaknesses.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/xpti.h"
 #include "common/command_line.h"
@@ -105,5 +106,6 @@ void boot_main(void)
     start_boot_cpu();
     platform_init(info.has_rsdp ? info.rsdp : NULL);
     start_other_cpus();
+    weaknesses_log();
     boot_finish(dom0_from_modules(&info));
 }

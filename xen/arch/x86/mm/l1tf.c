@@ -34,7 +34,7 @@ static bool parse_pv_l1tf(const char *value)
 }
 BOOT_OPTION("pv-l1tf", parse_pv_l1tf);
 
-static bool cpu_has_l1tf(void)
+bool cpu_has_l1tf(void)
 {
     /* Atoms up to Goldmont Plus, and Xeon Phi. */
     static const uint8_t immune_models[] = { 0x1c, 0x26, 0x27, 0x35, 0x36, 0x37, 0x4a, 0x4c, 0x4d,
@@ -50,9 +50,9 @@ static bool cpu_has_l1tf(void)
     return true;
 }
 
-static bool is_checked(const struct domain *d)
+bool l1tf_is_checked(bool for_dom0)
 {
-    if (d->privileged)
+    if (for_dom0)
         return wanted.dom0;
     return given.domu ? wanted.domu : cpu_has_l1tf() && !cpu_features.mitigations_off;
 }
@@ -61,7 +61,7 @@ void l1tf_domain_init(struct mm_domain *mm)
 {
     /* The cache may use more address bits than CPUID gives. Ignoring those errs on the safe side.
      */
-    if (is_checked(mm->domain))
+    if (l1tf_is_checked(mm->domain->privileged))
         mm->l1tf_address = PTE_ADDRESS & (BIT(cpu_features.physical_bits) - 1);
 
     /* The firmware's cacheable memory may lie above the last RAM, but only below 4 GiB. */

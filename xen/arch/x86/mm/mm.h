@@ -44,6 +44,10 @@ struct xen_domctl_shadow_op;
 int mm_get_frame_info(struct domain *d, const struct xen_domctl_getpageframeinfo3 *request);
 int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op); /* copy *op back afterwards */
 
+/* Whether the CPU has L1 terminal faults, and whether new domains are checked against them. */
+bool cpu_has_l1tf(void);
+bool l1tf_is_checked(bool for_dom0);
+
 /* The free frames that are promised to domains. */
 unsigned long mm_claimed_frames(void);
 

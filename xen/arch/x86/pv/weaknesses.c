@@ -3,8 +3,11 @@
  * affected. Nothing here changes the machine, and docs/security.md explains each name.
  */
 #include "arch/x86/pv/weaknesses.h"
+#include "arch/x86/mm/mm.h"
+#include "arch/x86/platform/machine.h"
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/speculation.h"
+#include "arch/x86/xpti/policy.h"
 #include "common/console.h"
 
 #define MSR_MICROCODE_OPTIONS  0x123
@@ -94,13 +97,15 @@ static struct verdict by_microcode(bool has_control, uint64_t unguarded)
                                : verdict(COVERED, "microcode");
 }
 
-static struct verdict judge_meltdown(const struct other_defences *others)
+static struct verdict judge_meltdown(void)
 {
-    if (others->xpti_dom0 && others->xpti_guests)
-        return verdict(COVERED, "XPTI");
-    if (others->xpti_guests)
+    const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
+
+    if (!policy_decide(false, defaults).xpti)
+        return verdict(OPEN, "XPTI is off for guests");
+    if (!policy_decide(true, defaults).xpti)
         return verdict(PARTLY_COVERED, "XPTI is off for dom0");
-    return verdict(OPEN, "XPTI is off for guests");
+    return verdict(COVERED, "XPTI");
 }
 
 static struct verdict judge_spectre_v2(void)
@@ -161,17 +166,17 @@ static struct weakness weakness(const char *name, bool affected, struct verdict 
     return (struct weakness){ name, if_affected.exposure, if_affected.detail };
 }
 
-void weaknesses_assess(const struct other_defences *others, struct weakness list[WEAKNESSES])
+void weaknesses_assess(struct weakness list[WEAKNESSES])
 {
     const struct verdict undefended = verdict(OPEN, "no defence in the hypervisor");
     bool no_stale_mmio = host_has(SBDR_SSDP_NO) && host_has(FBSDP_NO) && host_has(PSDP_NO);
     bool siblings_leak =
         cpu_features.meltdown || has_mds() || has_tsa() || (has_taa() && !speculation.tsx_disabled);
     const struct weakness all[] = {
-        weakness("meltdown", cpu_features.meltdown, judge_meltdown(others)),
-        weakness("l1tf", cpu_features.meltdown,
-                 others->l1tf_check_guests ? verdict(COVERED, "guests' page tables are checked")
-                                           : verdict(OPEN, "pv-l1tf is off for guests")),
+        weakness("meltdown", cpu_features.meltdown, judge_meltdown()),
+        weakness("l1tf", cpu_has_l1tf(),
+                 l1tf_is_checked(false) ? verdict(COVERED, "guests' page tables are checked")
+                                        : verdict(OPEN, "pv-l1tf is off for guests")),
         weakness("spectre-v1", true, verdict(PARTLY_COVERED, "guests' indices are masked")),
         weakness("spectre-v2", true, judge_spectre_v2()),
         weakness("return-stack", true, judge_return_stack()),
@@ -187,7 +192,7 @@ void weaknesses_assess(const struct other_defences *others, struct weakness list
                  verdict(COVERED, "no guest is given a device")),
         weakness("rfds", has_rfds(), by_verw(host_has(RFDS_CLEAR))),
         weakness("tsa", has_tsa(), by_verw(host_has(VERW_CLEAR))),
-        weakness("sibling-threads", siblings_leak && others->siblings_online,
+        weakness("sibling-threads", siblings_leak && cpus_threads_per_core() > 1,
                  verdict(OPEN, "boot with smt=0")),
         weakness("store-bypass", !host_has(SSB_NO) && !host_has(INTEL_SSB_NO),
                  judge_store_bypass()),
@@ -218,11 +223,11 @@ const char *exposure_name(enum exposure exposure)
     return names[exposure];
 }
 
-void weaknesses_log(const struct other_defences *others)
+void weaknesses_log(void)
 {
     struct weakness list[WEAKNESSES];
 
-    weaknesses_assess(others, list);
+    weaknesses_assess(list);
     printk("Hardware weaknesses, with microcode %#x (the hypervisor loads none):",
            speculation.microcode);
     for (size_t i = 0; i < WEAKNESSES; i++)

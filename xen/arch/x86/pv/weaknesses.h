@@ -18,16 +18,11 @@ struct weakness {
 
 #define WEAKNESSES 22
 
-/* The defences that other layers choose, as they stand. */
-struct other_defences {
-    bool xpti_dom0, xpti_guests;
-    bool l1tf_check_guests;
-    bool siblings_online;
-};
-
-void weaknesses_assess(const struct other_defences *others, struct weakness list[WEAKNESSES]);
+/* Needs the CPUs numbered. It speaks of the host's defaults, which a domain's own setting may beat.
+ */
+void weaknesses_assess(struct weakness list[WEAKNESSES]);
+void weaknesses_log(void);
 const char *exposure_name(enum exposure exposure);
-void weaknesses_log(const struct other_defences *others);
 
 /* Whether this CPU leaks from a buffer that its microcode lets VERW clear. */
 bool verw_closes_a_leak(void);
