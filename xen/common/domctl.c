@@ -225,9 +225,6 @@ static const char *unsupported_feature(unsigned int command)
     case XEN_DOMCTL_get_device_group:
     case XEN_DOMCTL_bind_pt_irq:
     case XEN_DOMCTL_unbind_pt_irq:
-    case XEN_DOMCTL_irq_permission:
-    case XEN_DOMCTL_iomem_permission:
-    case XEN_DOMCTL_ioport_permission:
     case XEN_DOMCTL_memory_mapping:
     case XEN_DOMCTL_ioport_mapping:
         return "PCI and device passthrough";
