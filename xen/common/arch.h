@@ -84,6 +84,9 @@ void arch_vcpu_info_moved(struct vcpu *v);
 void arch_vcpu_send_nmi(struct vcpu *v);
 void arch_print_vcpu(struct vcpu *v);
 
+/* Whether the loaded vCPU would take an event or an NMI if it ran now. */
+bool arch_vcpu_has_upcall(const struct vcpu *v);
+
 /* The commands that common code does not know; -XEN_ENOSYS if they do not either. */
 int arch_domctl(struct domain *d,
                 struct xen_domctl *op); /* d is stopped, if the command needs it */

@@ -173,19 +173,12 @@ void domain_wake_pollers(struct domain *d)
         unblock(d->vcpus[id]);
 }
 
-static bool has_work(const struct vcpu *v)
-{
-    const struct vcpu_info *info = v->info;
-
-    return READ_ONCE(info->evtchn_upcall_pending) && !READ_ONCE(info->evtchn_upcall_mask);
-}
-
 void vcpu_block(struct vcpu *v)
 {
     WRITE_ONCE(v->info->evtchn_upcall_mask, 0);
     WRITE_ONCE(v->sched->blocked, true);
     FULL_FENCE();
-    if (has_work(v))
+    if (arch_vcpu_has_upcall(v))
         WRITE_ONCE(v->sched->blocked, false);
     else
         sched_request(arch_cpu_id());
@@ -200,7 +193,7 @@ void vcpu_poll(struct vcpu *v, const uint32_t *ports, unsigned int count, nanos_
     bitmap_set_atomic(v->domain->sched->pollers, v->id);
     spin_unlock(&home->lock);
 
-    bool ready = has_work(v);
+    bool ready = arch_vcpu_has_upcall(v);
 
     for (unsigned int i = 0; i < count && !ready; i++)
         ready = event_port_is_pending(v->domain, ports[i]);

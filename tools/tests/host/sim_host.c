@@ -367,6 +367,11 @@ int arch_domctl(struct domain *d UNUSED, struct xen_domctl *op UNUSED)
 
 /* Events. */
 
+bool arch_vcpu_has_upcall(const struct vcpu *v)
+{
+    return READ_ONCE(v->info->evtchn_upcall_pending) && !READ_ONCE(v->info->evtchn_upcall_mask);
+}
+
 void event_reassert(struct vcpu *v)
 {
     WRITE_ONCE(v->info->evtchn_upcall_pending, 1);

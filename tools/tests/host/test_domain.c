@@ -91,7 +91,10 @@ TEST(unsupported_guests_are_refused_by_name)
         const char *name;
     } cases[] = {
         { { .max_vcpus = 1, .flags = XEN_DOMCTL_CDF_hvm }, "HVM" },
-        { { .max_vcpus = 1, .flags = XEN_DOMCTL_CDF_hvm, .arch = { XEN_X86_EMU_LAPIC } }, "PVH" },
+        { { .max_vcpus = 1,
+            .flags = XEN_DOMCTL_CDF_hvm,
+            .arch.emulation_flags = XEN_X86_EMU_LAPIC },
+          "PVH" },
         { { .max_vcpus = 1, .flags = XEN_DOMCTL_CDF_iommu }, "passthrough" },
         { { .max_vcpus = 1, .cpupool_id = 1 }, "pool" },
         { { .max_vcpus = 0 }, "vCPUs" },

@@ -280,7 +280,7 @@ TEST(poll_ends_with_its_port_or_its_deadline)
 
 TEST(runstate_area_accounts_for_every_moment)
 {
-    struct vcpu_runstate_info area;
+    struct vcpu_runstate_info area = { 0 };
     struct vcpu_register_runstate_memory_area request = { .addr.v = &area };
 
     sim_start(1);

@@ -151,6 +151,11 @@ bool pv_has_upcall(const struct vcpu *v)
     return event_is_deliverable(v) || nmi_is_deliverable(v) || v->pv->failsafe_pending;
 }
 
+bool arch_vcpu_has_upcall(const struct vcpu *v)
+{
+    return pv_has_upcall(v);
+}
+
 static void deliver_nmi(struct vcpu *v)
 {
     struct callback callback = v->pv->callbacks[CALLBACK_NMI];
