@@ -137,6 +137,17 @@ static void set_mailbox_mapping(struct guest *guest, bool mapped)
     guest->mailbox = mapped ? FOREIGN(slot) : NULL;
 }
 
+/* A guest has no stack at first, so it must start with events masked. */
+static void mask_guest_events(const struct guest *guest)
+{
+    struct shared_info *shared = FOREIGN(0);
+    uint64_t pte = guest_info(guest).shared_info_frame << PAGE_SHIFT | PTE_DATA;
+
+    MUST(mmu_update_one(machine_address(foreign_l1), pte, guest->id));
+    shared->vcpu_info[0].evtchn_upcall_mask = 1;
+    map((uint64_t)shared, 0);
+}
+
 /* The new domain is still paused. */
 struct guest *create_guest(void (*entry)(void))
 {
@@ -151,6 +162,7 @@ struct guest *create_guest(void (*entry)(void))
     write_memory(guest, entry);
     map_memory(guest, 0);
     set_mailbox_mapping(guest, true);
+    mask_guest_events(guest);
     set_boot_context(guest);
     return guest;
 }

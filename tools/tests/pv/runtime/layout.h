@@ -14,5 +14,4 @@
 #define VEC_SYSCALL   258
 #define VEC_SYSENTER  259
 #define VEC_SYSCALL32 260
-#define VEC_NMI_CALL  261
-#define VEC_COUNT     262
+#define VEC_COUNT     261

@@ -1,6 +1,8 @@
 /* Code that tests return to with an iret frame.  Each piece ends in a trap. */
 #include "layout.h"
 
+#define TRAP_AND_NESTED_FLAGS 0x4100
+
 .macro snippet name
         .globl  \name
 \name:
@@ -15,10 +17,6 @@ snippet do_ud2
 
 snippet do_syscall
         syscall
-        ud2
-
-snippet do_sysenter
-        sysenter
         ud2
 
 snippet do_int80
@@ -42,6 +40,51 @@ snippet do_fill_registers
 snippet do_ud2_on_new_stack
         mov     %rax, %rsp
         ud2
+
+snippet do_mov_ss_syscall
+        mov     (%rax), %ss
+        syscall
+        ud2
+
+snippet do_mov_ss_int3
+        mov     (%rax), %ss
+        int3
+        ud2
+
+snippet do_mov_ss_int80
+        mov     (%rax), %ss
+        int     $0x80
+        ud2
+
+snippet do_traced_syscall
+        push    $TRAP_AND_NESTED_FLAGS
+        popf
+        syscall
+        ud2
+
+snippet do_traced_sysenter
+        push    $TRAP_AND_NESTED_FLAGS
+        popf
+        sysenter
+        ud2
+
+snippet call_with_registers
+.irp reg, rbx, rbp, r12, r13, r14, r15
+        push    %\reg
+.endr
+        mov     %rsp, %rbx
+        mov     %rdi, %r11
+        number = 0
+.irp reg, rax, rcx, rdx, rcx, rsp, rbp, rsi, rdi, r8, r9, r10, rcx, r12, r13, r14, r15
+        mov     8 * number(%r11), %\reg
+        number = number + 1
+.endr
+        syscall
+        mov     %rbx, %rsp
+.irp reg, r15, r14, r13, r12, rbp, rbx
+        pop     %\reg
+.endr
+        ret
 
         .section .text.pages, "ax"
         .balign PAGE_SIZE

@@ -1,8 +1,19 @@
 /* Code that tests return to, from snippets.S.  Each piece ends in a trap. */
 #pragma once
 
-extern const char do_ud2[], do_syscall[], do_spin[], do_nops[], do_int80[], do_sysenter[];
+#include <stdint.h>
+
+extern const char do_ud2[], do_syscall[], do_spin[], do_nops[], do_int80[];
 extern const char do_fill_registers[], do_ud2_on_new_stack[];
 
 /* One page of 32-bit code, which runs at any address. */
 extern const char page32[], do_int80_32[], do_sysenter_32[], do_syscall_32[], do_ud2_32[];
+
+/* Each loads SS from the address in %rax just before it enters the hypervisor. */
+extern const char do_mov_ss_syscall[], do_mov_ss_int3[], do_mov_ss_int80[];
+
+/* Each sets TF with the instruction before its entry. */
+extern const char do_traced_syscall[], do_traced_sysenter[];
+
+/* Makes a hypercall with these registers, in the CPU's numbering.  %rbx keeps the real stack. */
+long call_with_registers(const uint64_t registers[16]);
