@@ -19,9 +19,6 @@ void memory_start_heap(const struct boot_info *info);
 /* The frames that a module holds and that the heap can use. */
 struct frame_range module_frames(const struct boot_module *module);
 
-/* Whether `ucode=` names this one of `count` modules. */
-bool module_is_microcode(unsigned int index, unsigned int count);
-
 /* Copies dom0's command line out of the loader's memory, once the options are read. */
 void dom0_keep_command_line(const struct boot_info *info);
 

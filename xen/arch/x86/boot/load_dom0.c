@@ -5,6 +5,7 @@
 #include "arch/x86/boot/boot.h"
 
 #include "arch/x86/boot/unpack.h"
+#include "arch/x86/platform/microcode.h"
 #include "arch/x86/pv/dom0.h"
 #include "common/command_line.h"
 #include "common/console.h"
@@ -63,7 +64,7 @@ static void find_initrd(const struct boot_info *info, struct dom0_parts *parts)
     for (unsigned int i = KERNEL_MODULE + 1; i < info->module_count; i++) {
         const struct boot_module *module = &info->modules[i];
 
-        if (module_is_microcode(i, info->module_count)) {
+        if (microcode_is_module(i)) {
             free_module(module);
         } else if (found) {
             log_at(LOG_WARNING, "Module %u is not used: dom0 gets a kernel and one initrd", i + 1);

@@ -5,6 +5,7 @@
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
+#include "arch/x86/platform/microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/speculation.h"
@@ -65,6 +66,19 @@ struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information)
     return cpu_local_of(0);
 }
 
+static void load_microcode(void)
+{
+    struct blob modules[MAX_MODULES];
+
+    for (unsigned int i = 0; i < info.module_count; i++)
+        modules[i] =
+            (struct blob){ (uint8_t *)direct_map + info.modules[i].start, info.modules[i].size };
+    microcode_init(modules, info.module_count);
+
+    /* An update can add features, and take some away. */
+    cpu_features_detect();
+}
+
 static void start_boot_cpu(void)
 {
     speculation_init();
@@ -103,6 +117,7 @@ void boot_main(void)
     hypervisor_build_id_size = build_id_end - build_id_start;
 
     console_grow_ring();
+    load_microcode();
     start_boot_cpu();
     platform_init(info.has_rsdp ? info.rsdp : NULL);
     start_other_cpus();

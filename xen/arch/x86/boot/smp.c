@@ -5,6 +5,7 @@
 #include "arch/x86/boot/smp.h"
 
 #include "arch/x86/boot/modes.h"
+#include "arch/x86/platform/microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/pv.h"
@@ -46,6 +47,7 @@ static NORETURN void secondary_main(void)
     unsigned int cpu = arch_cpu_id();
 
     xpti_start_cpu();
+    microcode_load();
     cpu_state_init_cpu();
     platform_init_cpu();
     sched_init_cpu(cpu);

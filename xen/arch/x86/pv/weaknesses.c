@@ -228,7 +228,7 @@ void weaknesses_log(void)
     struct weakness list[WEAKNESSES];
 
     weaknesses_assess(list);
-    printk("Hardware weaknesses, with microcode %#x (the hypervisor loads none):",
+    printk("Hardware weaknesses, with microcode %#x:",
            speculation.microcode);
     for (size_t i = 0; i < WEAKNESSES; i++)
         if (list[i].exposure != NOT_AFFECTED)
