@@ -61,11 +61,11 @@ void arch_program_timer(nanos_t deadline)
     nanos_t now = arch_now();
     uint64_t wait = deadline > now ? MIN(deadline - now, LONGEST_WAIT) : 0;
 
-    /* A count of zero would stop the timer. */
-    uint64_t ticks = (wait * rate >> RATE_SHIFT) + 1;
+    /* A count of zero stops the timer. */
+    uint64_t ticks = deadline == NANOS_NEVER ? 0 : (wait * rate >> RATE_SHIFT) + 1;
 
     if (cpu_features.tsc_deadline)
-        hw_write_msr(MSR_TSC_DEADLINE, hw_read_tsc() + ticks);
+        hw_write_msr(MSR_TSC_DEADLINE, ticks ? hw_read_tsc() + ticks : 0);
     else
         lapic_write(LAPIC_TIMER_INITIAL, MIN(ticks, UINT32_MAX));
 }

@@ -6,8 +6,9 @@
 
 #include "common/domain.h"
 
-#define MAX_GSIS  1024
-#define MAX_PIRQS 8192
+#define MAX_GSIS    1024
+#define MAX_PIRQS   8192
+#define GSI_VECTORS 64 /* the GSIs that can be in use */
 
 extern struct spinlock irq_lock;
 
@@ -59,10 +60,48 @@ int msi_prepare(struct msi_device *device, paddr_t table_bar, unsigned int entry
                 struct msi_source *source);
 void msi_program(const struct msi_source *source, uint8_t apic_id, uint8_t vector, bool masked);
 
-/* pirqs. These take irq_lock. */
+/* Routing. The caller holds irq_lock. */
+
+struct irq {
+    unsigned int pirq;
+    bool mapped, is_uart;
+
+    /* Where it is sent. The vector is 0 until it needs one. */
+    unsigned int cpu, vector;
+    unsigned int misses;
+
+    /* NULL and 0 unless it is bound. */
+    struct vcpu *vcpu;
+    unsigned int port;
+
+    bool level, active_low, awaits_eoi; /* of a GSI */
+    struct msi_source msi;
+    unsigned long count;
+};
+
+/* By pirq. Every pin has its entry from boot on; an MSI has one while it is mapped. */
+extern struct irq *irqs[MAX_PIRQS];
+
+static inline bool irq_is_msi(const struct irq *irq)
+{
+    return irq->msi.device;
+}
+
+/* Chooses a CPU and a vector, for the caller to program. False if no vector is free. */
+bool irq_aim_anywhere(struct irq *irq);
+void irq_free_vector(struct irq *irq);
+
+/* Writes the destination to the source, which is masked unless it is bound. */
+void irq_program(const struct irq *irq);
+void irq_set_awaits_eoi(struct irq *irq, bool awaits_eoi);
+
+/* The rest take irq_lock. */
 
 void irq_init(void);
 void irq_handle(unsigned int vector);
+
+/* Moves the interrupts away from a CPU that has left online_cpus. */
+void irq_leave_cpu(unsigned int cpu);
 
 /* A negative *pirq asks for any. */
 int pirq_map_gsi(unsigned int gsi, int *pirq);

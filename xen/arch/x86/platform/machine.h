@@ -21,6 +21,9 @@ uint32_t cpu_acpi_id(unsigned int cpu);
 unsigned int cpus_threads_per_core(void);
 unsigned int cpus_cores_per_socket(void);
 
+/* One of XEN_SYSCTL_CPU_HOTPLUG_*. May return -XEN_ERESTART. */
+int cpu_hotplug(unsigned int operation, unsigned int cpu);
+
 void machine_check_init_cpu(void);
 
 /* Looks for corrected errors on this CPU, if it has not done so lately. */

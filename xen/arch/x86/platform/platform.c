@@ -6,6 +6,7 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/efi.h"
 #include "arch/x86/platform/irq.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/xpti/hypervisor_map.h"
@@ -25,6 +26,7 @@ void platform_init(const void *rsdp)
         panic("The firmware has no ACPI tables, and the CPUs and interrupts are found by them");
     power_init();
     pics_mask();
+    efi_init();
     cpus_init();
     clock_init();
     apic_timer_init();

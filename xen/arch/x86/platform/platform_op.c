@@ -2,6 +2,7 @@
  */
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/efi.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "common/arch.h"
@@ -9,6 +10,7 @@
 #include "common/cpu.h"
 
 #include <xen/platform.h>
+#include <xen/sysctl.h>
 
 #define ACPI_S5 5
 
@@ -35,7 +37,7 @@ static int get_firmware_info(struct xenpf_firmware_info *info)
         /* These come from real-mode BIOS calls, and the hypervisor makes none. */
         return -XEN_ESRCH;
     case XEN_FW_EFI_INFO:
-        return -XEN_ENOSYS;
+        return efi_get_info(info->index, &info->u.efi_info);
     default:
         return -XEN_EINVAL;
     }
@@ -85,6 +87,13 @@ static int run_command(struct domain *d, struct xen_platform_op *op, bool *has_o
     case XENPF_get_cpuinfo:
         *has_output = true;
         return get_cpu_info(&op->u.pcpu_info);
+    case XENPF_cpu_online:
+        return cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_ONLINE, op->u.cpu_ol.cpuid);
+    case XENPF_cpu_offline:
+        return cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_OFFLINE, op->u.cpu_ol.cpuid);
+    case XENPF_efi_runtime_call:
+        *has_output = true;
+        return efi_runtime_call(&op->u.efi_runtime_call);
     case XENPF_enter_acpi_sleep:
         return enter_sleep(d, &op->u.enter_acpi_sleep);
     default:

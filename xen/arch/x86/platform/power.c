@@ -4,6 +4,7 @@
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/efi.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "common/arch.h"
@@ -116,6 +117,8 @@ void arch_reboot(void)
     hw_out(KEYBOARD_COMMAND, 1, KEYBOARD_RESET);
     clock_delay(MILLISECONDS(50));
 
+    efi_reset(EFI_RESET_COLD);
+
     hw_out(RESET_PORT, 1, RESET_HARD);
     clock_delay(MICROSECONDS(50));
     hw_out(RESET_PORT, 1, RESET_HARD | RESET_NOW);
@@ -153,7 +156,9 @@ static uint16_t pm1_value_for_s5(unsigned int which)
 void arch_power_off(void)
 {
     if (!acpi.has_s5) {
-        printk("ACPI does not say how to switch off: halting");
+        quiesce();
+        efi_reset(EFI_RESET_SHUTDOWN);
+        printk("The firmware does not say how to switch off: halting");
         arch_halt();
     }
     if (!pm1_controls[0].place.address)

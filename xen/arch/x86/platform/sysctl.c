@@ -121,6 +121,8 @@ int platform_sysctl(struct xen_sysctl *op)
         return get_numa_info(&op->u.numainfo);
     case XEN_SYSCTL_pcitopoinfo:
         return get_pci_topology(&op->u.pcitopoinfo);
+    case XEN_SYSCTL_cpu_hotplug:
+        return cpu_hotplug(op->u.cpu_hotplug.op, op->u.cpu_hotplug.cpu);
     default:
         return -XEN_ENOSYS;
     }

@@ -184,6 +184,24 @@ void tlb_leave_guest_root(void)
     cpu->vcpu->counters.root_switches++;
 }
 
+/* The firmware borrows PCID 0, so both loads flush it. None of its pages is global. */
+void tlb_enter_firmware_root(mfn_t root)
+{
+    struct tlb_cpu *cpu = this_tlb();
+
+    tlb_leave_guest_root();
+    hw_write_cr3(tlb_cr3(cpu->cr4, root, 0, false));
+    if (cpu->cr4 & CR4_PGE)
+        flush_global_pages(cpu);
+}
+
+void tlb_leave_firmware_root(void)
+{
+    struct tlb_cpu *cpu = this_tlb();
+
+    hw_write_cr3(tlb_cr3(cpu->cr4, cpu->hypervisor_root, 0, false));
+}
+
 void tlb_unload(void)
 {
     struct tlb_cpu *cpu = this_tlb();

@@ -103,6 +103,10 @@ void tlb_load(struct tlb_vcpu *vcpu);
 void tlb_unload(void);
 void tlb_leave_guest_root(void);
 
+/* Around a call of the firmware, whose root has its own pages where a guest's would be. */
+void tlb_enter_firmware_root(mfn_t root);
+void tlb_leave_firmware_root(void);
+
 /*
  * For a vCPU that is loaded here, or stopped. `unchanged` promises that nothing reachable from this
  * root has changed since it was last set without that promise.

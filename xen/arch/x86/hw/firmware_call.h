@@ -1,0 +1,10 @@
+/* Calling UEFI code. */
+#pragma once
+
+#include "lib/types.h"
+
+/*
+ * Calls a function by Microsoft's convention, on a stack whose top is aligned to 16 bytes. The
+ * loaded vCPU's FPU state and CR0.TS are kept.
+ */
+uint64_t hw_call_firmware(uint64_t function, const uint64_t arguments[5], void *stack_top);
