@@ -275,23 +275,18 @@ mfn_t heap_alloc_unscrubbed(unsigned int order)
     return first;
 }
 
-/* Where the highest run of adjacent free blocks that holds `count` frames starts. */
+/* The highest free block from whose start `count` frames are free. */
 static mfn_t find_run(unsigned long count)
 {
-    mfn_t found = INVALID_MFN, first = 0, end = 0;
+    unsigned long free_from_here = 0;
 
-    while (end < frame_count) {
-        int order = free_order_at(end);
-
-        if (order < 0) {
-            first = ++end;
-            continue;
-        }
-        end += BIT(order);
-        if (end - first >= count)
-            found = first;
+    for (mfn_t mfn = frame_count; mfn-- > 0;) {
+        if (READ_ONCE(frame_table[mfn].owner) != FRAME_OWNER_HEAP)
+            free_from_here = 0;
+        else if (++free_from_here >= count && frame_table[mfn].type != NOT_A_HEAD)
+            return mfn;
     }
-    return found;
+    return INVALID_MFN;
 }
 
 mfn_t heap_alloc_run(unsigned long count)

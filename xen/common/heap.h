@@ -70,7 +70,7 @@ void heap_scrub_at_boot(void);
 /* As heap_alloc(), but not zeroed: for dom0, which may read all of memory anyway. */
 mfn_t heap_alloc_unscrubbed(unsigned int order);
 
-/* Any number of adjacent frames, not zeroed, or INVALID_MFN. Searches the whole frame table. */
+/* Any number of adjacent frames, not zeroed, or INVALID_MFN. Searches the frame table. */
 mfn_t heap_alloc_run(unsigned long count);
 void heap_free_run(mfn_t first, unsigned long count);
 

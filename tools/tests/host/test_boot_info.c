@@ -6,7 +6,6 @@
 #include "common/heap.h"
 #include "test.h"
 
-#define E820_ACPI  3
 #define WORDS(...) (uint32_t[]){ __VA_ARGS__ }, sizeof((uint32_t[]){ __VA_ARGS__ })
 
 /* The information is at address 0. */

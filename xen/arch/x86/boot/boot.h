@@ -16,11 +16,17 @@ void memory_discover(const struct boot_info *info);
 /* Builds the hypervisor's mappings and starts the heap. The modules stay in use. */
 void memory_start_heap(const struct boot_info *info);
 
+/* Searches the memory map's ACPI ranges for the root pointer. Gives its address, or 0. */
+paddr_t find_rsdp_among_tables(uint8_t copy[RSDP_SIZE]);
+
 /* The frames that a module holds and that the heap can use. */
 struct frame_range module_frames(const struct boot_module *module);
 
 /* Copies dom0's command line out of the loader's memory, once the options are read. */
 void dom0_keep_command_line(const struct boot_info *info);
+
+/* Linux looks for ACPI's root pointer only where a BIOS or the UEFI tables would have it. */
+void dom0_name_rsdp(paddr_t rsdp);
 
 /* Builds dom0 from the modules, and frees them. */
 struct domain *dom0_from_modules(const struct boot_info *info);

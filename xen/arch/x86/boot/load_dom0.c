@@ -29,6 +29,15 @@ void dom0_keep_command_line(const struct boot_info *info)
                sizeof(dom0_line) - 1);
 }
 
+/* In front, since Linux passes whatever follows a " -- " to init. */
+void dom0_name_rsdp(paddr_t rsdp)
+{
+    char given[sizeof(dom0_line)];
+
+    string_copy(given, dom0_line, sizeof(given));
+    format(dom0_line, sizeof(dom0_line), "acpi_rsdp=%#lx %s", rsdp, given);
+}
+
 static unsigned long frames_of(const struct boot_module *module)
 {
     struct frame_range range = module_frames(module);

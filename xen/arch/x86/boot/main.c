@@ -93,6 +93,21 @@ static void start_boot_cpu(void)
     sched_init_cpu(0);
 }
 
+/* NULL leaves the search to the platform, which looks where a BIOS keeps it. */
+static const void *choose_rsdp(void)
+{
+    paddr_t found = info.has_rsdp ? 0 : find_rsdp_among_tables(info.rsdp);
+
+    if (found) {
+        log_at(LOG_WARNING,
+               "The loader named no ACPI tables, so dom0 gets acpi_rsdp=%#lx. "
+               "Under UEFI, prefer multiboot2",
+               found);
+        dom0_name_rsdp(found);
+    }
+    return info.has_rsdp || found ? info.rsdp : NULL;
+}
+
 static void start_other_cpus(void)
 {
     unsigned int online = 1;
@@ -119,7 +134,7 @@ void boot_main(void)
     console_grow_ring();
     load_microcode();
     start_boot_cpu();
-    platform_init(info.has_rsdp ? info.rsdp : NULL);
+    platform_init(choose_rsdp());
     start_other_cpus();
     weaknesses_log();
     boot_finish(dom0_from_modules(&info));

@@ -18,6 +18,7 @@
     *boot/memory*.c.o(sections)                                                                    \
     *boot/multiboot*.c.o(sections)                                                                 \
     *boot/boot_info.c.o(sections)                                                                  \
+    *boot/find_rsdp.c.o(sections)                                                                  \
     *boot/load_dom0.c.o(sections)                                                                  \
     *boot/unpack*.c.o(sections)                                                                    \
     *pv/dom0_build.c.o(sections)                                                                   \
