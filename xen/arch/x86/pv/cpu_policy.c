@@ -199,7 +199,7 @@ static void copy_descriptions(struct cpu_policy *to, const struct cpu_policy *fr
     to->hypervisor[1].a = from->hypervisor[1].a;
     to->extended[0].a = from->extended[0].a;
     memcpy(&to->extended[2], &from->extended[2], 3 * sizeof(struct cpuid_leaf)); /* the name */
-    to->extended[6] = from->extended[6];
+    to->extended[6].c = from->extended[6].c;
     to->extended[8].a = 48 << 8 | MIN(from->extended[8].a & 0xff, cpu_features.physical_bits);
 
     if (cpu_features.vendor == VENDOR_AMD) {
@@ -207,6 +207,7 @@ static void copy_descriptions(struct cpu_policy *to, const struct cpu_policy *fr
         to->extended[1].a = from->extended[1].a;
         to->extended[1].b = from->extended[1].b;
         to->extended[5] = from->extended[5];
+        to->extended[6] = from->extended[6];
         to->extended[8].c = from->extended[8].c & 0x0003f0ff; /* the count of cores */
         to->extended[0x19] = from->extended[0x19];
         to->extended[0x1a] = from->extended[0x1a];

@@ -3,6 +3,7 @@
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/pv.h"
+#include "common/heap.h"
 
 #include <xen/arch-x86/cpuid.h>
 
@@ -39,6 +40,12 @@ static struct cpuid_leaf time_leaf(const struct vcpu *v, uint32_t subleaf)
     }
 }
 
+/* Linux asks for version 2 of the grant tables if a frame number may need more than 32 bits. */
+static unsigned int ram_address_bits(void)
+{
+    return 64 - __builtin_clzl((frame_count << PAGE_SHIFT) - 1);
+}
+
 static struct cpuid_leaf hypervisor_leaf(const struct vcpu *v, uint32_t offset, uint32_t subleaf)
 {
     uint32_t limit = v->domain->pv->policy->hypervisor[0].a & 0xff;
@@ -63,7 +70,7 @@ static struct cpuid_leaf hypervisor_leaf(const struct vcpu *v, uint32_t offset, 
     case HYPERVISOR_TIME:
         return time_leaf(v, subleaf);
     case HYPERVISOR_PV:
-        return (struct cpuid_leaf){ .b = subleaf == 0 ? cpu_features.physical_bits : 0 };
+        return (struct cpuid_leaf){ .b = subleaf == 0 ? ram_address_bits() : 0 };
     default:
         return (struct cpuid_leaf){ 0 };
     }

@@ -7,6 +7,7 @@
 #include "arch/x86/hw/predictors.h"
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/weaknesses.h"
+#include "arch/x86/xpti/policy.h"
 #include "common/console.h"
 #include "lib/options.h"
 #include "lib/string.h"
@@ -15,12 +16,6 @@
 #define TSX_ABORT_AND_HIDE 0x3
 
 struct speculation speculation;
-
-enum choice {
-    BY_DEFAULT,
-    CHOSEN_OFF,
-    CHOSEN_ON
-};
 
 static struct {
     enum choice verw, rsb, ibpb, ibrs, ssbd, bhi_dis_s, guest_controls;
@@ -73,7 +68,7 @@ static bool parse_switch(const char *item, const char *name, enum choice *choice
     if (!rest)
         return false;
     if (parse_named_boolean(item, name, &on) || (*rest && parse_named_boolean(rest + 1, "pv", &on)))
-        *choice = on ? CHOSEN_ON : CHOSEN_OFF;
+        *choice = on ? CHOICE_ON : CHOICE_OFF;
     else if (!*rest || !parse_named_boolean(rest + 1, "hvm", &on))
         return false;
     return true;
@@ -81,8 +76,8 @@ static bool parse_switch(const char *item, const char *name, enum choice *choice
 
 static void turn_off_own_defences(void)
 {
-    chosen.verw = chosen.rsb = chosen.ibpb = CHOSEN_OFF;
-    chosen.ibrs = chosen.ssbd = chosen.bhi_dis_s = CHOSEN_OFF;
+    chosen.verw = chosen.rsb = chosen.ibpb = CHOICE_OFF;
+    chosen.ibrs = chosen.ssbd = chosen.bhi_dis_s = CHOICE_OFF;
 }
 
 static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)
@@ -92,7 +87,7 @@ static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)
     /* As in Xen, these two can only turn defences off. */
     if (parse_boolean(item, &on) && !on) {
         turn_off_own_defences();
-        chosen.guest_controls = CHOSEN_OFF;
+        chosen.guest_controls = CHOICE_OFF;
         cpu_features.mitigations_off = true;
         return true;
     }
@@ -101,7 +96,7 @@ static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)
         return true;
     }
     if (parse_named_boolean(item, "pv", &on)) {
-        chosen.verw = chosen.rsb = chosen.guest_controls = on ? CHOSEN_ON : CHOSEN_OFF;
+        chosen.verw = chosen.rsb = chosen.guest_controls = on ? CHOICE_ON : CHOICE_OFF;
         return true;
     }
     for (size_t i = 0; i < ARRAY_SIZE(switches); i++)
@@ -124,7 +119,7 @@ BOOT_OPTION("spec-ctrl", parse_spec_ctrl);
 
 static bool is_on(enum choice choice, bool by_default)
 {
-    return choice == BY_DEFAULT ? by_default : choice == CHOSEN_ON;
+    return choice == CHOICE_DEFAULT ? by_default : choice == CHOICE_ON;
 }
 
 static uint32_t read_microcode_revision(void)
@@ -152,7 +147,7 @@ static uint32_t choose_forced_control(void)
     /* Only the enhanced IBRS works without a write at every entry. */
     if (host_has(EIBRS) && is_on(chosen.ibrs, true))
         control |= SPEC_CTRL_IBRS | (host_has(RRSBA_CTRL) ? SPEC_CTRL_RRSBA_DIS_S : 0);
-    else if (chosen.ibrs == CHOSEN_ON)
+    else if (chosen.ibrs == CHOICE_ON)
         log_at(LOG_WARNING, "spec-ctrl=ibrs is not honoured: this CPU has no enhanced IBRS");
 
     if (host_has(BHI_CTRL) && is_on(chosen.bhi_dis_s, !host_has(BHI_NO)))
