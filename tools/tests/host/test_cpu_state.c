@@ -1,0 +1,204 @@
+/* FPU state, debug registers and MSRs, across context switches and in saved images. */
+#include <string.h>
+
+#include "guest_cpu_rig.h"
+#include "test.h"
+
+#include <xen/domctl.h>
+
+#define WITH_AVX (XSTATE_LEGACY | XSTATE_AVX)
+
+static struct vcpu *first, *second;
+
+static void start(enum rig_cpu kind)
+{
+    rig_make_cpu(kind);
+    rig_boot();
+    first = rig_make_vcpu(false);
+    second = rig_make_vcpu(false);
+    cpu_state_load(first);
+}
+
+static void switch_vcpu(struct vcpu *from, struct vcpu *to)
+{
+    cpu_state_save(from);
+    cpu_state_load(to);
+}
+
+TEST(vcpu_starts_clean_and_gets_its_own_registers_back)
+{
+    start(HASWELL);
+    rig.fpu.legacy.sse_registers[0] = 0x55;
+    fpu_set_trapped(first, true);
+    switch_vcpu(first, second);
+    CHECK(rig.fpu.legacy.sse_registers[0] == 0 && rig.fpu.legacy.mxcsr == 0x1f80);
+    CHECK_EQ(rig.cr0, 0);
+    switch_vcpu(second, first);
+    CHECK_EQ(rig.fpu.legacy.sse_registers[0], 0x55);
+    CHECK_EQ(rig.cr0, CR0_TS);
+}
+
+TEST(switch_between_like_vcpus_writes_no_register)
+{
+    start(HASWELL);
+    rig.xcr0_writes = rig.debug_writes = 0;
+    switch_vcpu(first, second);
+    CHECK_EQ(debug_write(second, 0, 0x1000), 0);
+    CHECK(fpu_set_xcr0(second, XSTATE_LEGACY));
+    CHECK(guest_write_msr(second, MSR_TSC_AUX, 0));
+    CHECK_EQ(rig.cr0_writes + rig.xcr0_writes + rig.debug_writes, 0);
+    CHECK_EQ(rig_msr_writes(MSR_TSC_AUX), 1);
+}
+
+TEST(xcr0_is_validated_and_always_switches_sse)
+{
+    static const uint64_t bad[] = { 0, 2, 5, 0x27, 0xe3, 0x207, BIT(63) | 3 };
+
+    start(CASCADE_LAKE);
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        CHECK(!fpu_set_xcr0(first, bad[i]));
+    CHECK(fpu_set_xcr0(first, 0xe7));
+    CHECK_EQ(rig.xcr0, 0xe7);
+    rig.fpu.in_use = 0xe7;
+    CHECK(fpu_set_xcr0(first, XSTATE_X87));
+    CHECK_EQ(rig.xcr0, XSTATE_LEGACY);
+    CHECK_EQ(rig.crashes, 0);
+}
+
+TEST(refused_image_crashes_that_guest_and_leaks_nothing)
+{
+    start(HASWELL);
+    rig.fpu.legacy.sse_registers[0] = 0x55;
+    rig.refuse_next_fpu_image = true;
+    switch_vcpu(first, second);
+    CHECK_EQ(rig.crashes, 1);
+    CHECK_EQ(rig.fpu.legacy.sse_registers[0], 0);
+}
+
+static struct {
+    uint64_t xcr0, ever_enabled;
+    struct fpu_image image;
+    uint8_t avx[256];
+} saved;
+
+static struct xen_domctl_vcpuextstate save_first(void)
+{
+    struct xen_domctl_vcpuextstate op = { 0 };
+
+    start(HASWELL);
+    CHECK(fpu_set_xcr0(first, WITH_AVX));
+    rig.fpu.legacy.sse_registers[9] = 0x66;
+    rig.fpu.in_use = WITH_AVX;
+    cpu_state_save(first);
+
+    CHECK_EQ(fpu_get_extended(first, &op), 0);
+    CHECK(op.size == sizeof(saved) && op.xfeature_mask == WITH_AVX);
+    op.buffer.p = &saved.xcr0;
+    CHECK_EQ(fpu_get_extended(first, &op), 0);
+    return op;
+}
+
+TEST(extended_state_moves_to_another_vcpu)
+{
+    struct xen_domctl_vcpuextstate op = save_first();
+
+    CHECK(saved.xcr0 == WITH_AVX && saved.ever_enabled == WITH_AVX);
+    saved.avx[255] = 0x77;
+    CHECK_EQ(fpu_set_extended(second, &op), 0);
+    memset(&saved, 0, sizeof(saved));
+    CHECK_EQ(fpu_get_extended(second, &op), 0);
+    CHECK(saved.xcr0 == WITH_AVX && saved.avx[255] == 0x77);
+    CHECK_EQ(saved.image.legacy.sse_registers[9], 0x66);
+}
+
+TEST(damaged_extended_state_is_refused)
+{
+    struct xen_domctl_vcpuextstate op = save_first();
+    uint64_t *const words[] = { &saved.xcr0, &saved.ever_enabled, &saved.image.in_use,
+                                &saved.image.must_be_zero[0], &op.size };
+
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++) {
+        *words[i] ^= 0x20;
+        CHECK_EQ(fpu_set_extended(second, &op), -XEN_EINVAL);
+        *words[i] ^= 0x20;
+    }
+    saved.image.legacy.mxcsr = 0x10000;
+    CHECK_EQ(fpu_set_extended(second, &op), -XEN_EINVAL);
+    CHECK_EQ(fpu_xcr0(second), XSTATE_LEGACY);
+}
+
+TEST(context_shows_initial_state_in_place_of_stale_bytes)
+{
+    static struct vcpu_guest_context context;
+    const struct fpu_legacy_image *image = (const void *)&context.fpu_ctxt;
+
+    start(HASWELL);
+    rig.fpu.legacy.sse_registers[0] = 0x55;
+    rig.fpu.legacy.x87.control = 0;
+    cpu_state_save(first);
+    cpu_state_get_context(first, &context);
+    CHECK(image->sse_registers[0] == 0 && image->x87.control == 0x37f);
+    CHECK_EQ(cpu_state_check_context(second, &context), 0);
+    context.debugreg[2] = HYPERVISOR_START;
+    CHECK_EQ(cpu_state_check_context(second, &context), -XEN_EINVAL);
+}
+
+TEST(breakpoints_cannot_watch_the_hypervisor)
+{
+    start(HASWELL);
+    CHECK_EQ(debug_write(first, 0, HYPERVISOR_START), -XEN_EPERM);
+    CHECK_EQ(debug_write(first, 3, HYPERVISOR_END - 1), -XEN_EPERM);
+    CHECK_EQ(debug_write(first, 7, 0x2000), -XEN_EPERM);
+    CHECK_EQ(debug_write(first, 7, 0x20001), -XEN_EPERM);
+    CHECK_EQ(debug_write(first, 7, BIT(32)), -XEN_EINVAL);
+    CHECK_EQ(debug_write(first, 8, 0), -XEN_ENODEV);
+    guest_set_cr4(first, CR4_DE);
+    CHECK_EQ(debug_write(first, 5, 0), -XEN_ENODEV);
+}
+
+TEST(breakpoints_are_in_the_cpu_only_while_their_vcpu_is)
+{
+    start(ZEN_2);
+    CHECK_EQ(debug_write(first, 1, 0x1234), 0);
+    CHECK(guest_write_msr(first, debug_mask_msrs[1], 0xff));
+    CHECK_EQ(debug_write(first, 7, 0x4), 0);
+    CHECK_EQ(rig.fast_path_updates, 1);
+    CHECK(rig.debug[1] == 0x1234 && rig.debug[7] == 0x404 && *rig_msr(debug_mask_msrs[1]) == 0xff);
+    switch_vcpu(first, second);
+    CHECK(rig.debug[7] == 0x400 && *rig_msr(debug_mask_msrs[1]) == 0);
+    switch_vcpu(second, first);
+    CHECK_EQ(rig.debug[7], 0x404);
+}
+
+TEST(dr6_shows_no_match_of_a_disabled_breakpoint)
+{
+    unsigned long status;
+
+    start(HASWELL);
+    CHECK_EQ(debug_write(first, 7, 0x4), 0);
+    rig.debug[6] = 0xffff4ff3;
+    debug_note_trap(first);
+    CHECK_EQ(debug_read(first, 6, &status), 0);
+    CHECK_EQ(status, 0xffff4ff2);
+    CHECK_EQ(rig.debug[6], 0xffff0ff0);
+}
+
+TEST(saved_msrs_are_restored_all_or_not_at_all)
+{
+    struct xen_domctl_vcpu_msr list[8];
+    struct xen_domctl_vcpu_msrs op = { .msr_count = 8 };
+
+    start(SKYLAKE);
+    CHECK(guest_write_msr(first, MSR_SPEC_CTRL, 4) && guest_write_msr(first, MSR_TSC_AUX, 3));
+    op.msrs.p = list;
+    CHECK_EQ(msrs_get_saved(first, &op), 0);
+    CHECK_EQ(op.msr_count, 2);
+
+    list[1].index = MSR_LSTAR;
+    CHECK_EQ(msrs_set_saved(second, &op), -XEN_EINVAL);
+    CHECK(op.msr_count == 1 && second->pv->msrs->spec_ctrl == 0);
+    list[1].index = MSR_TSC_AUX;
+    op.msr_count = 2;
+    CHECK_EQ(msrs_set_saved(second, &op), 0);
+    CHECK(second->pv->msrs->spec_ctrl == 4 && second->pv->msrs->tsc_aux == 3);
+}

@@ -1,0 +1,1 @@
+test_decode_SOURCES := arch/x86/pv/decode.c

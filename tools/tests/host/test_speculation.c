@@ -1,0 +1,173 @@
+/* Weaknesses and defences on made-up CPUs. The emulator has no speculation controls to test. */
+#include <string.h>
+
+#include "arch/x86/mm/mm.h"
+#include "arch/x86/pv/speculation.h"
+#include "arch/x86/pv/weaknesses.h"
+#include "arch/x86/tlb/tlb.h"
+#include "arch/x86/xpti/policy.h"
+#include "guest_cpu_rig.h"
+#include "test.h"
+
+struct tlb_settings tlb_settings;
+
+static void boot(enum rig_cpu kind, const char *spec_ctrl)
+{
+    rig_make_cpu(kind);
+    CHECK(!spec_ctrl || rig_option("spec-ctrl", spec_ctrl));
+    rig_boot();
+}
+
+static enum exposure exposure_to(const char *name)
+{
+    struct weakness list[WEAKNESSES];
+    const struct weakness *found = list;
+
+    weaknesses_assess(list);
+    while (strcmp(found->name, name) != 0)
+        CHECK(++found < list + WEAKNESSES);
+    return found->exposure;
+}
+
+static bool has_xpti(bool is_dom0)
+{
+    return policy_decide(is_dom0, (struct isolation_request){ 0 }).xpti;
+}
+
+TEST(old_microcode_leaves_mds_open_and_the_log_says_so)
+{
+    boot(HASWELL, NULL);
+    cpu_state_load(rig_make_vcpu(false));
+    CHECK(!cpu_features.clear_buffers);
+    weaknesses_log();
+    CHECK(strstr(rig.log, "meltdown: covered (XPTI)"));
+    CHECK(strstr(rig.log, "l1tf: covered"));
+    CHECK(strstr(rig.log, "mds: open (the microcode has no defence)"));
+    CHECK(strstr(rig.log, "spectre-v2: partly covered"));
+    CHECK(!strstr(rig.log, "zenbleed"));
+}
+
+TEST(skylake_clears_buffers_but_keeps_retbleed)
+{
+    boot(SKYLAKE, NULL);
+    CHECK(cpu_features.clear_buffers);
+    CHECK_EQ(exposure_to("mds"), COVERED);
+    CHECK_EQ(exposure_to("taa"), COVERED);
+    CHECK_EQ(exposure_to("spectre-v2"), COVERED);
+    CHECK_EQ(exposure_to("retbleed"), OPEN);
+    CHECK_EQ(exposure_to("gds"), OPEN);
+    CHECK_EQ(exposure_to("sibling-threads"), NOT_AFFECTED);
+    rig.threads_per_core = 2;
+    CHECK_EQ(exposure_to("sibling-threads"), OPEN);
+}
+
+TEST(cascade_lake_disables_tsx_and_needs_neither_xpti_nor_verw)
+{
+    boot(CASCADE_LAKE, NULL);
+    CHECK(!cpu_features.clear_buffers && !has_xpti(false));
+    CHECK_EQ(*rig_msr(0x122), 3);
+    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_IBRS);
+    CHECK_EQ(exposure_to("meltdown"), NOT_AFFECTED);
+    CHECK_EQ(exposure_to("taa"), COVERED);
+    CHECK_EQ(exposure_to("its"), OPEN);
+}
+
+TEST(zen_2_has_its_own_weaknesses)
+{
+    boot(ZEN_2, NULL);
+    CHECK(!cpu_features.clear_buffers && speculation.barrier_on_switch);
+    CHECK_EQ(exposure_to("mds"), NOT_AFFECTED);
+    CHECK_EQ(exposure_to("l1tf"), NOT_AFFECTED);
+    CHECK_EQ(exposure_to("divider"), NOT_AFFECTED);
+    CHECK_EQ(exposure_to("zenbleed"), OPEN);
+    CHECK_EQ(exposure_to("srso"), OPEN);
+}
+
+TEST(no_turns_off_everything_that_was_not_asked_for)
+{
+    CHECK(rig_option("xpti", "dom0"));
+    boot(SKYLAKE, "no");
+    CHECK(has_xpti(true) && !has_xpti(false) && !l1tf_is_checked(false));
+    CHECK(!cpu_features.clear_buffers && !speculation.barrier_on_switch);
+    CHECK(!policy_has(&maximum_policy, FEATURE(IBRSB)) &&
+          !policy_has(&maximum_policy, FEATURE(SSBD)));
+    CHECK_EQ(exposure_to("meltdown"), OPEN);
+    CHECK_EQ(exposure_to("mds"), OPEN);
+}
+
+TEST(no_xen_keeps_xpti_and_the_guests_controls)
+{
+    boot(SKYLAKE, "no-xen");
+    CHECK(has_xpti(true) && has_xpti(false) && l1tf_is_checked(false));
+    CHECK(!cpu_features.clear_buffers && !speculation.refill_on_switch);
+    CHECK(policy_has(&default_policy, FEATURE(SSBD)));
+}
+
+TEST(later_items_override_earlier_ones)
+{
+    boot(SKYLAKE, "off,md-clear=pv,rsb=hvm,ibpb=1,no-ibpb");
+    CHECK(cpu_features.clear_buffers);
+    CHECK(!speculation.refill_on_switch && !speculation.barrier_on_switch);
+}
+
+TEST(bad_items_are_refused_and_unused_ones_named)
+{
+    static const char *const bad[] = {
+        "yes", "NO", "bogus", "verw=2", "no-verw=1", "verwx", "xen"
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+        CHECK(!rig_option("spec-ctrl", bad[i]));
+    boot(SKYLAKE, "bti-thunk=lfence,no-l1d-flush,ibrs");
+    CHECK(strstr(rig.log, "bti-thunk=lfence is not honoured"));
+    CHECK(strstr(rig.log, "ibrs is not honoured"));
+    CHECK(cpu_features.clear_buffers);
+}
+
+TEST(barrier_comes_between_vcpus_but_not_after_idling)
+{
+    boot(SKYLAKE, NULL);
+
+    struct vcpu *first = rig_make_vcpu(false), *second = rig_make_vcpu(false);
+
+    cpu_state_load(first);
+    cpu_state_save(first);
+    cpu_state_load(first);
+    CHECK(rig_msr_writes(MSR_PRED_CMD) == 1 && rig.return_stack_refills == 1);
+    cpu_state_save(first);
+    cpu_state_load(second);
+    CHECK(rig_msr_writes(MSR_PRED_CMD) == 2 && rig.return_stack_refills == 2);
+    CHECK_EQ(rig_msr_writes(MSR_SPEC_CTRL), 1);
+}
+
+TEST(spec_ctrl_follows_the_vcpu)
+{
+    boot(SKYLAKE, NULL);
+
+    struct vcpu *first = rig_make_vcpu(false), *second = rig_make_vcpu(false);
+
+    cpu_state_load(first);
+    CHECK(!guest_write_msr(first, MSR_SPEC_CTRL, SPEC_CTRL_PSFD));
+    CHECK(!guest_write_msr(first, MSR_PRED_CMD, 2));
+    CHECK(guest_write_msr(first, MSR_PRED_CMD, PRED_CMD_IBPB));
+    CHECK(guest_write_msr(first, MSR_SPEC_CTRL, SPEC_CTRL_SSBD));
+    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_SSBD);
+    cpu_state_save(first);
+    cpu_state_load(second);
+    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), 0);
+}
+
+TEST(guest_cannot_clear_a_forced_bit)
+{
+    boot(CASCADE_LAKE, "ssbd");
+
+    struct vcpu *v = rig_make_vcpu(false);
+    uint64_t seen;
+
+    cpu_state_load(v);
+    CHECK(guest_write_msr(v, MSR_SPEC_CTRL, SPEC_CTRL_STIBP));
+    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_IBRS | SPEC_CTRL_STIBP | SPEC_CTRL_SSBD);
+    CHECK(guest_read_msr(v, MSR_SPEC_CTRL, &seen));
+    CHECK_EQ(seen, SPEC_CTRL_STIBP);
+    CHECK_EQ(exposure_to("store-bypass"), COVERED);
+}
