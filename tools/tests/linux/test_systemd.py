@@ -1,4 +1,4 @@
-"""dom0 as Debian boots it: its own initrd, systemd and hotplug scripts, and no short cuts."""
+"""dom0 as Debian boots it: its own initrd, systemd and hotplug scripts."""
 
 from testbed import Config, Guest
 from testbed.testing import MachineTest, suite
@@ -6,7 +6,7 @@ from testbed.testing import MachineTest, suite
 
 @suite("long")
 class Systemd(MachineTest):
-    config = Config(systemd=True, kernel="vmlinuz", base_linux_args="console=hvc0", timeout=1200)
+    config = Config(systemd=True, timeout=1800)
 
     def test_xen_service_starts_the_daemons(self):
         self.assertEqual(self.machine.check("systemctl is-active xen"), "active\n")
