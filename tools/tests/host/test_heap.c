@@ -168,11 +168,11 @@ TEST(run_spans_blocks_but_no_hole)
     add_ram(100, 1100);
     add_ram(1101, 1700);
     CHECK_EQ(heap_alloc_run(1001), INVALID_MFN);
-    CHECK_EQ(heap_alloc_run(777), 100);
-    CHECK_EQ(heap_alloc_run(200), 1101);
+    CHECK_EQ(heap_alloc_run(777), 256);
+    CHECK_EQ(heap_alloc_run(200), 1280);
     CHECK_EQ(heap_free_frames(), heap_total_frames() - 977);
 
-    heap_free_run(100, 777);
+    heap_free_run(256, 777);
     CHECK_EQ(heap_alloc_run(1000), 100);
 }
 

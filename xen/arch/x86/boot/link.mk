@@ -9,7 +9,8 @@ $(OBJ)/lib/elf.c.o: CFLAGS += -fno-lto
 
 # The virtual address is fixed, so nothing is relocated at boot. It does not fit in 32 bits, though,
 # so the compiler must go on addressing relative to RIP and the linker must not undo that.
-LINK = $(CC) $(CFLAGS) -nostdlib -static -no-pie -flinker-output=pie -T $(LINKER_SCRIPT) \
+LINK = $(CC) $(CFLAGS) -nostdlib -static -no-pie -flinker-output=pie -flto-partition=one \
+	-T $(LINKER_SCRIPT) \
 	-Wl,--no-relax,--build-id=sha1,--orphan-handling=error,-z,noexecstack,-z,max-page-size=4096
 
 $(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/hw/image.h
