@@ -6,30 +6,50 @@
 #   test_NAME_CFLAGS    flags for all of those, which are then compiled for this program alone
 #   test_NAME_LDLIBS    libraries
 # ONLY=test_NAME runs one program.  A program runs only the tests named in its arguments, if any.
+#
+# FUZZ=1 builds each fuzz_NAME.c instead, in the same way but with clang and libFuzzer.
 
 ROOT := $(abspath ../../..)
 include $(ROOT)/Config.mk
 
 BUILD ?= $(ROOT)/build
+FUZZ_SECONDS ?= 3600
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
+
+ifeq ($(FUZZ),1)
+KIND := fuzz
+OUT := $(BUILD)/fuzz
+DRIVER := abort_on_failure.c
+CC := clang
+SANITIZE += -fsanitize=fuzzer
+else
+KIND := test
 OUT := $(BUILD)/host
-PROGRAMS := $(or $(ONLY),$(basename $(sort $(wildcard test_*.c))))
+DRIVER := runner.c
+endif
+PROGRAMS := $(or $(ONLY),$(basename $(sort $(wildcard $(KIND)_*.c))))
 
 CPPFLAGS := -iquote $(ROOT)/xen -isystem $(OUT)/include -D_GNU_SOURCE -DXENOLITH_DEBUG \
 	-DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
 LANGUAGE := -std=gnu11 $(WARNINGS)
-SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 # Dropping unused functions spares a test from faking what only they call.
 CFLAGS := $(LANGUAGE) -O1 -g -fno-omit-frame-pointer -fno-strict-aliasing -ffunction-sections
 LDFLAGS := -pthread -Wl,--gc-sections
 
-.PHONY: all run print-cflags
+.PHONY: all run fuzz print-cflags
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS:%=$(OUT)/%)
 
 run: all
 	@failed=0; for program in $(PROGRAMS); do $(OUT)/$$program || failed=1; done; exit $$failed
+
+fuzz: all
+	@for program in $(PROGRAMS:%=$(OUT)/%); do mkdir -p $$program-corpus && \
+		$$program -max_total_time=$(FUZZ_SECONDS) -len_control=0 -artifact_prefix=$$program- \
+			$$program-corpus || exit; \
+	done
 
 print-cflags: | $(OUT)/include/xen
 	@echo $(CPPFLAGS) $(LANGUAGE)
@@ -38,7 +58,7 @@ $(OUT)/include/xen:
 	@mkdir -p $(@D)
 	@ln -sfn $(XEN_HEADERS) $@
 
--include $(wildcard test_*.mk)
+-include $(wildcard $(KIND)_*.mk)
 
 # $(1) is a folder for objects, and $(2) the flags that set it apart.
 define object_rule
@@ -50,7 +70,7 @@ endef
 # $(1) is a program, and $(2) the folder of its objects.
 define program_rule
 $(1)_OBJECTS := $(patsubst %.c,$(OUT)/objects/$(2)/%.o,$(addprefix xen/,$($(1)_SOURCES)) \
-	$(addprefix tools/tests/host/,$(1).c runner.c $($(1)_HELPERS)))
+	$(addprefix tools/tests/host/,$(1).c $(DRIVER) $($(1)_HELPERS)))
 $(OUT)/$(1): $$($(1)_OBJECTS) $(wildcard $(1).mk)
 	@$$(CC) $$(SANITIZE) $$(LDFLAGS) -o $$@ $$($(1)_OBJECTS) $($(1)_LDLIBS)
 -include $$($(1)_OBJECTS:.o=.d)

@@ -1,0 +1,31 @@
+/* What runner.c is to a test: a failure aborts, so that libFuzzer saves the input. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/assert.h"
+#include "test.h"
+
+static NORETURN void abort_with(const char *pattern, va_list arguments)
+{
+    vfprintf(stderr, pattern, arguments);
+    fputc('\n', stderr);
+    abort();
+}
+
+void test_fail(const char *file, int line, const char *pattern, ...)
+{
+    va_list arguments;
+
+    fprintf(stderr, "%s:%d: ", file, line);
+    va_start(arguments, pattern);
+    abort_with(pattern, arguments);
+}
+
+__attribute__((weak)) void panic(const char *pattern, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    abort_with(pattern, arguments);
+}

@@ -1,0 +1,266 @@
+/*
+ * What must be true between any two hypercalls, written without mm's own helpers.
+ *
+ * It counts each frame's uses from the pins, the roots and the cursor downwards, so a leaked
+ * reference shows as well as a missing one. Then it checks what the running guests' TLBs can reach.
+ */
+#include <string.h>
+
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "mm_world.h"
+
+/* By frame and type. TYPE_NONE counts the references that need no type. */
+static unsigned int uses[WORLD_FRAMES][TYPE_DESCRIPTORS + 1];
+
+static struct guest *owner_of(mfn_t mfn)
+{
+    unsigned int id = mfn < WORLD_FRAMES ? frame_table[mfn].owner - 1U : MAX_GUESTS;
+
+    return id < MAX_GUESTS ? &world.guests[id] : NULL;
+}
+
+static bool is_granted(const struct guest *mapper, mfn_t mfn, bool writable)
+{
+    for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
+        if (hold->mapper == mapper && hold->mfn == mfn &&
+            (!writable || hold->type == TYPE_WRITABLE))
+            return true;
+    }
+    return false;
+}
+
+static void count_leaf(const struct guest *guest, pte_t entry)
+{
+    mfn_t mfn = pte_mfn(entry);
+    bool writable = entry & PTE_WRITABLE;
+
+    CHECK(!(entry & PTE_GLOBAL) == !!(entry & PTE_GUEST_KERNEL));
+    if (entry & PTE_GRANT) {
+        CHECK(is_granted(guest, mfn, writable));
+        return;
+    }
+    CHECK(guest->domain.privileged || (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
+
+    if (owner_of(mfn))
+        uses[mfn][writable ? TYPE_WRITABLE : TYPE_NONE]++;
+    else if (mfn >= M2P_MFN && mfn < WORLD_FRAMES)
+        CHECK(!writable);
+    else
+        CHECK(!mfn_is_ram(mfn) && mfn != WITHHELD_MFN && !(writable && mfn == READ_ONLY_MFN));
+}
+
+/* The tables that are in use, in the order in which they were found. */
+static struct span {
+    mfn_t mfn;
+    unsigned int level, first, end;
+} spans[WORLD_FRAMES];
+static unsigned int span_count;
+
+static void use_entries(const struct guest *guest, struct span span)
+{
+    CHECK(owner_of(span.mfn) == guest);
+    if (uses[span.mfn][span.level]++ == 0)
+        spans[span_count++] = span;
+}
+
+static void use_table(const struct guest *guest, mfn_t mfn, unsigned int level)
+{
+    CHECK(level >= 1 && level <= TOP_LEVEL);
+    use_entries(guest, (struct span){ mfn, level, 0, TABLE_ENTRIES });
+}
+
+static void count_entries(struct span span)
+{
+    const struct guest *guest = owner_of(span.mfn);
+    const pte_t *table = table_of(span.mfn);
+
+    for (unsigned int i = span.first; i < span.end; i++) {
+        if (!(table[i] & PTE_PRESENT))
+            continue;
+        CHECK(table[i] & PTE_USER);
+        if (span.level == 1) {
+            count_leaf(guest, table[i]);
+            continue;
+        }
+        CHECK(!(table[i] & PTE_LARGE));
+        CHECK(span.level < TOP_LEVEL || i < SLOT_M2P || i >= SLOT_GUEST_AGAIN);
+        use_table(guest, pte_mfn(table[i]), span.level - 1);
+    }
+}
+
+static void count_cursor(const struct guest *guest)
+{
+    const struct cursor *cursor = &guest->domain.mm->cursor;
+
+    for (unsigned int level = cursor->level; level && level <= cursor->top; level++) {
+        const struct cursor_step *step = &cursor->steps[level];
+        struct span span = { step->mfn, level, step->next, step->end };
+
+        if (cursor->validating)
+            span = (struct span){ step->mfn, level, 0,
+                                  level == cursor->level ? step->next : step->end };
+        use_entries(guest, span);
+    }
+}
+
+static void count_guest(const struct guest *guest)
+{
+    count_cursor(guest);
+    if (guest->domain.shared)
+        uses[virt_to_mfn(guest->domain.shared)][TYPE_WRITABLE]++;
+    for_each_vcpu (v, &guest->domain) {
+        for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+            if (mm_root(v, mode) != INVALID_MFN)
+                use_table(guest, mm_root(v, mode), TOP_LEVEL);
+        }
+    }
+}
+
+static void recount(void)
+{
+    memset(uses, 0, sizeof(uses));
+    span_count = 0;
+
+    for (const struct guest *guest = world.guests; guest < world.guests + MAX_GUESTS; guest++) {
+        if (guest->references)
+            count_guest(guest);
+    }
+    for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
+        if (hold->owner)
+            uses[hold->mfn][hold->type]++;
+    }
+    for (mfn_t mfn = FIRST_HEAP_MFN; mfn < M2P_MFN; mfn++) {
+        const struct frame *frame = &frame_table[mfn];
+
+        if (!owner_of(mfn))
+            continue;
+        if (frame->flags & FRAME_ALLOCATED)
+            uses[mfn][TYPE_NONE]++;
+        if (frame->flags & FRAME_PINNED)
+            use_table(owner_of(mfn), mfn, frame->type);
+        if (frame->flags & FRAME_PARKED)
+            use_table(owner_of(mfn), mfn, frame->type);
+    }
+    for (unsigned int i = 0; i < span_count; i++)
+        count_entries(spans[i]);
+}
+
+static void check_frame(mfn_t mfn)
+{
+    const struct frame *frame = &frame_table[mfn];
+
+    CHECK(frame->references || frame->type_count);
+    CHECK_EQ(frame->references, uses[mfn][TYPE_NONE]);
+    for (unsigned int type = TYPE_L1; type <= TYPE_DESCRIPTORS; type++)
+        CHECK_EQ(type == frame->type ? frame->type_count : 0, uses[mfn][type]);
+}
+
+static void check_frames(void)
+{
+    unsigned long pages[MAX_GUESTS] = { 0 }, frames[MAX_GUESTS] = { 0 }, claimed = 0;
+
+    for (mfn_t mfn = FIRST_HEAP_MFN; mfn < M2P_MFN; mfn++) {
+        const struct guest *owner = owner_of(mfn);
+
+        if (!owner) {
+            CHECK_EQ(m2p_table[mfn], INVALID_PFN);
+            continue;
+        }
+        check_frame(mfn);
+        frames[owner->domain.id]++;
+        pages[owner->domain.id] += !(frame_table[mfn].flags & FRAME_SHARED);
+    }
+    for (unsigned int id = 0; id < MAX_GUESTS; id++) {
+        const struct domain *d = &world.guests[id].domain;
+        bool exists = d->shared;
+
+        CHECK_EQ(d->pages, pages[id]);
+        CHECK(d->pages <= d->max_pages);
+        CHECK_EQ(world.guests[id].references, exists + (frames[id] > 0));
+        claimed += d->claimed_pages;
+    }
+    CHECK_EQ(mm_claimed_frames(), claimed);
+}
+
+static bool has_use_other_than(mfn_t mfn, unsigned int type)
+{
+    return frame_table[mfn].type_count && !uses[mfn][type];
+}
+
+static void check_translation(const struct guest *guest, mfn_t mfn, bool writable)
+{
+    /* dom0 is trusted to flush its mappings of what is not its own. */
+    if (guest->domain.privileged && owner_of(mfn) != guest)
+        return;
+    CHECK(owner_of(mfn) == guest || is_granted(guest, mfn, writable));
+    CHECK(!writable || !has_use_other_than(mfn, TYPE_WRITABLE));
+}
+
+void model_check_tlb(void)
+{
+    struct vcpu *v = arch_current();
+    const struct walk_cache *walked = xpti_walk_cache(v);
+    const struct fake_tlb *tlb = fake_tlb_fill();
+
+    for (size_t i = 0; i < tlb->count; i++) {
+        const struct fake_tlb_entry *entry = &tlb->entries[i];
+
+        if (entry->level == 1) {
+            check_translation(guest_of(v), entry->mfn, entry->writable);
+        } else {
+            CHECK(owner_of(entry->mfn) == guest_of(v));
+            CHECK_EQ(frame_table[entry->mfn].type, entry->level - 1);
+        }
+    }
+    if (walked->page != WALK_CACHE_EMPTY)
+        check_translation(guest_of(v), virt_to_mfn(walked->data), walked->writable);
+}
+
+void model_check_tlb_is_fresh(const struct vcpu *v)
+{
+    const struct fake_tlb *tlb = fake_tlb_fill();
+
+    for (size_t i = 0; i < tlb->count; i++) {
+        const struct fake_tlb_entry *entry = &tlb->entries[i];
+        mfn_t mfn = mm_root(v, MODE_KERNEL);
+        bool writable = true;
+
+        for (unsigned int level = TOP_LEVEL; level >= entry->level; level--) {
+            pte_t now = table_of(mfn)[table_index(entry->address, level)];
+
+            CHECK(now & PTE_PRESENT);
+            writable = writable && (now & PTE_WRITABLE);
+            mfn = pte_mfn(now);
+        }
+        CHECK_EQ(entry->mfn, mfn);
+        CHECK_EQ(entry->writable, writable);
+    }
+}
+
+/* T10: the loaded root shows every write to the guest's L4. */
+static void check_shadow(const struct vcpu *v)
+{
+    const pte_t *shadow = table_of(pte_mfn(v->xpti->entry->tlb.cr3[MODE_KERNEL]));
+    const pte_t *l4 = table_of(mm_root(v, MODE_KERNEL));
+
+    for (unsigned int i = 0; i < TABLE_ENTRIES; i++) {
+        if (i < SLOT_M2P || i >= SLOT_GUEST_AGAIN)
+            CHECK_EQ(shadow[i] | PTE_ACCESSED, l4[i] | PTE_ACCESSED);
+    }
+}
+
+void model_check(void)
+{
+    unsigned int selected = arch_cpu_id();
+
+    recount();
+    check_frames();
+    for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
+        fake_select_cpu(cpu);
+        if (!arch_current())
+            continue;
+        check_shadow(arch_current());
+        model_check_tlb();
+    }
+    fake_select_cpu(selected);
+}

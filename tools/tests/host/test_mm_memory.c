@@ -1,0 +1,309 @@
+/* How frames come to a domain and leave it. The model checks counts and TLBs after every call. */
+#include <string.h>
+
+#include "arch/x86/platform/firmware.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "mm_world.h"
+
+#include <xen/domctl.h>
+
+/* The second argument page holds lists. */
+static xen_pfn_t *list_of(const struct vcpu *v)
+{
+    return (xen_pfn_t *)((char *)arguments_of(v) + PAGE_SIZE);
+}
+
+static void *list_address(const struct vcpu *v, unsigned int index)
+{
+    return (void *)(argument_address(v) + PAGE_SIZE + index * sizeof(xen_pfn_t));
+}
+
+static long memory_op(struct vcpu *v, unsigned long command, const void *argument, size_t size)
+{
+    memcpy(arguments_of(v), argument, size);
+    return hypercall(v, do_memory_op, command, argument_address(v), 0, 0);
+}
+
+static long reserve(struct vcpu *v, unsigned long command, unsigned long count, unsigned int order,
+                    domid_t id)
+{
+    struct xen_memory_reservation reservation = {
+        .extent_start.p = command == XENMEM_claim_pages ? NULL : list_address(v, 0),
+        .nr_extents = count,
+        .extent_order = order,
+        .domid = id,
+    };
+
+    return memory_op(v, command, &reservation, sizeof(reservation));
+}
+
+static long give_back(struct vcpu *v, mfn_t mfn)
+{
+    return change_extent(v, XENMEM_decrease_reservation, &mfn, 0);
+}
+
+/* Trades two frames for one extent, which is to be numbered from 70. */
+static long exchange_pair(struct vcpu *v, mfn_t first, mfn_t second, unsigned int address_bits)
+{
+    struct xen_memory_exchange op = {
+        .in = { .extent_start.p = list_address(v, 0), .nr_extents = 2, .domid = DOMID_SELF },
+        .out = { .extent_start.p = list_address(v, 2),
+                 .nr_extents = 1,
+                 .extent_order = 1,
+                 .mem_flags = address_bits,
+                 .domid = DOMID_SELF },
+    };
+
+    list_of(v)[0] = first;
+    list_of(v)[1] = second;
+    list_of(v)[2] = 70;
+
+    long result = memory_op(v, XENMEM_exchange, &op, sizeof(op));
+
+    CHECK_EQ(((struct xen_memory_exchange *)arguments_of(v))->nr_exchanged, result ? 0 : 2);
+    return result;
+}
+
+static bool is_owner(const struct vcpu *v, mfn_t mfn)
+{
+    return frame_table[mfn].owner == FRAME_OWNER(v->domain->id);
+}
+
+/* P6, T12 */
+TEST(a_frame_that_is_given_back_stays_until_its_last_use_and_a_flush)
+{
+    struct vcpu *v = start_vcpu(1);
+    mfn_t data = new_frame(v), table = new_frame(v), l1 = guest_of(v)->tables[1];
+    unsigned long pages = v->domain->pages;
+
+    world_run(v + 1, 0);
+    CHECK_EQ(write_entry(v, l1, SPARE_SLOT, pte_make(data, READ_ONLY)), 0);
+    CHECK_EQ(pin(v, table, 1), 0);
+    CHECK_EQ(give_back(v, data), 1);
+    CHECK_EQ(give_back(v, data), 0);
+    CHECK_EQ(give_back(v, table), 1);
+    CHECK_EQ(give_back(v, virt_to_mfn(v->domain->shared)), 0);
+    CHECK(is_owner(v, data) && is_owner(v, table) && (frame_table[table].flags & FRAME_PINNED));
+    CHECK_EQ(v->domain->pages, pages);
+
+    CHECK_EQ(write_entry(v, l1, SPARE_SLOT, 0), 0);
+    CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, table), 0);
+    CHECK(!is_owner(v, data) && !is_owner(v, table));
+    CHECK_EQ(v->domain->pages, pages - 2);
+}
+
+/* P6 */
+TEST(exchange_takes_only_unused_frames_and_is_all_or_nothing)
+{
+    struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
+    mfn_t first = new_frame(v), second = new_frame(v), mapped = new_frame(v);
+
+    v->domain->max_pages = v->domain->pages;
+    CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(mapped, READ_ONLY)), 0);
+    CHECK_EQ(exchange_pair(v, first, mapped, 0), -XEN_EINVAL);
+    CHECK_EQ(exchange_pair(v, first, first, 0), -XEN_EINVAL);
+    CHECK_EQ(exchange_pair(v, first, new_frame(other), 0), -XEN_EINVAL);
+    CHECK_EQ(exchange_pair(v, first, second, 18), -XEN_ENOMEM);
+    CHECK(is_owner(v, first) && is_owner(v, second));
+
+    CHECK_EQ(exchange_pair(v, first, second, 21), 0);
+
+    mfn_t extent = list_of(v)[2];
+
+    CHECK(extent % 2 == 0 && extent < MIB(2) >> PAGE_SHIFT && is_owner(v, extent + 1));
+    CHECK_EQ(m2p_table[extent + 1], 71);
+    CHECK(!is_owner(v, first) && !is_owner(v, second));
+}
+
+/* L1, L3 */
+TEST(populate_is_preemptible_and_numbers_its_frames)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
+    unsigned long pages = v->domain->pages;
+
+    for (xen_pfn_t i = 0; i < 10; i++)
+        list_of(dom0_vcpu)[i] = 100 + 4 * i;
+    world.budget = 1;
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_populate_physmap, 10, 2, 1), 10);
+    CHECK_EQ(world.restarts, 9);
+    CHECK_EQ(v->domain->pages, pages + 40);
+    for (unsigned int i = 0; i < 40; i++)
+        CHECK_EQ(m2p_table[list_of(dom0_vcpu)[i / 4] + i % 4], 100 + i);
+
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_decrease_reservation | 11 << 6, 10, 2, 1), -XEN_EINVAL);
+    world.budget = WORK_BUDGET;
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_decrease_reservation, 10, 2, 1), 10);
+    CHECK_EQ(v->domain->pages, pages);
+    CHECK_EQ(v->domain->xpti->domain_flushes, 1);
+}
+
+/* L5 */
+TEST(populate_stops_at_the_limit_and_at_the_end_of_memory)
+{
+    struct vcpu *v = start_vcpu(1);
+
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, 1, MAX_EXTENT_ORDER + 1, DOMID_SELF), 0);
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, 1, 64, DOMID_SELF), 0);
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, ~0UL, 0, DOMID_SELF), -XEN_EINVAL);
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, 1, 0, 2), -XEN_EPERM);
+
+    world_hog_memory(3);
+    CHECK_EQ(reserve(v, XENMEM_increase_reservation, 5, 0, DOMID_SELF), 3);
+    CHECK_EQ(m2p_table[list_of(v)[0]], INVALID_PFN);
+    world_release_memory();
+    v->domain->max_pages = v->domain->pages + 5;
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, 5, 1, DOMID_SELF), 2);
+}
+
+TEST(claimed_memory_goes_only_to_its_claimant)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1), *other = start_vcpu(2);
+    unsigned long pages = v->domain->pages;
+
+    world_hog_memory(10);
+    CHECK_EQ(reserve(v, XENMEM_claim_pages, pages + 8, 0, DOMID_SELF), -XEN_EPERM);
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_claim_pages, pages + 11, 0, 1), -XEN_ENOMEM);
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_claim_pages, pages + 8, 0, 1), 0);
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_claim_pages, pages + 1, 0, 1), -XEN_EINVAL);
+    CHECK_EQ(reserve(other, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 2);
+    CHECK_EQ(reserve(v, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 5);
+    CHECK_EQ(mm_claimed_frames(), 3);
+    guest_destroy(guest_of(v));
+    CHECK_EQ(mm_claimed_frames(), 0);
+}
+
+/* L6 */
+TEST(a_destroyed_domain_returns_every_frame_once_nobody_maps_it)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0);
+    mfn_t l1 = guest_of(dom0_vcpu)->tables[1];
+
+    /* The first domain may leave the object allocator with more pages. */
+    guest_destroy(guest_of(start_vcpu(1)));
+
+    unsigned long free_before = heap_free_frames();
+    struct vcpu *v = start_vcpu(1);
+    mfn_t shared = virt_to_mfn(v->domain->shared);
+
+    CHECK_EQ(write_entry_from(dom0_vcpu, l1, 20, pte_make(new_frame(v), READ_WRITE), 1), 0);
+    CHECK_EQ(write_entry_from(dom0_vcpu, l1, 21, pte_make(shared, READ_ONLY), 1), 0);
+    world.budget = 1;
+    guest_destroy(guest_of(v));
+    CHECK(world.restarts > 10);
+    CHECK_EQ(reserve(dom0_vcpu, XENMEM_populate_physmap, 1, 0, 1), 0);
+
+    CHECK_EQ(write_entry(dom0_vcpu, l1, 20, 0), 0);
+    CHECK_EQ(guest_of(v)->references, 1);
+    CHECK_EQ(write_entry(dom0_vcpu, l1, 21, 0), 0);
+    CHECK_EQ(guest_of(v)->references, 0);
+    CHECK_EQ(heap_free_frames(), free_before);
+}
+
+/* L8 */
+TEST(a_frame_is_scrubbed_before_its_next_owner_sees_it)
+{
+    static const char zeros[PAGE_SIZE];
+    struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
+    mfn_t mfn = new_frame(v);
+
+    memset(mfn_to_virt(mfn), 0x5a, PAGE_SIZE);
+    world_hog_memory(0);
+    CHECK_EQ(give_back(v, mfn), 1);
+    CHECK_EQ(new_frame(other), mfn);
+    CHECK_EQ(memcmp(mfn_to_virt(mfn), zeros, PAGE_SIZE), 0);
+}
+
+TEST(a_guest_writes_the_m2p_only_for_its_own_frames)
+{
+    struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
+    struct mmu_update *update = arguments_of(v);
+    mfn_t own = new_frame(v);
+
+    *update = (struct mmu_update){ own << PAGE_SHIFT | MMU_MACHPHYS_UPDATE, 77 };
+    CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
+    CHECK_EQ(m2p_table[own], 77);
+    update->ptr = new_frame(other) << PAGE_SHIFT | MMU_MACHPHYS_UPDATE;
+    CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), -XEN_EINVAL);
+}
+
+TEST(a_guest_reads_the_memory_map_that_dom0_set_and_never_the_hosts)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
+    const struct e820_entry entry = { 0, MIB(256), E820_RAM };
+    struct xen_memory_map map = { .nr_entries = 4, .buffer.p = list_address(v, 0) };
+    struct xen_foreign_memory_map set = { 1, { .nr_entries = 1, .buffer = map.buffer } };
+
+    CHECK_EQ(memory_op(v, XENMEM_memory_map, &map, sizeof(map)), -XEN_ENOSYS);
+    CHECK_EQ(memory_op(v, XENMEM_machine_memory_map, &map, sizeof(map)), -XEN_EPERM);
+    CHECK_EQ(memory_op(v, XENMEM_set_memory_map, &set, sizeof(set)), -XEN_EPERM);
+
+    memcpy(list_of(dom0_vcpu), &entry, sizeof(entry));
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_set_memory_map, &set, sizeof(set)), 0);
+    CHECK_EQ(memory_op(v, XENMEM_memory_map, &map, sizeof(map)), 0);
+    CHECK_EQ(((struct xen_memory_map *)arguments_of(v))->nr_entries, 1);
+    CHECK_EQ(memcmp(list_of(v), &entry, sizeof(entry)), 0);
+
+    firmware.memory_map_entries = 5;
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_machine_memory_map, &map, sizeof(map)), -XEN_EINVAL);
+}
+
+TEST(queries_give_the_answers_that_the_tools_expect)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
+    const domid_t id = 1;
+    struct xen_machphys_mfn_list extents = { .max_extents = 3,
+                                             .extent_start.p = list_address(dom0_vcpu, 0) };
+    struct xen_mem_acquire_resource table = { .domid = 1,
+                                              .type = XENMEM_resource_grant_table,
+                                              .nr_frames = 1,
+                                              .frame_list.p = list_address(dom0_vcpu, 0) };
+
+    v->domain->shared->arch.max_pfn = 500;
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_maximum_gpfn, &id, sizeof(id)), 499);
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_current_reservation, &id, sizeof(id)), v->domain->pages);
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_get_vnumainfo, &id, sizeof(id)), -XEN_EOPNOTSUPP);
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_get_sharing_freed_pages, &id, 0), -XEN_ENOSYS);
+
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_machphys_mfn_list, &extents, sizeof(extents)), 0);
+    CHECK_EQ(list_of(dom0_vcpu)[0], M2P_MFN);
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), 0);
+    CHECK_EQ(list_of(dom0_vcpu)[0], virt_to_mfn(v->domain->shared));
+    CHECK_EQ(memory_op(v, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EPERM);
+    table.frame = ~0UL;
+    CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EINVAL);
+}
+
+static int shadow_op(struct vcpu *caller, struct domain *d, struct xen_domctl_shadow_op *op)
+{
+    int result;
+
+    do {
+        world_enter(caller);
+        result = mm_shadow_op(d, op);
+        world_leave();
+    } while (result == -XEN_ERESTART);
+    return result;
+}
+
+TEST(only_the_final_round_of_log_dirty_reports_pages_and_it_reports_all)
+{
+    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
+    const unsigned int words = 200;
+    struct xen_domctl_shadow_op enable = { .op = XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY };
+    struct xen_domctl_shadow_op clean = { .op = XEN_DOMCTL_SHADOW_OP_CLEAN,
+                                          .dirty_bitmap.p = list_address(dom0_vcpu, 0),
+                                          .pages = 64UL * words };
+
+    world.budget = 1;
+    CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &clean), -XEN_EINVAL);
+    CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &enable), 0);
+    memset(list_of(dom0_vcpu), 0x5a, PAGE_SIZE);
+    for (unsigned int final = 0; final < 2; final++) {
+        clean.mode = final ? XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL : 0;
+        CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &clean), 0);
+        CHECK_EQ(clean.stats.dirty_count, final ? clean.pages : 0);
+        for (unsigned int i = 0; i < words; i++)
+            CHECK_EQ(list_of(dom0_vcpu)[i], final ? ~0UL : 0);
+        CHECK_EQ(list_of(dom0_vcpu)[words], 0x5a5a5a5a5a5a5a5a);
+    }
+}
