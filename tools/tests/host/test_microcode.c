@@ -1,0 +1,251 @@
+/* Choosing and loading microcode, on a fake CPU that takes the revision of what it is given. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/platform/microcode.h"
+#include "common/arch.h"
+#include "common/heap.h"
+#include "lib/options.h"
+#include "quiet_log.h"
+#include "test.h"
+
+#define SIGNATURE 0x306f2
+#define PLATFORM  2 /* its number; an update names it by a bit */
+
+extern const struct boot_option __start_boot_options[];
+
+struct cpu_features cpu_features = { .vendor = VENDOR_INTEL };
+static uint32_t revision = 0x10;
+static unsigned int loads;
+static bool refuses;
+
+unsigned int arch_cpu_id(void)
+{
+    return 0;
+}
+
+void *object_alloc(size_t size)
+{
+    return aligned_alloc(64, ALIGN_UP(size, 64));
+}
+
+struct cpuid_leaf hw_cpuid(uint32_t leaf UNUSED, uint32_t subleaf UNUSED)
+{
+    return (struct cpuid_leaf){ .a = SIGNATURE };
+}
+
+void hw_flush_caches(void)
+{
+}
+
+bool hw_try_read_msr(uint32_t msr, uint64_t *value)
+{
+    if (msr == 0x17)
+        *value = (uint64_t)PLATFORM << 50;
+    else
+        *value = (uint64_t)revision << (cpu_features.vendor == VENDOR_INTEL ? 32 : 0);
+    return true;
+}
+
+bool hw_try_write_msr(uint32_t msr, uint64_t value)
+{
+    if (msr == 0x8b)
+        return true;
+    CHECK_EQ(msr, cpu_features.vendor == VENDOR_INTEL ? 0x79 : 0xc0010020);
+    CHECK_EQ(value % 16, 0);
+    loads++;
+    if (!refuses)
+        revision = ((const uint32_t *)(value - (msr == 0x79 ? 48 : 0)))[1];
+    return !refuses;
+}
+
+struct file {
+    uint8_t bytes[8192];
+    size_t size;
+};
+
+static struct file updates, initrd;
+
+static void append(struct file *file, const void *bytes, size_t size)
+{
+    memcpy(file->bytes + file->size, bytes, size);
+    file->size = ALIGN_UP(file->size + size, 4);
+}
+
+/* `other` is a further signature, in the table that follows the data. */
+static void add_intel(uint32_t number, uint32_t signature, uint32_t platforms, uint32_t other)
+{
+    uint32_t words[32] = { 1, number, 0, signature, 0, 1, platforms, 48, sizeof(words) };
+    uint32_t sum = 0;
+
+    for (unsigned int i = 0; i < 24; i++)
+        sum += words[i];
+    words[4] = -sum;
+    words[24] = 1;
+    words[29] = other;
+    words[30] = platforms;
+    append(&updates, words, sizeof(words));
+}
+
+static void add_amd_container(uint32_t signature, uint32_t class)
+{
+    const uint32_t words[] = { 0x414d44, 0, 32, signature, 0, 0, class, 0, 0, 0, 0 };
+
+    append(&updates, words, sizeof(words));
+}
+
+static void add_amd_patch(uint32_t number, uint32_t class)
+{
+    const uint32_t words[34] = { 1, 128, [3] = number, [8] = class };
+
+    append(&updates, words, sizeof(words));
+}
+
+static void add_to_initrd(const char *path, const void *bytes, size_t size)
+{
+    char header[256];
+    int length = snprintf(header, sizeof(header), "070701%048d%08zX%032d%08zx%08d%s", 0, size, 0,
+                          strlen(path) + 1, 0, path);
+
+    append(&initrd, header, length + 1);
+    append(&initrd, bytes, size);
+}
+
+static void boot(const char *option)
+{
+    const struct blob modules[] = { { 0 },
+                                    { initrd.bytes, initrd.size },
+                                    { updates.bytes, updates.size } };
+
+    CHECK(__start_boot_options[0].parse(option));
+    microcode_init(modules, ARRAY_SIZE(modules));
+}
+
+TEST(microcode_is_the_newest_for_this_cpu_and_platform)
+{
+    add_intel(0x20, SIGNATURE, BIT(PLATFORM), 0);
+    add_intel(0x30, SIGNATURE, BIT(PLATFORM) | 1, 0);
+    add_intel(0x28, SIGNATURE, BIT(PLATFORM), 0);
+    add_intel(0x40, SIGNATURE, 1, 0);
+    add_intel(0x50, SIGNATURE + 1, BIT(PLATFORM), 0);
+    boot("2");
+    CHECK_EQ(revision, 0x30);
+    CHECK(logged("revision 0x30, updated from 0x10"));
+    CHECK(microcode_is_module(2) && !microcode_is_module(1));
+}
+
+TEST(microcode_reaches_later_cpus_after_its_module_is_gone)
+{
+    add_intel(0x20, SIGNATURE + 1, BIT(PLATFORM), SIGNATURE);
+    boot("-1");
+    memset(&updates, 0, sizeof(updates));
+    revision = 0x10;
+    microcode_load();
+    CHECK_EQ(revision, 0x20);
+    CHECK_EQ(loads, 2);
+}
+
+TEST(microcode_never_replaces_a_newer_revision)
+{
+    add_intel(0x0f, SIGNATURE, BIT(PLATFORM), 0);
+    boot("2");
+    CHECK_EQ(loads, 0);
+    CHECK(logged("revision 0x10 stays; the module has 0xf"));
+}
+
+TEST(microcode_with_a_bad_checksum_is_not_loaded)
+{
+    add_intel(0x20, SIGNATURE, BIT(PLATFORM), 0);
+    updates.bytes[60] ^= 1;
+    boot("2");
+    CHECK_EQ(loads, 0);
+    CHECK(logged("no intact update for CPU signature 0x306f2"));
+}
+
+TEST(microcode_that_the_cpu_refuses_is_reported)
+{
+    add_intel(0x20, SIGNATURE, BIT(PLATFORM), 0);
+    refuses = true;
+    boot("2");
+    CHECK(logged("CPU 0 refused microcode revision 0x20"));
+}
+
+TEST(microcode_scan_passes_over_the_other_vendors_archive)
+{
+    add_intel(0x20, SIGNATURE, BIT(PLATFORM), 0);
+    add_to_initrd("kernel/x86/microcode/AuthenticAMD.bin", "other", 5);
+    add_to_initrd("TRAILER!!!", "", 0);
+    initrd.size = 1024;
+    add_to_initrd("kernel/x86/microcode/GenuineIntel.bin", updates.bytes, updates.size);
+    boot("scan");
+    CHECK_EQ(revision, 0x20);
+    CHECK(!microcode_is_module(1) && !microcode_is_module(2));
+}
+
+TEST(microcode_for_amd_follows_each_containers_table)
+{
+    cpu_features.vendor = VENDOR_AMD;
+    add_amd_container(SIGNATURE + 1, 7);
+    add_amd_patch(0x90, 7);
+    add_amd_container(SIGNATURE, 7);
+    add_amd_patch(0x80, 8);
+    add_amd_patch(0x20, 7);
+    boot("2");
+    CHECK_EQ(revision, 0x20);
+
+    /* The sibling thread sees the new number already. */
+    microcode_load();
+    CHECK_EQ(loads, 2);
+}
+
+TEST(microcode_option_naming_no_module_is_reported)
+{
+    CHECK(!__start_boot_options[0].parse("sometimes"));
+    boot("3");
+    CHECK(logged("ucode=3 names no module"));
+    boot("-3");
+    CHECK(logged("ucode=-3 names no module") && !microcode_is_module(0));
+}
+
+static void check_within(struct blob found, struct blob file)
+{
+    CHECK(!found.size || (found.bytes >= file.bytes && found.size <= file.size &&
+                          found.bytes + found.size <= file.bytes + file.size));
+}
+
+static void damage_and_search(const struct file *original)
+{
+    unsigned int seed = 1;
+
+    for (unsigned int round = 0; round < 5000; round++) {
+        size_t size = 1 + rand_r(&seed) % original->size;
+        uint8_t *bytes = memcpy(malloc(size), original->bytes, size);
+        struct blob file = { bytes, size };
+
+        bytes[rand_r(&seed) % size] = rand_r(&seed);
+        check_within(intel_find_update(file, SIGNATURE, BIT(PLATFORM)), file);
+        check_within(amd_find_update(file, SIGNATURE), file);
+        check_within(cpio_find_file(file, "name"), file);
+        free(bytes);
+    }
+}
+
+TEST(microcode_files_are_read_within_their_bounds)
+{
+    add_intel(0x20, 1, BIT(PLATFORM), SIGNATURE);
+    add_intel(0x30, SIGNATURE, BIT(PLATFORM), 0);
+    damage_and_search(&updates);
+
+    updates.size = 0;
+    add_amd_container(SIGNATURE, 7);
+    add_amd_patch(0x20, 7);
+    add_amd_patch(0x30, 7);
+    damage_and_search(&updates);
+
+    add_to_initrd("first", "data", 4);
+    add_to_initrd("name", "data", 4);
+    add_to_initrd("last", updates.bytes, updates.size);
+    damage_and_search(&initrd);
+}
