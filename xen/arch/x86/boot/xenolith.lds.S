@@ -52,8 +52,9 @@ SECTIONS
 {
     . = IMAGE_START;
 
+    /* The bounds are absolute, so that naming them is no reference to this part. */
     .boot.text : {
-        image_start = .;
+        image_start = ABSOLUTE(.);
         KEEP(*(.text.head))
         BOOT_ONLY(.text .text.unlikely .text.startup)
         *(.iplt)
@@ -61,7 +62,7 @@ SECTIONS
     } :boot_text =INT3
 
     .boot.data : {
-        boot_data_start = .;
+        boot_data_start = ABSOLUTE(.);
         BOOT_ONLY(.rodata .rodata.* .data .data.* .bss .bss.*)
         . = ALIGN(8);
         __init_array_start = .;
