@@ -83,6 +83,21 @@ TEST(zen_2_has_its_own_weaknesses)
     CHECK_EQ(exposure_to("srso"), OPEN);
 }
 
+TEST(guests_get_no_avx_below_another_hypervisor_unless_asked)
+{
+    rig_make_cpu(HASWELL);
+    cpu_features.virtualised = true;
+    rig_boot();
+    CHECK_EQ(policy_xstates(&maximum_policy), XSTATE_LEGACY);
+    CHECK(!policy_has(&default_policy, FEATURE(AVX2)));
+    CHECK_EQ(exposure_to("gds"), COVERED);
+
+    CHECK(rig_option("spec-ctrl", "no-gds-mit"));
+    rig_boot();
+    CHECK(policy_has(&default_policy, FEATURE(AVX2)));
+    CHECK_EQ(exposure_to("gds"), OPEN);
+}
+
 TEST(no_turns_off_everything_that_was_not_asked_for)
 {
     CHECK(rig_option("xpti", "dom0"));

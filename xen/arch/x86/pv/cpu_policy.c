@@ -6,6 +6,7 @@
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/hw/fpu.h"
 #include "arch/x86/pv/guest_features.h"
+#include "arch/x86/pv/speculation.h"
 #include "lib/string.h"
 
 #define WORD_EXTENDED_EDX 2
@@ -259,7 +260,7 @@ static void tidy(struct cpu_policy *policy, const uint32_t allowed[FEATURE_WORDS
     *policy = result;
 }
 
-void cpu_policy_derive_guests(bool with_speculation_controls)
+void cpu_policy_derive_guests(void)
 {
     uint32_t allowed[FEATURE_WORDS];
 
@@ -268,7 +269,9 @@ void cpu_policy_derive_guests(bool with_speculation_controls)
     set_feature(&default_policy, FEATURE(HYPERVISOR), true);
     if (cpu_features.vendor == VENDOR_INTEL)
         set_feature(&default_policy, FEATURE(ARCH_CAPS), true);
-    if (!with_speculation_controls) {
+    if (speculation.avx_withheld)
+        set_feature(&default_policy, FEATURE(AVX), false);
+    if (!speculation.guest_controls) {
         set_feature(&default_policy, FEATURE(IBRSB), false);
         set_feature(&default_policy, FEATURE(IBPB), false);
     }

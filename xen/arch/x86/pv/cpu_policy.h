@@ -39,7 +39,7 @@ struct cpu_policy {
 extern struct cpu_policy host_policy, maximum_policy, default_policy;
 
 void cpu_policy_read_host(void);
-void cpu_policy_derive_guests(bool with_speculation_controls);
+void cpu_policy_derive_guests(void);
 void cpu_policy_for_dom0(struct cpu_policy *policy);
 
 /* NULL for a leaf that no policy holds. Leaves without subleaves ignore that argument. */

@@ -12,7 +12,7 @@
 
 void cpu_state_init(void)
 {
-    cpu_policy_derive_guests(speculation.guest_controls);
+    cpu_policy_derive_guests();
     fpu_init();
 }
 

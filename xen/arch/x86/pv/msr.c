@@ -68,6 +68,10 @@ void msrs_init_cpu(void)
     else if (host_policy.extended[0x21].a & AMD_HAS_CPUID_FAULTING)
         cpuid_faults = set_host_bits(MSR_AMD_HWCR, HWCR_CPUID_FAULTING);
 
+    /* Guests use LFENCE as a barrier to speculation. Older families have no such MSR. */
+    if (cpu_features.vendor == VENDOR_AMD)
+        set_host_bits(MSR_AMD_DECODE_CONFIG, DECODE_CONFIG_LFENCE_WAITS);
+
     loaded[hw_this_cpu()->id].tsc_aux = 0;
     if (host_has(RDTSCP) || host_has(RDPID))
         hw_write_msr(MSR_TSC_AUX, 0);
@@ -204,7 +208,9 @@ static bool read_amd_constant(const struct vcpu *v, uint32_t msr, uint64_t *valu
         *value = HWCR_TSC_AT_P0_RATE;
         return true;
     case MSR_AMD_DECODE_CONFIG:
-        *value = DECODE_CONFIG_LFENCE_WAITS;
+        if (!hw_try_read_msr(msr, value))
+            return false;
+        *value &= DECODE_CONFIG_LFENCE_WAITS;
         return true;
     case MSR_AMD_SYSTEM_CONFIG:
     case MSR_AMD_TOP_MEMORY:

@@ -18,7 +18,7 @@
 struct speculation speculation;
 
 static struct {
-    enum choice verw, rsb, ibpb, ibrs, ssbd, bhi_dis_s, guest_controls;
+    enum choice verw, rsb, ibpb, ibrs, ssbd, bhi_dis_s, gds_mit, guest_controls;
 } chosen;
 
 static const struct {
@@ -33,13 +33,14 @@ static const struct {
     { "ssbd", &chosen.ssbd },
     { "bhi-dis-s", &chosen.bhi_dis_s },
     { "msr-sc", &chosen.guest_controls },
+    { "gds-mit", &chosen.gds_mit },
 };
 
 /* Xen's other switches. An existing GRUB line may have them. */
 static const char *const unused_switches[] = {
-    "hvm",       "bti-thunk",     "bhb-seq",     "bhb-entry",      "ibpb-entry",  "ibpb-alt",
-    "eager-fpu", "l1d-flush",     "psfd",        "srb-lock",       "unpriv-mmio", "gds-mit",
-    "div-scrub", "branch-harden", "lock-harden", "bp-spec-reduce",
+    "hvm",         "bti-thunk", "bhb-seq",       "bhb-entry",   "ibpb-entry",
+    "ibpb-alt",    "eager-fpu", "l1d-flush",     "psfd",        "srb-lock",
+    "unpriv-mmio", "div-scrub", "branch-harden", "lock-harden", "bp-spec-reduce",
 };
 
 static struct {
@@ -77,7 +78,7 @@ static bool parse_switch(const char *item, const char *name, enum choice *choice
 static void turn_off_own_defences(void)
 {
     chosen.verw = chosen.rsb = chosen.ibpb = CHOICE_OFF;
-    chosen.ibrs = chosen.ssbd = chosen.bhi_dis_s = CHOICE_OFF;
+    chosen.ibrs = chosen.ssbd = chosen.bhi_dis_s = chosen.gds_mit = CHOICE_OFF;
 }
 
 static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)
@@ -172,6 +173,9 @@ void speculation_init(void)
     speculation.guest_controls = is_on(chosen.guest_controls, true);
     speculation.barrier_on_switch = (host_has(IBRSB) || host_has(IBPB)) && is_on(chosen.ibpb, true);
     speculation.refill_on_switch = is_on(chosen.rsb, true);
+    /* Xen's default, which keeps guests movable between the two. */
+    speculation.avx_withheld =
+        gds_lacks_microcode() && is_on(chosen.gds_mit, cpu_features.virtualised);
     speculation.forced_control = choose_forced_control();
     cpu_features.clear_buffers = is_on(chosen.verw, verw_closes_a_leak());
 }

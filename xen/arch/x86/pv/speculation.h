@@ -22,6 +22,7 @@ struct speculation {
     bool barrier_on_switch; /* IBPB between vCPUs */
     bool refill_on_switch;  /* of the return stack */
     bool tsx_disabled;
+    bool avx_withheld;       /* from guests, against GDS */
     uint32_t forced_control; /* the bits of SPEC_CTRL that are set whatever a guest asks */
 };
 

@@ -62,6 +62,13 @@ static bool has_tsa(void)
     return amd_family(0x19, 0x19) && !(host_has(TSA_SQ_NO) && host_has(TSA_L1_NO));
 }
 
+/* An outer hypervisor may show an older model than the one that it runs on. */
+bool gds_lacks_microcode(void)
+{
+    return like_intel() && host_has(AVX) && !host_has(GDS_NO) && !host_has(GDS_CTRL) &&
+           (is_skylake_era() || cpu_features.virtualised);
+}
+
 bool verw_closes_a_leak(void)
 {
     bool taa_is_live = has_taa() && !speculation.tsx_disabled;
@@ -170,8 +177,6 @@ void weaknesses_assess(struct weakness list[WEAKNESSES])
 {
     const struct verdict undefended = verdict(OPEN, "no defence in the hypervisor");
     bool no_stale_mmio = host_has(SBDR_SSDP_NO) && host_has(FBSDP_NO) && host_has(PSDP_NO);
-    bool siblings_leak =
-        cpu_features.meltdown || has_mds() || has_tsa() || (has_taa() && !speculation.tsx_disabled);
     const struct weakness all[] = {
         weakness("meltdown", cpu_features.meltdown, judge_meltdown()),
         weakness("l1tf", cpu_has_l1tf(),
@@ -192,15 +197,16 @@ void weaknesses_assess(struct weakness list[WEAKNESSES])
                  verdict(COVERED, "no guest is given a device")),
         weakness("rfds", has_rfds(), by_verw(host_has(RFDS_CLEAR))),
         weakness("tsa", has_tsa(), by_verw(host_has(VERW_CLEAR))),
-        weakness("sibling-threads", siblings_leak && cpus_threads_per_core() > 1,
-                 verdict(OPEN, "boot with smt=0")),
+        weakness("sibling-threads", cpus_threads_per_core() > 1, verdict(OPEN, "boot with smt=0")),
         weakness("store-bypass", !host_has(SSB_NO) && !host_has(INTEL_SSB_NO),
                  judge_store_bypass()),
         weakness("lazy-fpu", cpu_features.meltdown, verdict(COVERED, "eager switching")),
         weakness("srbds", host_has(SRBDS_CTRL) || (has_mds() && host_has(RDRAND)),
                  by_microcode(host_has(SRBDS_CTRL), OPTION_SRBDS_UNGUARDED)),
-        weakness("gds", host_has(GDS_CTRL) || (is_skylake_era() && !host_has(GDS_NO)),
-                 by_microcode(host_has(GDS_CTRL), OPTION_GDS_UNGUARDED)),
+        weakness("gds", host_has(GDS_CTRL) || gds_lacks_microcode(),
+                 speculation.avx_withheld
+                     ? verdict(COVERED, "guests get no AVX; see spec-ctrl=gds-mit")
+                     : by_microcode(host_has(GDS_CTRL), OPTION_GDS_UNGUARDED)),
         weakness("zenbleed", is_zen_2(), verdict(OPEN, "unless the microcode has the fix")),
         weakness("divider", amd_family(0x17, 0x18) && !is_zen_2(), undefended),
         weakness("device-dma", true, verdict(OPEN, "no IOMMU: dom0 and its devices are trusted")),
@@ -228,8 +234,7 @@ void weaknesses_log(void)
     struct weakness list[WEAKNESSES];
 
     weaknesses_assess(list);
-    printk("Hardware weaknesses, with microcode %#x:",
-           speculation.microcode);
+    printk("Hardware weaknesses, with microcode %#x:", speculation.microcode);
     for (size_t i = 0; i < WEAKNESSES; i++)
         if (list[i].exposure != NOT_AFFECTED)
             printk("  %s: %s (%s)", list[i].name, exposure_name(list[i].exposure), list[i].detail);

@@ -26,3 +26,6 @@ const char *exposure_name(enum exposure exposure);
 
 /* Whether this CPU leaks from a buffer that its microcode lets VERW clear. */
 bool verw_closes_a_leak(void);
+
+/* Whether the CPU may have Gather Data Sampling, and has no microcode against it. */
+bool gds_lacks_microcode(void);
