@@ -46,6 +46,13 @@ $(BUILD)/include/xen:
 	@mkdir -p $(@D)
 	@ln -sfn $(XEN_HEADERS) $@
 
+# The decompression libraries' headers join them. The macro keeps <limits.h> from asking for libc's.
+LIBRARY_HEADERS := lzma.h lzma zstd.h zstd_errors.h lz4.h zlib.h zconf.h
+CPPFLAGS += -D_LIBC_LIMITS_H_
+print-cflags $(OBJ)/arch/x86/boot/unpack_decoders.c.o: | $(BUILD)/include/lzma.h
+$(BUILD)/include/lzma.h: | $(BUILD)/include/xen
+	@ln -sf $(LIBRARY_HEADERS:%=/usr/include/%) $(@D)
+
 $(OBJ)/%.c.o: %.c Makefile ../Config.mk | $(BUILD)/include/xen
 	@mkdir -p $(@D)
 	@echo "  CC   $<"

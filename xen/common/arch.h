@@ -27,7 +27,9 @@ void arch_kick_cpu(unsigned int cpu);
 void arch_work_spend(unsigned int cycles);
 bool arch_work_exhausted(void);
 
-/* Logs the calling context's backtrace, and stops the other CPUs. For panics. */
+/* For panics: these take no lock, and work at any point of boot. */
+void arch_print_registers(void);
+void arch_delay(nanos_t duration);
 void arch_print_backtrace(void);
 void arch_stop_other_cpus(void);
 

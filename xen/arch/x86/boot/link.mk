@@ -20,6 +20,9 @@ $(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/hw/
 $(OBJ)/xenolith.elf: $(OBJECTS) $(LIBRARIES) $(LINKER_SCRIPT) arch/x86/boot/link.mk
 	@echo "  LD   $(@F)"
 	@$(LINK) -o $@ $(OBJECTS) $(LIBRARIES)
+	@nm -nS $@ | awk -f arch/x86/boot/symbol-table.awk | $(AS) -o $(OBJ)/symbols.o
+	@objcopy -O binary -j .text $(OBJ)/symbols.o $(OBJ)/symbols.bin
+	@objcopy --update-section .symbols=$(OBJ)/symbols.bin $@
 
 # A flat image: the Multiboot headers say where it goes, so no loader has to understand ELF64.
 $(OBJ)/xenolith.gz: $(OBJ)/xenolith.elf

@@ -100,6 +100,14 @@ SECTIONS
         build_id_end = .;
     }
 
+    /* Filled in after the link, so that one link is enough. */
+    symbol_table_size = 80K;
+    .symbols ALIGN(8) : {
+        symbol_table = .;
+        QUAD(0)
+        . = symbol_table + symbol_table_size;
+    }
+
     .got : { *(.got .got.plt .igot.plt) }
 
     .data ALIGN(PAGE) : {
