@@ -128,7 +128,7 @@ static unsigned int largest_level(mfn_t mfn, mfn_t end)
 {
     unsigned int level = cpu_features.gigabyte_pages ? 3 : 2;
 
-    while (mfn % frames_at_level(level) || mfn + frames_at_level(level) > end)
+    while (level > 1 && (mfn % frames_at_level(level) || mfn + frames_at_level(level) > end))
         level--;
     return level;
 }
