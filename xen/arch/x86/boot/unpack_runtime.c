@@ -13,6 +13,8 @@ void *malloc(size_t size);
 void *calloc(size_t count, size_t size);
 void free(void *object);
 NORETURN void __stack_chk_fail(void);
+uint64_t ZSTD_trace_decompress_begin(const void *context);
+void ZSTD_trace_decompress_end(uint64_t trace, const void *details);
 
 extern void (*const __init_array_start[])(void), (*const __init_array_end[])(void);
 
@@ -37,6 +39,16 @@ void free(void *object)
 void __stack_chk_fail(void)
 {
     panic("A decompression library overran its stack frame");
+}
+
+/* zstd's optional tracing hooks. Left undefined, they would lie at 0, out of a call's reach. */
+uint64_t ZSTD_trace_decompress_begin(UNUSED const void *context)
+{
+    return 0; /* no trace */
+}
+
+void ZSTD_trace_decompress_end(UNUSED uint64_t trace, UNUSED const void *details)
+{
 }
 
 void decoders_begin(void)

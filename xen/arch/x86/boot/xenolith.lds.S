@@ -90,6 +90,8 @@ SECTIONS
         *(.rodata .rodata.* .data.rel.ro .data.rel.ro.*)
         TABLE(boot_options)
         TABLE(debug_keys)
+        TABLE(hypfs_leaves)
+        TABLE(hypfs_directories)
         TABLE(recoveries)
         TABLE(switcher_patches)
     } :rodata
