@@ -35,6 +35,7 @@ static void count_leaf(const struct guest *guest, pte_t entry)
     bool writable = entry & PTE_WRITABLE;
 
     CHECK(!(entry & PTE_GLOBAL) == !!(entry & PTE_GUEST_KERNEL));
+    CHECK(!(entry & PTE_DEVICE) == mfn_is_ram(mfn));
     if (entry & PTE_GRANT) {
         CHECK(is_granted(guest, mfn, writable));
         return;

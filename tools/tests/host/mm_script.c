@@ -64,8 +64,8 @@ static paddr_t choose_slot(domid_t id, unsigned int level)
 
 static pte_t choose_entry(domid_t id, unsigned int level)
 {
-    static const pte_t extras[] = { PTE_LARGE, PTE_GLOBAL,       PTE_NO_CACHE,  PTE_GRANT,
-                                    PTE_DIRTY, PTE_GUEST_KERNEL, PTE_NO_EXECUTE };
+    static const pte_t extras[] = { PTE_LARGE, PTE_GLOBAL,       PTE_NO_CACHE,   PTE_GRANT,
+                                    PTE_DIRTY, PTE_GUEST_KERNEL, PTE_NO_EXECUTE, PTE_DEVICE };
     pte_t entry = pte_make(choose_frame(id, level - 1), PTE_PRESENT);
 
     if (choose(4) == 0)

@@ -6,25 +6,26 @@
 /* Software bits of L1 entries. Linux uses bits 9 to 11 and 58 to 62. */
 #define PTE_GUEST_KERNEL BIT(52) /* the guest gave it without PTE_USER */
 #define PTE_GRANT        BIT(53) /* a grant handle holds the reference, not this entry */
+#define PTE_DEVICE       BIT(54) /* not RAM, so not in the direct map and never referenced */
 
 #define PTE_CACHE_CONTROL (PTE_WRITE_THROUGH | PTE_NO_CACHE | PTE_PAT)
 
 /* Both guest modes run in ring 3. Only the pages of guest user mode may be global (A10). */
 static inline pte_t leaf_adjust(pte_t entry)
 {
-    if ((entry & (PTE_USER | PTE_GUEST_KERNEL)) == PTE_USER)
+    if (likely((entry & (PTE_USER | PTE_GUEST_KERNEL)) == PTE_USER))
         return entry | PTE_GLOBAL;
     return (entry | PTE_USER | PTE_GUEST_KERNEL) & ~PTE_GLOBAL;
 }
 
-/* foreign.c: the entries that ordinary_leaf_frame() does not cover. Getting may clear RW. */
+/* foreign.c: the entries that ordinary_leaf_frame() does not cover. Getting may change flags. */
 int unusual_leaf_get(struct mm_domain *mm, pte_t *entry, domid_t source);
 void unusual_leaf_put(struct mm_domain *mm, pte_t entry);
 
 /* The frame of a present L1 entry that maps the domain's own memory in the plain way, or NULL. */
 static inline struct frame *ordinary_leaf_frame(const struct mm_domain *mm, pte_t entry)
 {
-    if (unlikely(entry & (PTE_GRANT | PTE_CACHE_CONTROL)))
+    if (unlikely(entry & (PTE_GRANT | PTE_DEVICE | PTE_CACHE_CONTROL)))
         return NULL;
     return own_frame(mm, pte_mfn(entry));
 }

@@ -41,6 +41,7 @@ static int check_io_entry(const struct mm_domain *mm, pte_t *entry)
     /* Drivers map whole regions writable, and only read the parts that the hypervisor keeps. */
     if (access == IOMEM_READ_ONLY)
         *entry &= ~PTE_WRITABLE;
+    *entry |= PTE_DEVICE;
     return 0;
 }
 
@@ -71,6 +72,7 @@ NOINLINE int unusual_leaf_get(struct mm_domain *mm, pte_t *entry, domid_t source
 {
     mfn_t mfn = pte_mfn(*entry);
 
+    *entry &= ~PTE_DEVICE;
     if ((*entry & PTE_GRANT) || mfn >> (cpu_features.physical_bits - PAGE_SHIFT))
         return -XEN_EINVAL;
     if (source == DOMID_XEN)
@@ -94,7 +96,7 @@ NOINLINE void unusual_leaf_put(struct mm_domain *mm, pte_t entry)
 {
     mfn_t mfn = pte_mfn(entry);
 
-    if ((entry & PTE_GRANT) || is_io_frame(mfn))
+    if (entry & (PTE_GRANT | PTE_DEVICE))
         return;
 
     struct frame *frame = &frame_table[mfn];

@@ -71,9 +71,11 @@ static inline unsigned int frame_table_level(const struct frame *frame)
 
 static inline bool count_up(uint32_t *count)
 {
-    if (unlikely(*count >= COUNT_LIMIT))
+    uint32_t raised = *count + 1;
+
+    if (unlikely(raised > COUNT_LIMIT))
         return false;
-    ++*count;
+    *count = raised;
     return true;
 }
 

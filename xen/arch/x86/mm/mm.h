@@ -31,6 +31,12 @@ int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4); /* INVALID_MFN 
 int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
 mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
 
+/*
+ * The commonest update: maps d's own memory in an absent L1 entry, at an aligned machine address.
+ * In every other case it changes nothing and returns false.
+ */
+bool mm_try_fill_entry(struct domain *d, paddr_t address, pte_t entry);
+
 /* Holds a frame of d as GDT or LDT. Flush the window that mapped it before the put. */
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);
 void mm_put_descriptor_frame(struct domain *d, mfn_t mfn);

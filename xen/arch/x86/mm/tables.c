@@ -25,20 +25,26 @@ static bool group_is_zero(const pte_t *group)
     return !(group[0] | group[1] | group[2] | group[3] | group[4] | group[5] | group[6] | group[7]);
 }
 
-/* From the start of one group to the next that is not all zero, or to TABLE_ENTRIES. */
-static size_t skip_zero_groups(const pte_t *table, size_t index)
+/* From the start of one group to the next that is not all zero, or to `end`. */
+static inline pte_t *skip_zero_groups(pte_t *group, const pte_t *end)
 {
-    while (index < TABLE_ENTRIES && group_is_zero(&table[index]))
-        index += GROUP_ENTRIES;
-    return index;
+    while (group != end && likely(group_is_zero(group)))
+        group += GROUP_ENTRIES;
+    return group;
 }
 
-/* The first entry from `index` on that is not zero, or TABLE_ENTRIES. Most tables are sparse. */
-static inline size_t next_used(const pte_t *table, size_t index)
+/* Most tables are sparse. */
+#define for_each_used_group(group, table)                                                          \
+    for (pte_t *group = (table);                                                                   \
+         (group = skip_zero_groups(group, (table) + TABLE_ENTRIES)) != (table) + TABLE_ENTRIES;    \
+         group += GROUP_ENTRIES)
+
+/* The first entry from `index` on that is not zero, or TABLE_ENTRIES. */
+static inline size_t next_used(pte_t *table, size_t index)
 {
     for (;; index++) {
         if (index % GROUP_ENTRIES == 0) {
-            index = skip_zero_groups(table, index);
+            index = skip_zero_groups(&table[index], table + TABLE_ENTRIES) - table;
             if (index == TABLE_ENTRIES)
                 return index;
         }
@@ -55,16 +61,28 @@ static COLD void log_refusal(const struct mm_domain *mm, const pte_t *slot, unsi
 
 /* L1 tables. */
 
-static FLATTEN NOINLINE void put_leaves(struct mm_domain *mm, const pte_t *table, size_t end)
+static FLATTEN NOINLINE void put_leaves(struct mm_domain *mm, pte_t *table)
 {
     unsigned int cycles = TABLE_CYCLES;
 
-    for (size_t i = next_used(table, 0); i < end; i = next_used(table, i + 1)) {
-        if (table[i] & PTE_PRESENT)
-            leaf_put(mm, table[i]);
-        cycles += ENTRY_CYCLES;
+    for_each_used_group (group, table) {
+        for (const pte_t *slot = group; slot != group + GROUP_ENTRIES; slot++) {
+            if (*slot & PTE_PRESENT)
+                leaf_put(mm, *slot);
+        }
+        cycles += GROUP_ENTRIES * ENTRY_CYCLES;
     }
     arch_work_spend(cycles);
+}
+
+static COLD void refuse_leaves(struct mm_domain *mm, const pte_t *table, const pte_t *bad)
+{
+    log_refusal(mm, bad, 1);
+    for (const pte_t *slot = table; slot != bad; slot++) {
+        if (*slot & PTE_PRESENT)
+            leaf_put(mm, *slot);
+    }
+    arch_work_spend(TABLE_CYCLES + 2 * (bad - table) * ENTRY_CYCLES);
 }
 
 static NOINLINE bool validate_unusual_leaf(struct mm_domain *mm, pte_t *slot)
@@ -82,7 +100,7 @@ static bool validate_leaf(struct mm_domain *mm, pte_t *slot)
     pte_t entry = *slot;
 
     if (!(entry & PTE_PRESENT))
-        return absent_entry_check(mm, entry, 1) == 0;
+        return !entry || absent_entry_check(mm, entry, 1) == 0;
 
     struct frame *frame = ordinary_leaf_frame(mm, entry);
 
@@ -90,7 +108,7 @@ static bool validate_leaf(struct mm_domain *mm, pte_t *slot)
         return validate_unusual_leaf(mm, slot);
     if (!frame_get(mm, frame, entry & PTE_WRITABLE))
         return false;
-    if (leaf_adjust(entry) != entry)
+    if (unlikely(leaf_adjust(entry) != entry))
         WRITE_ONCE(*slot, leaf_adjust(entry));
     return true;
 }
@@ -99,14 +117,14 @@ static FLATTEN NOINLINE bool validate_leaves(struct mm_domain *mm, pte_t *table)
 {
     unsigned int cycles = TABLE_CYCLES;
 
-    for (size_t i = next_used(table, 0); i < TABLE_ENTRIES; i = next_used(table, i + 1)) {
-        if (unlikely(!validate_leaf(mm, &table[i]))) {
-            log_refusal(mm, &table[i], 1);
-            put_leaves(mm, table, i);
-            arch_work_spend(cycles);
-            return false;
+    for_each_used_group (group, table) {
+        for (pte_t *slot = group; slot != group + GROUP_ENTRIES; slot++) {
+            if (unlikely(!validate_leaf(mm, slot))) {
+                refuse_leaves(mm, table, slot);
+                return false;
+            }
         }
-        cycles += ENTRY_CYCLES;
+        cycles += GROUP_ENTRIES * ENTRY_CYCLES;
     }
     arch_work_spend(cycles);
     return true;
@@ -167,7 +185,7 @@ static void begin_put(struct mm_domain *mm, mfn_t mfn)
     mm->changes++;
     arch_mark_dirty(mm->domain, mfn);
     if (frame->type == TYPE_L1) {
-        put_leaves(mm, mfn_to_virt(mfn), TABLE_ENTRIES);
+        put_leaves(mm, mfn_to_virt(mfn));
         frame_put_type(mm, frame);
     } else {
         enter_table(&mm->cursor, mfn, frame->type, TABLE_ENTRIES);
@@ -228,7 +246,7 @@ static void teardown_step(struct mm_domain *mm)
 {
     struct cursor *cursor = &mm->cursor;
     struct cursor_step *step = &cursor->steps[cursor->level];
-    const pte_t *table = mfn_to_virt(step->mfn);
+    pte_t *table = mfn_to_virt(step->mfn);
     size_t index = next_used(table, step->next);
 
     if (index >= step->end) {

@@ -14,7 +14,8 @@
 #define ACCESSED_DIRTY (PTE_ACCESSED | PTE_DIRTY)
 
 /* Two L1 entries that agree in these bits need the same reference. */
-#define MAPPING_BITS (PTE_ADDRESS | PTE_PRESENT | PTE_WRITABLE | PTE_CACHE_CONTROL | PTE_GRANT)
+#define MAPPING_BITS                                                                               \
+    (PTE_ADDRESS | PTE_PRESENT | PTE_WRITABLE | PTE_CACHE_CONTROL | PTE_GRANT | PTE_DEVICE)
 
 /* Where a grant mapping's three bits for the guest's own use go. */
 #define PTE_AVAILABLE_SHIFT 9
@@ -123,7 +124,7 @@ static pte_t *leaf_at(const struct mm_domain *mm, paddr_t address)
 {
     const struct frame *frame = own_frame(mm, address >> PAGE_SHIFT);
 
-    if (!frame || !frame_is_in_use_as(frame, TYPE_L1))
+    if (unlikely(!frame) || unlikely(frame->type != TYPE_L1) || unlikely(!frame->type_count))
         return NULL;
     return (pte_t *)(direct_map + ALIGN_DOWN(address, sizeof(pte_t)));
 }
@@ -201,6 +202,34 @@ int mm_write_entry(struct mm_domain *mm, paddr_t address, pte_t entry, bool keep
         return -XEN_EINVAL;
     store(mm, slot, entry, keep_accessed_dirty);
     return 0;
+}
+
+/* Needs no flush and no finished cursor, since no type changes. */
+static bool try_fill(struct mm_domain *mm, paddr_t address, pte_t entry)
+{
+    pte_t *slot = leaf_at(mm, address);
+
+    if (!slot || (READ_ONCE(*slot) & PTE_PRESENT) || !(entry & PTE_PRESENT))
+        return false;
+
+    struct frame *frame = ordinary_leaf_frame(mm, entry);
+    bool writable = entry & PTE_WRITABLE;
+
+    if (!frame || (writable && frame->type != TYPE_WRITABLE) ||
+        !count_up(writable ? &frame->type_count : &frame->references))
+        return false;
+    store(mm, slot, leaf_adjust(entry), false);
+    return true;
+}
+
+bool mm_try_fill_entry(struct domain *d, paddr_t address, pte_t entry)
+{
+    struct mm_domain *mm = mm_lock(d);
+    bool filled = try_fill(mm, address, entry);
+
+    /* No frame can have been freed. */
+    spin_unlock(&mm->lock);
+    return filled;
 }
 
 /* Grant mappings (G3). An L1 table is never half done, so these need not finish the cursor. */

@@ -57,11 +57,12 @@ pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
     return &l1[table_index(address, 1)];
 }
 
-static bool allows(struct path path, unsigned int access)
+static bool allows(struct path path, pte_t leaf, unsigned int access)
 {
     pte_t needed = access == FAULT_WRITE ? PTE_PRESENT | PTE_WRITABLE : PTE_PRESENT;
 
-    return (path.all & needed) == needed && !(access == FAULT_FETCH && (path.any & PTE_NO_EXECUTE));
+    return (path.all & needed) == needed && !(leaf & PTE_DEVICE) &&
+           !(access == FAULT_FETCH && (path.any & PTE_NO_EXECUTE));
 }
 
 /* Sets A and D as the CPU would, but not in an entry that has changed since it was read. */
@@ -93,7 +94,7 @@ static COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t addres
             table = follow(entry);
         }
         entry = read_entry(table, address, 1, &path);
-        if (!allows(path, access) || !mfn_is_ram(pte_mfn(entry))) {
+        if (!allows(path, entry, access)) {
             fault->error_code |= path.all & PTE_PRESENT ? FAULT_PRESENT : 0;
             return NULL;
         }
@@ -113,9 +114,8 @@ static inline char *walk(struct vcpu *v, enum guest_mode mode, gva_t address, un
     pte_t entry = read_entry(l1, address, 1, &path);
 
     *writable = (path.all & PTE_WRITABLE) && (entry & PTE_DIRTY);
-    if (likely(allows(path, access) && (path.all & PTE_ACCESSED) &&
-               (access != FAULT_WRITE || *writable) && is_canonical(address) &&
-               mfn_is_ram(pte_mfn(entry))))
+    if (likely(allows(path, entry, access) && (path.all & PTE_ACCESSED) &&
+               (access != FAULT_WRITE || *writable) && is_canonical(address)))
         return follow(entry);
 
     *writable = access == FAULT_WRITE;
@@ -125,13 +125,13 @@ static inline char *walk(struct vcpu *v, enum guest_mode mode, gva_t address, un
 void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
                       struct guest_fault *fault)
 {
-    /* The cache knows nothing of NX, and an instruction is seldom fetched twice in a row. */
+    /* The cache knows nothing of NX. */
     bool cacheable = mode == MODE_KERNEL && access != FAULT_FETCH;
     struct walk_cache *cache = xpti_walk_cache(v);
     gva_t page = ALIGN_DOWN(address, PAGE_SIZE);
     bool writable;
 
-    if (cacheable && cache->page == page && (access != FAULT_WRITE || cache->writable))
+    if (cacheable && likely(cache->page == page && (access != FAULT_WRITE || cache->writable)))
         return cache->data + PAGE_OFFSET(address);
 
     char *data = walk(v, mode, address, access, &writable, fault);
@@ -174,7 +174,7 @@ static NOINLINE bool copy_pages(struct vcpu *v, enum guest_mode mode, char *buff
 
 static inline bool is_in_one_page(gva_t address, size_t size)
 {
-    return size && size <= PAGE_SIZE - PAGE_OFFSET(address);
+    return size && size <= PAGE_SIZE && PAGE_OFFSET(address) <= PAGE_SIZE - size;
 }
 
 static inline bool copy_in(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,

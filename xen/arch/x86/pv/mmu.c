@@ -148,11 +148,28 @@ static NOINLINE long update_with_domains(struct vcpu *v, unsigned long *args)
     return result;
 }
 
+static FLATTEN NOINLINE long update_own_tables(struct vcpu *v, unsigned long *args)
+{
+    return update_tables(v, args, v->domain, DOMID_SELF);
+}
+
+/* How Linux maps each page that faults. With the low bits clear, it is a plain, aligned update. */
+static bool try_single_fill(struct vcpu *v, const unsigned long *args)
+{
+    struct mmu_update update;
+    struct guest_fault fault;
+
+    return likely((uint32_t)args[ARG_COUNT] == 1) && likely(!args[ARG_DONE]) &&
+           guest_read(v, MODE_KERNEL, &update, args[ARG_ITEMS], sizeof(update), &fault) &&
+           likely(update.ptr % sizeof(pte_t) == 0) &&
+           mm_try_fill_entry(v->domain, update.ptr, update.val);
+}
+
 FLATTEN long do_mmu_update(struct vcpu *v, unsigned long *args)
 {
     if (unlikely((uint32_t)args[ARG_DOMAINS] != DOMID_SELF))
         return update_with_domains(v, args);
-    return update_tables(v, args, v->domain, DOMID_SELF);
+    return likely(try_single_fill(v, args)) ? 0 : update_own_tables(v, args);
 }
 
 /* Flushes. */

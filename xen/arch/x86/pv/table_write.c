@@ -18,6 +18,7 @@ _Static_assert(MAX_PREFIXES + 1 + 2 + 1 + 1 + 4 + 4 <= CODE_BYTES, "decoding may
 
 #define PREFIX_OPERAND_SIZE 0x66
 #define OPCODE_ESCAPE       0x0f
+#define OPCODE_XCHG         0x87
 #define REX_W               0x08
 #define REX_R               0x04
 
@@ -123,20 +124,23 @@ static COLD size_t fetch_near_page_end(struct vcpu *v, gva_t rip, uint8_t *code)
     struct guest_fault fault;
 
     memset(code, 0, CODE_BYTES);
-    if (guest_fetch(v, MODE_KERNEL, code, rip, CODE_BYTES, &fault))
+    if (guest_read(v, MODE_KERNEL, code, rip, CODE_BYTES, &fault))
         return MAX_LENGTH;
-    return guest_fetch(v, MODE_KERNEL, code, rip, first_part, &fault) ? MIN(first_part, MAX_LENGTH)
-                                                                      : 0;
+    return guest_read(v, MODE_KERNEL, code, rip, first_part, &fault) ? MIN(first_part, MAX_LENGTH)
+                                                                     : 0;
 }
 
-/* Gives the greatest length that the instruction can have. */
+/*
+ * Gives the greatest length that the instruction can have. The CPU has just fetched it, so a read
+ * will do, and that can use the walk cache.
+ */
 static size_t fetch(struct vcpu *v, gva_t rip, uint8_t *code)
 {
     struct guest_fault fault;
 
     if (unlikely(PAGE_OFFSET(rip) > PAGE_SIZE - CODE_BYTES))
         return fetch_near_page_end(v, rip, code);
-    return guest_fetch(v, MODE_KERNEL, code, rip, CODE_BYTES, &fault) ? MAX_LENGTH : 0;
+    return guest_read(v, MODE_KERNEL, code, rip, CODE_BYTES, &fault) ? MAX_LENGTH : 0;
 }
 
 /* The length of a memory operand, from its ModRM byte on. */
@@ -217,6 +221,28 @@ static bool decode(const uint8_t *code, struct cpu_regs *regs, struct instructio
     instruction->source &= instruction->mask;
     instruction->length = next - code;
     return instruction->operation != OP_NONE && names_memory;
+}
+
+/* The case of decode() with which Linux unmaps every page: a 64-bit xchg with no prefix. */
+static bool decode_exchange(const uint8_t *code, struct cpu_regs *regs,
+                            struct instruction *instruction)
+{
+    uint8_t rex = code[0], modrm = code[2];
+
+    if ((rex & 0xf8) != (0x40 | REX_W) || code[1] != OPCODE_XCHG || modrm >> 6 == 3)
+        return false;
+
+    struct register_part source = find_register(regs, modrm >> 3 & 7, rex, sizeof(pte_t));
+
+    *instruction = (struct instruction){
+        .operation = OP_XCHG,
+        .length = 2 + address_length(&code[2]),
+        .size = sizeof(pte_t),
+        .mask = ~0UL,
+        .source = *source.whole,
+        .source_register = source,
+    };
+    return true;
 }
 
 /* Execution. Values are cut to the operands' size. */
@@ -302,38 +328,46 @@ static void update_registers(const struct instruction *instruction, struct cpu_r
     }
 }
 
-/* Gives the instruction's length, or an error if it has had no effect. */
+/* These give the instruction's length, or an error if it has had no effect. */
+
+static int execute(struct mm_domain *mm, struct cpu_regs *regs,
+                   const struct instruction *instruction, pte_t *slot, unsigned int offset)
+{
+    /* For a bit, the CPU may report any part of the word that holds it. */
+    if (instruction->operation >= OP_BTS)
+        offset &= ~(instruction->size - 1);
+    if (offset & (instruction->size - 1))
+        return -XEN_EINVAL;
+
+    unsigned int shift = 8 * offset;
+    pte_t entry = READ_ONCE(*slot);
+    uint64_t old = entry >> shift & instruction->mask;
+    uint64_t result = compute(instruction, regs, old);
+    int error = mm_swap_entry(mm, slot, entry, entry ^ (old ^ result) << shift);
+
+    if (unlikely(error))
+        return error;
+    update_registers(instruction, regs, old, result);
+    return instruction->length;
+}
+
 static int emulate(struct mm_domain *mm, struct vcpu *v, gva_t address)
 {
     struct cpu_regs *regs = &v->pv->regs;
     pte_t *slot = mm_find_protected_entry(mm, v, address);
     struct instruction instruction;
     uint8_t code[CODE_BYTES];
+    size_t available = slot ? fetch(v, regs->rip, code) : 0;
 
-    if (!slot)
+    if (!available)
         return -XEN_EINVAL;
 
-    size_t available = fetch(v, regs->rip, code);
-
-    if (!available || !decode(code, regs, &instruction) || instruction.length > available)
-        return -XEN_EINVAL;
-
-    /* For a bit, the CPU may report any part of the word that holds it. */
-    if (instruction.operation >= OP_BTS)
-        address &= ~(instruction.size - 1UL);
-    if (address & (instruction.size - 1))
-        return -XEN_EINVAL;
-
-    unsigned int shift = 8 * (address % sizeof(pte_t));
-    pte_t entry = READ_ONCE(*slot);
-    uint64_t old = entry >> shift & instruction.mask;
-    uint64_t result = compute(&instruction, regs, old);
-    int error = mm_swap_entry(mm, slot, entry, entry ^ (old ^ result) << shift);
-
-    if (unlikely(error))
-        return error;
-    update_registers(&instruction, regs, old, result);
-    return instruction.length;
+    /* Two calls, so that the compiler can drop from the first all that an xchg does not need. */
+    if (decode_exchange(code, regs, &instruction) && instruction.length <= available)
+        return execute(mm, regs, &instruction, slot, address % sizeof(pte_t));
+    if (decode(code, regs, &instruction) && instruction.length <= available)
+        return execute(mm, regs, &instruction, slot, address % sizeof(pte_t));
+    return -XEN_EINVAL;
 }
 
 FLATTEN bool pv_emulate_table_write(struct vcpu *v, gva_t address)
