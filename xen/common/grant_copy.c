@@ -58,8 +58,9 @@ static int hold(struct domain *caller, struct copy_side *side, const struct gntt
     } else {
         if (where->domid != DOMID_SELF)
             return GNTST_permission_denied;
-        if (arch_frame_get(caller, name, side->writable))
-            return GNTST_bad_page;
+        status = grant_hold_frame(caller, name, side->writable);
+        if (status != GNTST_okay)
+            return status;
         owner = caller;
         side->mfn = name;
     }

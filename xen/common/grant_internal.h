@@ -43,6 +43,9 @@ struct grant_domain {
     unsigned int first_free_handle;
 };
 
+/* arch_frame_get(), with a GNTST_* status. */
+int grant_hold_frame(struct domain *owner, mfn_t mfn, bool writable);
+
 /* Lets `grantee` use a grant's frame until the matching unpin. Returns a GNTST_* status. */
 int grant_pin(struct domain *granter, grant_ref_t ref, domid_t grantee, bool writable, mfn_t *mfn);
 void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable);

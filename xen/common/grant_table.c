@@ -138,6 +138,18 @@ int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
     return error;
 }
 
+int grant_hold_frame(struct domain *owner, mfn_t mfn, bool writable)
+{
+    if (!arch_frame_get(owner, mfn, writable))
+        return GNTST_okay;
+
+    /* The ABI tells a frame that is not the owner's from one that cannot be written. */
+    if (!writable || arch_frame_get(owner, mfn, false))
+        return GNTST_bad_page;
+    arch_frame_put(owner, mfn, false);
+    return GNTST_general_error;
+}
+
 /* Marks an unpinned entry as in use, unless its granter withdraws it first, and copies it. */
 static int claim_entry(struct grant_entry_v1 *shared, struct active_grant *active, domid_t grantee,
                        bool writable)
@@ -177,6 +189,7 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     unsigned long entries = grants->frame_count * GRANTS_PER_FRAME;
     struct grant_entry_v1 *shared;
     struct active_grant *active;
+    int status;
 
     if (granter->dying)
         return GNTST_bad_domain;
@@ -187,8 +200,7 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     active = &grants->frames[ref / GRANTS_PER_FRAME].active[ref % GRANTS_PER_FRAME];
 
     if (!active->pins) {
-        int status = claim_entry(shared, active, grantee, writable);
-
+        status = claim_entry(shared, active, grantee, writable);
         if (status != GNTST_okay)
             return status;
     } else if (active->grantee != grantee || (writable && active->read_only)) {
@@ -197,9 +209,10 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
         __atomic_fetch_or(&shared->flags, GTF_writing, __ATOMIC_SEQ_CST);
     }
 
-    if (arch_frame_get(granter, active->mfn, writable)) {
+    status = grant_hold_frame(granter, active->mfn, writable);
+    if (status != GNTST_okay) {
         clear_unused_flags(shared, active);
-        return GNTST_bad_page;
+        return status;
     }
     active->pins++;
     active->write_pins += writable;

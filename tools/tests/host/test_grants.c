@@ -290,7 +290,7 @@ TEST(failed_map_changes_nothing)
     CHECK_EQ(map(1, 1, HOST_MAP), GNTST_general_error);
     CHECK_EQ(map(2, 1, READ_ONLY), GNTST_general_error);
     table[0].frame = PAGE_TABLE;
-    CHECK_EQ(map(0, 1, HOST_MAP), GNTST_bad_page);
+    CHECK_EQ(map(0, 1, HOST_MAP), GNTST_general_error);
     table[0].frame = MAPPERS_OWN;
     CHECK_EQ(map(0, 1, READ_ONLY), GNTST_bad_page);
     table[1].domid = 0;
