@@ -21,6 +21,7 @@
 #define BZ_FIRST_WITH_PAYLOAD 0x208
 #define SECTOR_SIZE           512UL
 
+#define MAX_SIZE    GIB(2)  /* of a block to decode into */
 #define FIRST_GUESS MIB(16) /* of an unpacked size that nothing states */
 #define MAX_LAYERS  2       /* a packed bzImage */
 
@@ -90,12 +91,6 @@ static const struct packing *find_packing(struct bytes data)
     panic(MODULE "is not an ELF file, a bzImage or a known packing of one (%zu bytes)", data.size);
 }
 
-static void free_frames(mfn_t first, unsigned long count)
-{
-    for (unsigned long i = 0; i < count; i++)
-        heap_free(first + i, 0);
-}
-
 static NORETURN void refuse_packed(const struct packing *packing, struct bytes input,
                                    enum decode_result result)
 {
@@ -114,18 +109,18 @@ static NORETURN void refuse_packed(const struct packing *packing, struct bytes i
 static struct bytes unpack_layer(struct bytes input, size_t guess, struct unpacked_kernel *kernel)
 {
     const struct packing *packing = find_packing(input);
-    unsigned int order = 0;
 
-    while (PAGE_SIZE << order < guess)
-        order++;
-
-    for (; order <= HEAP_MAX_ORDER; order++) {
-        size_t size = PAGE_SIZE << order;
-        mfn_t first = heap_alloc(order, ANY_ADDRESS);
+    for (unsigned long frames = guess / PAGE_SIZE + 1; frames * PAGE_SIZE <= MAX_SIZE;
+         frames *= 2) {
+        size_t size = frames * PAGE_SIZE;
+        mfn_t first = heap_alloc_run(frames);
 
         if (first == INVALID_MFN)
             panic(MODULE "needs %lu MiB in one piece to be unpacked, and %lu MiB are free in all",
                   DIV_ROUND_UP(size, MIB(1)), heap_free_frames() * PAGE_SIZE / MIB(1));
+
+        /* The frames are not scrubbed, and this one is read even if nothing is decoded. */
+        memset(mfn_to_virt(first), 0, PAGE_SIZE);
 
         decoders_begin();
         enum decode_result result = packing->decode(input, mfn_to_virt(first), &size);
@@ -136,22 +131,22 @@ static struct bytes unpack_layer(struct bytes input, size_t guess, struct unpack
             unpack_release(kernel);
             kernel->first_frame = first;
             kernel->frames = DIV_ROUND_UP(size, PAGE_SIZE);
-            free_frames(first + kernel->frames, BIT(order) - kernel->frames);
+            heap_free_run(first + kernel->frames, frames - kernel->frames);
             return (struct bytes){ mfn_to_virt(first), size };
         }
-        heap_free(first, order);
+        heap_free_run(first, frames);
         if (result != DECODE_NO_ROOM)
             refuse_packed(packing, input, result);
     }
-    panic(MODULE "unpacks to more than %lu MiB", (PAGE_SIZE << HEAP_MAX_ORDER) / MIB(1));
+    panic(MODULE "unpacks to more than %lu MiB", MAX_SIZE / 2 / MIB(1));
 }
 
-/* Linux's build ends a payload with its unpacked size. Damage there costs only time. */
+/* Linux's build ends a payload with its unpacked size. */
 static size_t guess_size(struct bytes payload)
 {
     size_t stated = read_le32(payload.start + payload.size - sizeof(uint32_t));
 
-    return stated <= heap_free_frames() * PAGE_SIZE / 2 ? MIN(stated, GIB(1)) : FIRST_GUESS;
+    return stated < MAX_SIZE / 2 ? stated : FIRST_GUESS;
 }
 
 void unpack_kernel(const void *module, size_t size, struct unpacked_kernel *kernel)
@@ -181,6 +176,6 @@ void unpack_kernel(const void *module, size_t size, struct unpacked_kernel *kern
 
 void unpack_release(struct unpacked_kernel *kernel)
 {
-    free_frames(kernel->first_frame, kernel->frames);
+    heap_free_run(kernel->first_frame, kernel->frames);
     kernel->frames = 0;
 }
