@@ -1,111 +1,15 @@
-/* The machine and the guests of the mm tests, and stand-ins for the code around mm. */
+/* The machine and the guests of the mm tests. */
 #include "mm_world.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/platform/firmware.h"
 #include "arch/x86/xpti/hypervisor_map.h"
-#include "common/console.h"
-#include "common/grant.h"
-#include "common/iomem.h"
 
 #define MAX_RESTARTS 10000
 #define GUEST_PAGES  1200
 
 struct world world;
-
-/* Stand-ins. */
-
-pte_t hypervisor_l4[TABLE_ENTRIES];
-pte_t switcher_l4_entry;
-unsigned long *m2p_table;
-struct firmware_info firmware;
-
-mfn_t m2p_extent(unsigned long index UNUSED)
-{
-    return M2P_MFN;
-}
-
-unsigned long m2p_extent_count(void)
-{
-    return 1;
-}
-
-mfn_t image_mfn(const void *address UNUSED)
-{
-    return WORLD_FRAMES - 1;
-}
-
-enum iomem_access iomem_access_of(mfn_t mfn)
-{
-    if (mfn == WITHHELD_MFN)
-        return IOMEM_DENIED;
-    return mfn == READ_ONLY_MFN ? IOMEM_READ_ONLY : IOMEM_WRITABLE;
-}
-
-nanos_t arch_now(void)
-{
-    return 0;
-}
-
-void log_guest(const struct domain *d UNUSED, const char *pattern UNUSED, ...)
-{
-}
-
-void domain_crash(struct domain *d, const char *pattern UNUSED, ...)
-{
-    container_of(d, struct guest, domain)->crashed = true;
-}
-
-void domain_hold(struct domain *d)
-{
-    CHECK(container_of(d, struct guest, domain)->references++ > 0);
-}
-
-void domain_put(struct domain *d)
-{
-    CHECK(container_of(d, struct guest, domain)->references-- > 0);
-}
-
-struct domain *domain_get(domid_t id)
-{
-    if (id >= MAX_GUESTS || !world.guests[id].references)
-        return NULL;
-    domain_hold(&world.guests[id].domain);
-    return &world.guests[id].domain;
-}
-
-int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
-{
-    if (id != DOMID_SELF && !caller->privileged)
-        return -XEN_EPERM;
-    *target = domain_get(id == DOMID_SELF ? caller->id : id);
-    return *target ? 0 : -XEN_ESRCH;
-}
-
-/* The shared page plays a grant table of one frame. */
-unsigned int grants_max_frames(const struct domain *d UNUSED)
-{
-    return 1;
-}
-
-int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
-{
-    CHECK_EQ(index, 0);
-    *mfn = virt_to_mfn(d->shared);
-    return 0;
-}
-
-void pv_retire(struct vcpu *v, unsigned int length)
-{
-    v->pv->regs.rip += length;
-}
-
-long pv_set_ldt(struct vcpu *v UNUSED, gva_t base UNUSED, unsigned int entries UNUSED)
-{
-    return -XEN_ENOSYS;
-}
 
 /* The machine. */
 

@@ -132,6 +132,21 @@ static inline struct guest *guest_of(const struct vcpu *v)
     return container_of(v->domain, struct guest, domain);
 }
 
+static inline mfn_t first_l1(const struct vcpu *v)
+{
+    return guest_of(v)->tables[1];
+}
+
+static inline long map_spare(struct vcpu *v, pte_t entry)
+{
+    return write_entry(v, first_l1(v), SPARE_SLOT, entry);
+}
+
+static inline pte_t spare_entry(const struct vcpu *v)
+{
+    return table_of(first_l1(v))[SPARE_SLOT];
+}
+
 /* mm_model.c */
 
 /* Recounts every reference, and checks every table and every TLB in use. */

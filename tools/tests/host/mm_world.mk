@@ -1,6 +1,6 @@
 # What a program needs that includes mm_world.h.
 
-MM_WORLD_HELPERS := fake_hw.c mm_world.c mm_model.c
+MM_WORLD_HELPERS := fake_hw.c mm_world.c mm_model.c mm_stand_ins.c
 MM_WORLD_SOURCES := $(patsubst $(ROOT)/xen/%,%,$(wildcard $(ROOT)/xen/arch/x86/mm/*.c \
 		$(ROOT)/xen/arch/x86/tlb/*.c)) \
 	$(addprefix arch/x86/xpti/,domain.c flush.c policy.c shadow.c window.c) \

@@ -1,24 +1,9 @@
-/* Page types, validation and flushes. The model checks counts and TLBs after every call here. */
+/* Whole trees, restarts and flushes. The model checks counts and TLBs after every call here. */
 #include "mm_world.h"
 
 #include <xen/domctl.h>
 
 #define FAN_OUT 3
-
-static mfn_t first_l1(const struct vcpu *v)
-{
-    return guest_of(v)->tables[1];
-}
-
-static long map_spare(struct vcpu *v, pte_t entry)
-{
-    return write_entry(v, first_l1(v), SPARE_SLOT, entry);
-}
-
-static pte_t spare_entry(const struct vcpu *v)
-{
-    return table_of(first_l1(v))[SPARE_SLOT];
-}
 
 static uint64_t flushes(const struct vcpu *v)
 {
@@ -64,107 +49,6 @@ static void begin_pin(struct vcpu *v, mfn_t l4, unsigned long *args)
     world.budget = WORK_BUDGET;
 }
 
-/* P1 */
-TEST(a_frame_has_one_type_at_a_time)
-{
-    struct vcpu *v = start_vcpu(1);
-    mfn_t mfn = new_frame(v);
-
-    CHECK_EQ(map_spare(v, pte_make(mfn, READ_WRITE)), 0);
-    CHECK_EQ(pin(v, mfn, 1), -XEN_EINVAL);
-    CHECK(!hold_frame(guest_of(v), mfn, TYPE_DESCRIPTORS));
-
-    CHECK_EQ(map_spare(v, pte_make(mfn, READ_ONLY)), 0);
-    CHECK_EQ(pin(v, mfn, 1), 0);
-    CHECK_EQ(pin(v, mfn, 1), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, pte_make(mfn, READ_WRITE)), -XEN_EBUSY);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[3], 1, pte_make(mfn, READ_WRITE)), -XEN_EINVAL);
-    CHECK_EQ(mmuext(v, MMUEXT_CLEAR_PAGE, mfn), -XEN_EINVAL);
-    CHECK(!hold_frame(guest_of(v), mfn, TYPE_WRITABLE));
-
-    CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, mfn), 0);
-    CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, mfn), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, pte_make(mfn, READ_WRITE)), 0);
-}
-
-/* P2 */
-TEST(a_guest_maps_only_its_own_frames)
-{
-    struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
-    mfn_t foreign = new_frame(other);
-
-    CHECK_EQ(map_spare(v, pte_make(foreign, READ_ONLY)), -XEN_EBUSY);
-    CHECK_EQ(map_spare(v, pte_make(M2P_MFN, READ_ONLY)), -XEN_EBUSY);
-    CHECK_EQ(map_spare(v, pte_make(DEVICE_MFN, READ_ONLY)), -XEN_EPERM);
-    CHECK_EQ(map_spare(v, pte_make(WORLD_FRAMES, READ_ONLY)), -XEN_EPERM);
-    CHECK_EQ(map_spare(v, PTE_ADDRESS | READ_ONLY), -XEN_EINVAL);
-    CHECK_EQ(write_entry_from(v, first_l1(v), 20, pte_make(foreign, READ_ONLY), 2), -XEN_EPERM);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 1, pte_make(first_l1(other), READ_ONLY)),
-             -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, foreign, 0, 0), -XEN_EINVAL);
-    CHECK_EQ(spare_entry(v), 0);
-}
-
-TEST(dom0_maps_devices_the_m2p_and_other_domains)
-{
-    struct vcpu *v = start_vcpu(0), *other = start_vcpu(1);
-    mfn_t l1 = first_l1(v), foreign = new_frame(other);
-
-    CHECK_EQ(map_spare(v, pte_make(0, READ_WRITE)), 0);
-    CHECK_EQ(map_spare(v, pte_make(WITHHELD_MFN, READ_ONLY)), -XEN_EPERM);
-    CHECK_EQ(map_spare(v, pte_make(READ_ONLY_MFN, READ_WRITE | PTE_NO_CACHE)), 0);
-    CHECK(!(spare_entry(v) & PTE_WRITABLE));
-    CHECK_EQ(write_entry_from(v, l1, 20, pte_make(DEVICE_MFN, READ_WRITE), DOMID_IO), 0);
-    CHECK_EQ(write_entry_from(v, l1, 20, pte_make(new_frame(v), READ_ONLY), DOMID_IO), -XEN_EBUSY);
-
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_WRITE), DOMID_XEN), -XEN_EPERM);
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN - 1, READ_ONLY), DOMID_XEN), -XEN_EPERM);
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_ONLY), DOMID_XEN), 0);
-
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(foreign, READ_WRITE), 5), -XEN_ESRCH);
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(first_l1(other), READ_WRITE), 1), -XEN_EBUSY);
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(foreign, READ_WRITE), 1), 0);
-
-    /* A12 */
-    CHECK_EQ(pin(other, foreign, 1), -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, l1, 22, 0), 0);
-    CHECK_EQ(pin(other, foreign, 1), 0);
-}
-
-/* P3 */
-TEST(large_pages_and_hypervisor_slots_are_refused)
-{
-    struct vcpu *v = start_vcpu(1);
-    const mfn_t *tables = guest_of(v)->tables;
-
-    for (unsigned int level = 2; level <= TOP_LEVEL; level++) {
-        pte_t large = pte_make(tables[level - 1], READ_WRITE | PTE_LARGE);
-        mfn_t fresh = new_frame(v);
-
-        CHECK_EQ(write_entry(v, tables[level], table_index(BASE_ADDRESS, level), large),
-                 -XEN_EINVAL);
-        table_of(fresh)[1] = large;
-        CHECK_EQ(pin(v, fresh, level), -XEN_EINVAL);
-    }
-    for (unsigned int slot = SLOT_M2P; slot < SLOT_GUEST_AGAIN; slot++)
-        CHECK_EQ(write_entry(v, tables[4], slot, pte_make(tables[3], READ_WRITE)), -XEN_EINVAL);
-}
-
-/* P4, A11 */
-TEST(hypervisor_slots_are_zeroed_and_recursive_tables_refused)
-{
-    struct vcpu *v = start_vcpu(1);
-    mfn_t l4 = new_frame(v);
-
-    table_of(l4)[SLOT_PRIVATE] = pte_make(M2P_MFN, READ_WRITE);
-    table_of(l4)[1] = pte_make(l4, READ_ONLY);
-    CHECK_EQ(pin(v, l4, 4), -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, l4, 1, 0), 0);
-    CHECK_EQ(pin(v, l4, 4), 0);
-    CHECK_EQ(table_of(l4)[SLOT_PRIVATE], 0);
-    CHECK_EQ(write_entry(v, l4, 1, pte_make(l4, READ_ONLY)), -XEN_EINVAL);
-}
-
 /* P5 */
 TEST(a_failed_validation_drops_what_it_took)
 {
@@ -179,90 +63,6 @@ TEST(a_failed_validation_drops_what_it_took)
     }
     CHECK_EQ(write_entry(v, tree.last_l1, 511, 0), 0);
     CHECK_EQ(pin(v, tree.top, 4), 0);
-}
-
-/* P5 */
-TEST(counts_do_not_overflow)
-{
-    struct vcpu *v = start_vcpu(1);
-    mfn_t data = new_frame(v);
-
-    frame_table[data] = (struct frame){ .owner = FRAME_OWNER(1),
-                                        .type = TYPE_WRITABLE,
-                                        .references = COUNT_LIMIT,
-                                        .type_count = COUNT_LIMIT };
-    frame_table[guest_of(v)->tables[4]].type_count = COUNT_LIMIT;
-    CHECK_EQ(arch_frame_get(v->domain, data, true), -XEN_EINVAL);
-    CHECK_EQ(arch_frame_get(v->domain, data, false), -XEN_EINVAL);
-    CHECK_EQ(mm_set_root(v, MODE_USER, guest_of(v)->tables[4]), -XEN_EINVAL);
-}
-
-/* P7 */
-TEST(unaligned_entries_are_refused)
-{
-    struct vcpu *v = start_vcpu(1);
-    paddr_t unaligned = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t) + 4;
-
-    *(struct mmu_update *)arguments_of(v) = (struct mmu_update){ unaligned, 0 };
-    CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), -XEN_EINVAL);
-    CHECK_EQ(hypercall(v, do_update_descriptor, (new_frame(v) << PAGE_SHIFT) + 4, 0, 0, 0),
-             -XEN_EINVAL);
-    CHECK(!grant_map(v, guest_of(v), new_frame(v), true, unaligned));
-}
-
-/* P8 */
-TEST(a_guest_cannot_choose_cache_attributes)
-{
-    static const pte_t attributes[] = { PTE_WRITE_THROUGH, PTE_NO_CACHE, PTE_PAT };
-    struct vcpu *v = start_vcpu(1);
-    mfn_t data = new_frame(v), l1 = new_frame(v);
-
-    CHECK_EQ(map_spare(v, pte_make(data, READ_WRITE)), 0);
-    for (unsigned int i = 0; i < ARRAY_SIZE(attributes); i++) {
-        CHECK_EQ(map_spare(v, pte_make(data, READ_WRITE | attributes[i])), -XEN_EINVAL);
-        CHECK_EQ(write_entry(v, l1, 0, pte_make(data, READ_WRITE | attributes[i])), 0);
-        CHECK_EQ(pin(v, l1, 1), -XEN_EINVAL);
-    }
-}
-
-/* P9 */
-TEST(guest_pointers_are_checked_over_their_whole_range)
-{
-    static const gva_t bad[] = { SPARE_ADDRESS - 8,  SPARE_ADDRESS + PAGE_SIZE - 8,
-                                 HYPERVISOR_START,   DIRECT_MAP_START,
-                                 ENTRY_PAGE_START,   BASE_ADDRESS & ~BIT(63),
-                                 0xfffffffffffffff8, SPARE_ADDRESS + 2 * PAGE_SIZE };
-    struct vcpu *v = start_vcpu(0);
-    char buffer[16];
-
-    CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_ONLY)), 0);
-    CHECK_EQ(write_entry(v, first_l1(v), SPARE_SLOT + 2, pte_make(DEVICE_MFN, READ_WRITE)), 0);
-    for (unsigned int i = 0; i < ARRAY_SIZE(bad); i++)
-        CHECK_EQ(hypercall(v, do_mmu_update, bad[i], 1, 0, DOMID_SELF), -XEN_EFAULT);
-
-    world_enter(v);
-    CHECK_EQ(copy_from_guest(buffer, SPARE_ADDRESS, sizeof(buffer)), 0);
-    CHECK_EQ(copy_to_guest(SPARE_ADDRESS, buffer, sizeof(buffer)), -XEN_EFAULT);
-}
-
-TEST(the_walker_sets_accessed_and_dirty_and_honours_no_execute)
-{
-    struct vcpu *v = start_vcpu(1);
-    struct guest_fault fault;
-    char byte = 1;
-
-    CHECK_EQ(map_spare(v, pte_make(new_frame(v), PTE_PRESENT | PTE_WRITABLE | PTE_NO_EXECUTE)), 0);
-    world_enter(v);
-    CHECK(guest_read(v, MODE_KERNEL, &byte, SPARE_ADDRESS, 1, &fault));
-    CHECK_EQ(spare_entry(v) & (PTE_ACCESSED | PTE_DIRTY), PTE_ACCESSED);
-    CHECK(guest_write(v, MODE_KERNEL, SPARE_ADDRESS, &byte, 1, &fault));
-    CHECK(spare_entry(v) & PTE_DIRTY);
-
-    CHECK(!guest_fetch(v, MODE_KERNEL, &byte, SPARE_ADDRESS + 5, 1, &fault));
-    CHECK_EQ(fault.address, SPARE_ADDRESS + 5);
-    CHECK_EQ(fault.error_code, FAULT_PRESENT | FAULT_FETCH);
-    CHECK(!guest_write(v, MODE_USER, SPARE_ADDRESS, &byte, 1, &fault));
-    CHECK_EQ(fault.error_code, FAULT_WRITE);
 }
 
 /* L1 */
@@ -339,28 +139,6 @@ TEST(a_domain_may_die_in_the_middle_of_a_validation)
     CHECK_EQ(guest_of(v)->references, 0);
 }
 
-/* L3 */
-TEST(a_restarted_batch_counts_each_item_once)
-{
-    struct vcpu *v = start_vcpu(1);
-    struct mmu_update *updates = arguments_of(v);
-    unsigned int *done = (unsigned int *)&updates[10];
-    gva_t done_address = argument_address(v) + 10 * sizeof(*updates);
-    mfn_t data = new_frame(v);
-
-    for (unsigned int i = 0; i < 10; i++)
-        updates[i] = (struct mmu_update){ (first_l1(v) << PAGE_SHIFT) + (20 + i) * sizeof(pte_t),
-                                          pte_make(i == 7 ? DEVICE_MFN : data, READ_WRITE) };
-    *done = 99;
-    world.budget = 1;
-    CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 10, done_address, DOMID_SELF),
-             -XEN_EPERM);
-    CHECK_EQ(*done, 7);
-    CHECK_EQ(world.restarts, 7);
-    CHECK_EQ(frame_table[data].type_count, 7);
-    CHECK_EQ(v->domain->mm->changes, 0);
-}
-
 /* T12 */
 TEST(a_change_of_type_flushes_running_and_inactive_vcpus_once)
 {
@@ -426,105 +204,12 @@ TEST(only_writes_that_could_leave_stale_entries_count_as_changes)
     CHECK_EQ(*changes, 2);
     CHECK(grant_unmap(grant_map(v, guest_of(v), data, true, (first_l1(v) << PAGE_SHIFT) + 800)));
     CHECK_EQ(*changes, 3);
+    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 5, pte_make(first_l1(v), READ_WRITE)), 0);
+    CHECK_EQ(*changes, 3);
+    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 5, 0), 0);
+    CHECK_EQ(*changes, 4);
     CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, other.top), 0);
-    CHECK(*changes > 3);
-}
-
-/* A10 */
-TEST(only_user_pages_are_global_even_when_read_back)
-{
-    struct vcpu *v = start_vcpu(1);
-    pte_t entry = pte_make(new_frame(v), READ_WRITE);
-
-    CHECK_EQ(map_spare(v, entry | PTE_GLOBAL), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GUEST_KERNEL);
-    CHECK_EQ(map_spare(v, spare_entry(v)), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GUEST_KERNEL);
-    CHECK_EQ(map_spare(v, entry | PTE_USER), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GLOBAL);
-    CHECK_EQ(map_spare(v, entry & ~PTE_PRESENT), 0);
-    CHECK_EQ(spare_entry(v), entry & ~PTE_PRESENT);
-}
-
-TEST(an_update_can_keep_accessed_and_dirty)
-{
-    struct vcpu *v = start_vcpu(1);
-    pte_t entry = pte_make(new_frame(v), PTE_PRESENT | PTE_USER | PTE_GLOBAL);
-    paddr_t slot = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
-
-    CHECK_EQ(map_spare(v, entry | PTE_WRITABLE | PTE_DIRTY), 0);
-    *(struct mmu_update *)arguments_of(v) =
-        (struct mmu_update){ slot | MMU_PT_UPDATE_PRESERVE_AD, entry };
-    CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_DIRTY);
-}
-
-/* G3 */
-TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
-{
-    struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
-    paddr_t slot = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
-    struct hold *grant = grant_map(v, guest_of(other), new_frame(other), false, slot);
-    pte_t entry = spare_entry(v);
-
-    CHECK_EQ(write_entry(v, first_l1(v), 20, entry), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_ONLY | PTE_GRANT)), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, entry | PTE_WRITABLE), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, entry & ~PTE_GRANT), -XEN_EBUSY);
-    CHECK_EQ(map_spare(v, entry & ~PTE_ACCESSED), 0);
-    CHECK(grant_unmap(grant));
-
-    grant = grant_map(v, guest_of(other), new_frame(other), true, slot);
-    CHECK_EQ(map_spare(v, 0), 0);
-    CHECK(!grant_unmap(grant));
-    CHECK_EQ(frame_table[grant->mfn].type_count, 1);
-}
-
-/* E10 */
-TEST(descriptors_are_raised_to_ring_3_and_gates_refused)
-{
-    const uint64_t kernel_code = 0x00af9b000000ffff, ring_3_code = 0x00affb000000ffff;
-    const uint64_t call_gate = 0x0000ec00e0080000;
-    struct vcpu *v = start_vcpu(1);
-    mfn_t gdt = new_frame(v);
-
-    table_of(gdt)[1] = kernel_code;
-    table_of(gdt)[511] = call_gate;
-    CHECK(!hold_frame(guest_of(v), gdt, TYPE_DESCRIPTORS));
-    CHECK_EQ(write_entry(v, gdt, 511, 0), 0);
-    CHECK(hold_frame(guest_of(v), gdt, TYPE_DESCRIPTORS));
-    CHECK_EQ(table_of(gdt)[1], ring_3_code);
-
-    CHECK_EQ(hypercall(v, do_update_descriptor, gdt << PAGE_SHIFT, call_gate, 0, 0), -XEN_EINVAL);
-    CHECK_EQ(hypercall(v, do_update_descriptor, gdt << PAGE_SHIFT, kernel_code, 0, 0), 0);
-    CHECK_EQ(table_of(gdt)[0], ring_3_code);
-    CHECK_EQ(write_entry(v, gdt, 2, call_gate), -XEN_EINVAL);
-    CHECK_EQ(map_spare(v, pte_make(gdt, READ_WRITE)), -XEN_EBUSY);
-    CHECK_EQ(hypercall(v, do_update_descriptor, first_l1(v) << PAGE_SHIFT, 0, 0, 0), -XEN_EINVAL);
-}
-
-/* I4 */
-TEST(an_entry_open_to_l1tf_crashes_a_guest_on_affected_cpus)
-{
-    const pte_t unsafe = pte_make(M2P_MFN, 0), inverted = ~unsafe & PTE_ADDRESS;
-    struct vcpu *unaffected = start_vcpu(1);
-
-    cpu_features.vendor = VENDOR_INTEL;
-
-    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(2), *pinning = start_vcpu(3);
-    mfn_t l2 = new_frame(pinning);
-
-    CHECK_EQ(map_spare(unaffected, unsafe), 0);
-    CHECK_EQ(map_spare(dom0_vcpu, unsafe), 0);
-    CHECK_EQ(map_spare(v, inverted), 0);
-    CHECK_EQ(map_spare(v, PTE_PAT), 0);
-    CHECK(!guest_of(v)->crashed);
-    CHECK_EQ(map_spare(v, unsafe), -XEN_EINVAL);
-    CHECK(guest_of(v)->crashed && spare_entry(v) == PTE_PAT);
-
-    table_of(l2)[3] = PTE_LARGE;
-    CHECK_EQ(pin(pinning, l2, 2), -XEN_EINVAL);
-    CHECK(guest_of(pinning)->crashed);
+    CHECK(*changes > 4);
 }
 
 /* A13 */

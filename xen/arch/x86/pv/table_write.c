@@ -82,9 +82,9 @@ static const struct form forms[0x200] = {
 };
 
 static const uint8_t groups[][8] = {
-    [GROUP_MOV - GROUP_MOV] = { [0] = OP_MOV },
-    [GROUP_LOGIC - GROUP_MOV] = { [1] = OP_OR, [4] = OP_AND, [6] = OP_XOR },
-    [GROUP_BITS - GROUP_MOV] = { [5] = OP_BTS, [6] = OP_BTR, [7] = OP_BTC },
+    [GROUP_MOV] = { [0] = OP_MOV },
+    [GROUP_LOGIC] = { [1] = OP_OR, [4] = OP_AND, [6] = OP_XOR },
+    [GROUP_BITS] = { [5] = OP_BTS, [6] = OP_BTR, [7] = OP_BTC },
 };
 
 /* Segments, operand and address size, and lock. Only the operand size matters here. */
@@ -215,7 +215,7 @@ static bool decode(const uint8_t *code, struct cpu_regs *regs, struct instructio
         instruction->source =
             *instruction->source_register.whole >> instruction->source_register.shift;
     } else {
-        instruction->operation = groups[form.operation - GROUP_MOV][number];
+        instruction->operation = groups[form.operation][number];
         next += read_immediate(next, form.operands, instruction);
     }
     instruction->source &= instruction->mask;
