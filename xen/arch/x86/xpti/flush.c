@@ -3,6 +3,10 @@
 #include "common/arch.h"
 #include "lib/assert.h"
 
+/* A guest can cause a flush with every item of a batch, so each counts as work. */
+#define VCPU_CYCLES 100
+#define IPI_CYCLES  4000
+
 _Static_assert(FLUSH_EVERYTHING == TLB_EVERYTHING, "addresses pass through unchanged");
 
 void flush_local(struct vcpu *v, gva_t address)
@@ -22,6 +26,7 @@ void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
             shootdown_add(&shootdown, &v->xpti->tlb);
     }
     shootdown_finish(&shootdown);
+    arch_work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.has_targets ? IPI_CYCLES : 0));
 }
 
 void flush_domain(struct domain *d)
