@@ -7,7 +7,7 @@ XEN_HEADERS ?= /usr/include/xen
 # Tests run in the order in which they are linked and written: the simplest come first.
 TESTS := boot traps user-mode events timers page-tables pte-writes tlb multicall segments \
          emulation cpu-state domains vcpus memory fifo grants privilege hostile random-calls
-SOURCES := $(sort $(wildcard runtime/*.[cS] tests/*.S)) $(wildcard $(TESTS:%=tests/%.c))
+SOURCES := $(sort $(wildcard runtime/*.[cS] tests/*.S)) $(TESTS:%=tests/%.c)
 OBJECTS := $(SOURCES:%=$(OUT)/%.o)
 
 GUEST_FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -ffreestanding -nostdinc -fno-pie \
