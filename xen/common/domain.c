@@ -239,6 +239,8 @@ int domain_create(domid_t id, const struct xen_domctl_createdomain *config, stru
     d->toolstack_pauses = 1;
     domain_pause(d);
     domain_list(d);
+    if (d->privileged)
+        STORE_RELEASE(dom0, d);
     *created = d;
     return 0;
 }
