@@ -52,6 +52,16 @@ static unsigned int choose_shadow(const struct shadow *shadows, mfn_t l4)
     return oldest;
 }
 
+/* Like a write to CR3, a new kernel root flushes user mode too, even if its root stays. */
+static void flush_user_root_if_changed(struct xpti_vcpu *state, uint64_t changes)
+{
+    const struct shadow *user = state->in_use[MODE_USER];
+    struct tlb_vcpu *tlb = &state->tlb;
+
+    if (user && user->changes != changes)
+        tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
+}
+
 void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
 {
     struct xpti_vcpu *state = v->xpti;
@@ -82,6 +92,8 @@ void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t chan
     state->in_use[mode] = shadow;
     tlb_set_root(&state->tlb, mode, index, virt_to_mfn(shadow->table),
                  unchanged && tlb_settings.selective);
+    if (mode == MODE_KERNEL)
+        flush_user_root_if_changed(state, changes);
 }
 
 void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry)
