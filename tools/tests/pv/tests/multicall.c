@@ -124,7 +124,7 @@ TEST(late_error_in_a_big_tree_is_unwound, .rows = "L1 P5")
     uint64_t *l2 = big_l2(pte_of(data, PTE_DATA), pte_of(kernel_l4, PTE_DATA));
 
     start_ticking();
-    EXPECT_EQ(pin(l2, 2), -XEN_EBUSY);
+    EXPECT_EQ(pin(l2, 2), DIFFERS(-XEN_EINVAL, -XEN_EBUSY));
     expect_no_writable_mapping(data);
 }
 

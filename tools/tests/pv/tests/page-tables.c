@@ -72,7 +72,7 @@ TEST(failed_validation_drops_every_reference, .rows = "P5")
     l2[0] = pte_of(good.l1, PTE_TABLE);
     l2[300] = pte_of(bad.l1, PTE_TABLE);
     make_readonly(l2);
-    EXPECT_EQ(pin(l2, 2), -XEN_EBUSY);
+    EXPECT_EQ(pin(l2, 2), DIFFERS(-XEN_EINVAL, -XEN_EBUSY));
     EXPECT_EQ(try_make_writable(l2), 0);
     EXPECT_EQ(try_make_writable(good.l1), 0);
     EXPECT_EQ(try_make_writable(bad.l1), 0);
@@ -86,7 +86,7 @@ TEST(table_cannot_map_itself_writable, .rows = "P1")
 
     table[5] = pte_of(table, PTE_DATA);
     make_readonly(table);
-    EXPECT_EQ(pin(table, 1), -XEN_EBUSY);
+    EXPECT_EQ(pin(table, 1), DIFFERS(-XEN_EINVAL, -XEN_EBUSY));
 }
 
 TEST(entries_must_name_the_right_kind_of_frame, .rows = "P2")

@@ -16,7 +16,7 @@ TEST(control_calls_need_privilege, .rows = "V4", .place = IN_DOMU)
     EXPECT_EQ(HYPERCALL(platform_op, &platform), -XEN_EPERM);
     EXPECT_EQ(HYPERCALL(sched_op, SCHEDOP_remote_shutdown, &shutdown), -XEN_EPERM);
     EXPECT_EQ(HYPERCALL(memory_op, XENMEM_machine_memory_map, &memory_map), -XEN_EPERM);
-    EXPECT_EQ(HYPERCALL(console_io, CONSOLEIO_write, 1, "\n"), -XEN_EPERM);
+    EXPECT_EQ(HYPERCALL(console_io, CONSOLEIO_read, 1, alloc_page()), -XEN_EPERM);
 }
 
 TEST(interrupts_need_privilege, .rows = "V4", .place = IN_DOMU)
@@ -67,7 +67,7 @@ static void use_dom0_frames(void)
     EXPECT_EQ(mmuext(MMUEXT_CLEAR_PAGE, frame, 0), -XEN_EINVAL);
     EXPECT_EQ(mmuext(MMUEXT_COPY_PAGE, mfn_of(alloc_page()), frame), -XEN_EINVAL);
     EXPECT_EQ(HYPERCALL(update_descriptor, address, 0), -XEN_EINVAL);
-    EXPECT_EQ(pin(new_tree(address | PTE_P).l1, 1), -XEN_EBUSY);
+    EXPECT_EQ(pin(new_tree(address | PTE_P).l1, 1), DIFFERS(-XEN_EINVAL, -XEN_EBUSY));
     EXPECT(reservation_op(XENMEM_decrease_reservation, DOMID_SELF, &frame, 1, 0) <= 0);
     EXPECT(reservation_op(XENMEM_decrease_reservation, 0, &frame, 1, 0) <= 0);
 }

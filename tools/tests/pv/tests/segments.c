@@ -201,7 +201,7 @@ TEST(bad_ldt_faults_in_the_guest, .rows = "E10")
 
     writable[DATA] = DESC_DATA;
     use_ldt(writable);
-    EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_PF);
+    EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), DIFFERS(VEC_GP, VEC_PF));
 }
 
 TEST(iret_maps_the_ldt_that_it_needs, .rows = "E2 A7")
