@@ -3,7 +3,9 @@
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/pv.h"
+#include "arch/x86/xpti/state.h"
 #include "common/heap.h"
+#include "lib/string.h"
 
 #include <xen/arch-x86/cpuid.h>
 
@@ -76,12 +78,46 @@ static struct cpuid_leaf hypervisor_leaf(const struct vcpu *v, uint32_t offset, 
     }
 }
 
+/* At the next base that guests search, where no later Xen will put a leaf of its own. */
+#define LEAF_XENOLITH  0x40000100
+#define LEAF_ISOLATION 0x40000101
+
+#define ISOLATION_XPTI         BIT(0)
+#define ISOLATION_PCID         BIT(1)
+#define ISOLATION_GLOBAL_PAGES BIT(2)
+
+static struct cpuid_leaf xenolith_leaf(void)
+{
+    struct cpuid_leaf result = { .a = LEAF_ISOLATION };
+
+    memcpy(&result.b, "Xeno", sizeof(result.b));
+    memcpy(&result.c, "lith", sizeof(result.c));
+    memcpy(&result.d, "XPTI", sizeof(result.d));
+    return result;
+}
+
+static struct cpuid_leaf isolation_leaf(const struct domain *d)
+{
+    struct isolation isolation = d->xpti->isolation;
+    struct cpuid_leaf result = { .a = isolation.xpti ? ISOLATION_XPTI : 0 };
+
+    if (isolation.tlb_mode == TLB_TAGGED)
+        result.a |= ISOLATION_PCID;
+    if (isolation.tlb_mode == TLB_GLOBAL)
+        result.a |= ISOLATION_GLOBAL_PAGES;
+    return result;
+}
+
 struct cpuid_leaf guest_cpuid(struct vcpu *v, uint32_t leaf, uint32_t subleaf)
 {
     struct cpu_policy *policy = v->domain->pv->policy;
     const struct cpuid_leaf *stored;
     struct cpuid_leaf result;
 
+    if (leaf == LEAF_XENOLITH)
+        return xenolith_leaf();
+    if (leaf == LEAF_ISOLATION)
+        return isolation_leaf(v->domain);
     if (leaf >= LEAF_HYPERVISOR && leaf < LEAF_EXTENDED)
         return hypervisor_leaf(v, leaf - LEAF_HYPERVISOR, subleaf);
 

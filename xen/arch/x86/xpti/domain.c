@@ -1,16 +1,31 @@
 /* Creates and frees a domain's and a vCPU's roots, and applies a choice of isolation to them. */
 #include "arch/x86/xpti/state.h"
+#include "arch/x86/xpti/settings.h"
+#include "common/console.h"
 #include "common/heap.h"
+
+void xpti_log_isolation(const struct domain *d, const char *reason)
+{
+    struct isolation isolation = d->xpti->isolation;
+
+    printk("Isolation of d%u: XPTI %s; PCID %s; TLB mode %s (%s)", d->id,
+           isolation.xpti ? "on" : "off", isolation.tlb_mode == TLB_TAGGED ? "on" : "off",
+           tlb_mode_name(isolation.tlb_mode), reason);
+}
 
 int xpti_domain_init(struct domain *d)
 {
-    const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
+    struct isolation_request request = settings_find(d->uuid);
+    bool has_setting = request.xpti != CHOICE_DEFAULT || request.pcid != CHOICE_DEFAULT;
 
     d->xpti = object_alloc(sizeof(*d->xpti));
     if (!d->xpti)
         return -XEN_ENOMEM;
     d->xpti->id = tlb_new_id();
-    d->xpti->isolation = policy_decide(d->privileged, defaults);
+    d->xpti->request = request;
+    d->xpti->isolation = policy_decide(d->privileged, request);
+    if (!d->privileged)
+        xpti_log_isolation(d, has_setting ? "set for its UUID" : "this host's default");
     return 0;
 }
 
@@ -20,7 +35,7 @@ void xpti_domain_destroy(struct domain *d)
     d->xpti = NULL;
 }
 
-static void apply_isolation(struct vcpu *v)
+void xpti_apply_isolation(struct vcpu *v)
 {
     struct isolation isolation = v->domain->xpti->isolation;
 
@@ -61,7 +76,7 @@ int xpti_vcpu_init(struct vcpu *v)
     tlb_vcpu_init(&state->tlb, v->domain->xpti->id, &state->entry->tlb);
     window_init(&state->window, state->entry, window_zero_pte());
     window_map_vcpu_info(v);
-    apply_isolation(v);
+    xpti_apply_isolation(v);
     return 0;
 }
 

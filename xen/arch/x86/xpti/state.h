@@ -34,6 +34,7 @@ struct xpti_vcpu {
 
 struct xpti_domain {
     uint64_t id;
+    struct isolation_request request;
     struct isolation isolation; /* changes only while every vCPU is stopped */
     uint32_t epoch;             /* guarded by the mm lock */
     uint64_t domain_flushes;
@@ -62,3 +63,24 @@ extern pte_t switcher_l4_entry;
 /* shadow.c */
 
 void shadows_fill_hypervisor_slots(struct vcpu *v);
+
+/* domain.c */
+
+/* Gives a stopped vCPU its domain's isolation, and a new generation. */
+void xpti_apply_isolation(struct vcpu *v);
+void xpti_log_isolation(const struct domain *d, const char *reason);
+
+/* control.c */
+
+/* Stops the domain for the change, so it may return -XEN_ERESTART. One change runs at a time. */
+int xpti_change_isolation(struct domain *d, struct isolation_request request);
+
+/* The counts are the sums over the vCPUs, which may be running. */
+struct isolation_report {
+    xen_domain_handle_t uuid;
+    struct isolation isolation;
+    uint64_t fast_entries, slow_entries, root_switches, l4_refills;
+    uint64_t page_flushes, full_flushes, domain_flushes, shootdowns;
+};
+
+void xpti_report(const struct domain *d, struct isolation_report *report);

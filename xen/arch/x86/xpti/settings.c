@@ -1,0 +1,69 @@
+/* The table of settings by UUID. It outlives domains, so that a setting survives a guest's reboots.
+ */
+#include "arch/x86/xpti/settings.h"
+#include "common/lock.h"
+#include "lib/string.h"
+
+struct setting {
+    xen_domain_handle_t uuid;
+    struct isolation_request request;
+};
+
+static struct spinlock lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
+static struct setting settings[MAX_GUEST_SETTINGS];
+static unsigned int count;
+
+static unsigned int index_of(const xen_domain_handle_t uuid)
+{
+    unsigned int index = 0;
+
+    while (index < count && memcmp(settings[index].uuid, uuid, sizeof(xen_domain_handle_t)) != 0)
+        index++;
+    return index;
+}
+
+struct isolation_request settings_find(const xen_domain_handle_t uuid)
+{
+    struct isolation_request request = { CHOICE_DEFAULT, CHOICE_DEFAULT };
+    unsigned int index;
+
+    spin_lock(&lock);
+    index = index_of(uuid);
+    if (index < count)
+        request = settings[index].request;
+    spin_unlock(&lock);
+    return request;
+}
+
+int settings_store(const xen_domain_handle_t uuid, struct isolation_request request)
+{
+    unsigned int index;
+    int result = 0;
+
+    spin_lock(&lock);
+    index = index_of(uuid);
+    if (request.xpti == CHOICE_DEFAULT && request.pcid == CHOICE_DEFAULT) {
+        if (index < count)
+            settings[index] = settings[--count];
+    } else if (index == MAX_GUEST_SETTINGS) {
+        result = -XEN_ENOSPC;
+    } else {
+        memcpy(settings[index].uuid, uuid, sizeof(xen_domain_handle_t));
+        settings[index].request = request;
+        count = MAX(count, index + 1);
+    }
+    spin_unlock(&lock);
+    return result;
+}
+
+bool settings_uuid_at(unsigned long index, xen_domain_handle_t uuid)
+{
+    bool exists;
+
+    spin_lock(&lock);
+    exists = index < count;
+    if (exists)
+        memcpy(uuid, settings[index].uuid, sizeof(xen_domain_handle_t));
+    spin_unlock(&lock);
+    return exists;
+}
