@@ -28,14 +28,13 @@ static NOINLINE int give_text(gva_t buffer, size_t size, const char *text)
     return copy_to_guest(buffer, padded, size);
 }
 
-/* A build names no user, machine or date, so that it can be reproduced. */
 static int give_compile_info(gva_t buffer)
 {
     static const struct xen_compile_info info = {
         .compiler = XEN_COMPILER,
-        .compile_by = "xenolith",
-        .compile_domain = "unknown",
-        .compile_date = "unknown",
+        .compile_by = XEN_COMPILE_BY,
+        .compile_domain = XEN_COMPILE_DOMAIN,
+        .compile_date = XEN_COMPILE_DATE,
     };
 
     return copy_to_guest(buffer, &info, sizeof(info));
