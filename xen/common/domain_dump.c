@@ -1,7 +1,9 @@
-/* The debug keys that show domains and run queues. Each line is a snapshot of its own. */
+/* The debug keys that show domains, CPUs and memory. Each line is a snapshot of its own. */
+#include "common/arch.h"
 #include "common/console.h"
 #include "common/control.h"
 #include "common/debug_keys.h"
+#include "common/heap.h"
 #include "common/sched_private.h"
 
 static const char *const runstate_names[] = {
@@ -63,3 +65,29 @@ static void show_run_queues(void)
     }
 }
 DEBUG_KEY('r', "show the run queues", show_run_queues);
+
+static void show_registers(void)
+{
+    for_each_cpu (cpu, &sched_cpus) {
+        struct run_queue *queue = &run_queues[cpu];
+
+        /* The lock keeps the running vCPU, and so its domain, from going away. */
+        spin_lock(&queue->lock);
+        printk("CPU %u %s", cpu, queue->current ? "runs:" : "is idle");
+        if (queue->current)
+            arch_print_vcpu(queue->current->vcpu);
+        spin_unlock(&queue->lock);
+    }
+}
+DEBUG_KEY('d', "show the registers of the running vCPUs", show_registers);
+
+static void show_memory(void)
+{
+    printk("Memory: %lu KiB free of %lu KiB", heap_free_frames() * PAGE_SIZE / KIB(1),
+           heap_total_frames() * PAGE_SIZE / KIB(1));
+    for_each_domain (d)
+        printk("  d%u: %lu KiB, and %lu KiB claimed", d->id,
+               READ_ONCE(d->pages) * PAGE_SIZE / KIB(1),
+               READ_ONCE(d->claimed_pages) * PAGE_SIZE / KIB(1));
+}
+DEBUG_KEY('m', "show the use of memory", show_memory);

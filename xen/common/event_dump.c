@@ -1,5 +1,6 @@
 /* The debug key that lists event channels. */
 #include "common/console.h"
+#include "common/control.h"
 #include "common/debug_keys.h"
 #include "common/event_port.h"
 #include "lib/format.h"
@@ -60,12 +61,7 @@ static void show_domain(struct domain *d)
 
 static void show_event_channels(void)
 {
-    struct domain *d;
-
-    for (unsigned int id = 0; (d = domain_get_from(id));) {
+    for_each_domain (d)
         show_domain(d);
-        id = d->id + 1;
-        domain_put(d);
-    }
 }
 DEBUG_KEY('e', "show event channels", show_event_channels);

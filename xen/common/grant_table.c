@@ -8,6 +8,8 @@
 #include "common/grant_internal.h"
 #include "common/heap.h"
 #include "common/hypercall.h"
+#include "common/hypfs.h"
+#include "lib/format.h"
 #include "lib/options.h"
 
 #define FRAMES_LIMIT        4096
@@ -28,7 +30,7 @@ static bool parse_limit(const char *text, unsigned int least, unsigned int most,
 
     if (!parse_number(text, &value) || value < least || value > most)
         return false;
-    *limit = value;
+    WRITE_ONCE(*limit, value);
     return true;
 }
 
@@ -43,6 +45,18 @@ static bool parse_max_handle_frames(const char *text)
     return parse_limit(text, 0, HANDLE_FRAMES_LIMIT, &default_max_handle_frames);
 }
 BOOT_OPTION("gnttab_max_maptrack_frames", parse_max_handle_frames);
+
+static void describe_max_frames(char *text, size_t size)
+{
+    format(text, size, "%u", default_max_frames);
+}
+HYPFS_PARAMETER("gnttab_max_frames", parse_max_frames, describe_max_frames);
+
+static void describe_max_handle_frames(char *text, size_t size)
+{
+    format(text, size, "%u", default_max_handle_frames);
+}
+HYPFS_PARAMETER("gnttab_max_maptrack_frames", parse_max_handle_frames, describe_max_handle_frames);
 
 int grants_init(struct domain *d, int max_frames, int max_maptrack_frames)
 {

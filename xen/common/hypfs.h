@@ -55,6 +55,20 @@ struct hypfs_directory {
     static const struct hypfs_leaf hypfs_leaf_##name                                               \
         __attribute__((used, section("hypfs_leaves"), aligned(8))) = { __VA_ARGS__ }
 
+/* A boot option that `xl set-parameters` can change. The parser must change nothing if it fails. */
+#define HYPFS_PARAMETER(option_name, parser, current_text)                                         \
+    static int read_##parser(UNUSED const char *member, struct hypfs_value *value)                 \
+    {                                                                                              \
+        current_text(value->text, sizeof(value->text));                                            \
+        return 0;                                                                                  \
+    }                                                                                              \
+    static int write_##parser(UNUSED const char *member, const struct hypfs_value *value)          \
+    {                                                                                              \
+        return parser(value->text) ? 0 : -XEN_EINVAL;                                              \
+    }                                                                                              \
+    HYPFS_LEAF(parser, .path = "/params/" option_name, .read = read_##parser,                      \
+               .write = write_##parser)
+
 #define HYPFS_DIRECTORY(name, ...)                                                                 \
     static const struct hypfs_directory hypfs_directory_##name                                     \
         __attribute__((used, section("hypfs_directories"), aligned(8))) = { __VA_ARGS__ }

@@ -5,6 +5,7 @@
 #include "common/arch.h"
 #include "common/console.h"
 #include "common/console_device.h"
+#include "common/hypfs.h"
 #include "lib/calendar.h"
 #include "lib/format.h"
 #include "lib/options.h"
@@ -85,6 +86,29 @@ static bool parse_timestamps(const char *value)
     return true;
 }
 BOOT_OPTION("console_timestamps", parse_timestamps);
+
+static void describe_filter(const struct log_filter *filter, char *text, size_t size)
+{
+    format(text, size, "%s/%s", level_names[filter->always], level_names[filter->limited]);
+}
+
+static void describe_loglvl(char *text, size_t size)
+{
+    describe_filter(&host_filter, text, size);
+}
+HYPFS_PARAMETER("loglvl", parse_loglvl, describe_loglvl);
+
+static void describe_guest_loglvl(char *text, size_t size)
+{
+    describe_filter(&guest_filter, text, size);
+}
+HYPFS_PARAMETER("guest_loglvl", parse_guest_loglvl, describe_guest_loglvl);
+
+static void describe_timestamps(char *text, size_t size)
+{
+    string_copy(text, stamp_names[timestamps], size);
+}
+HYPFS_PARAMETER("console_timestamps", parse_timestamps, describe_timestamps);
 
 static size_t format_date(char *text, size_t size, nanos_t wallclock, bool with_milliseconds)
 {
