@@ -1,0 +1,66 @@
+#include "base_rig.h"
+
+#include <sched.h>
+#include <string.h>
+
+__thread unsigned int rig_cpu;
+__thread long rig_work_left = WORK_BUDGET;
+nanos_t rig_now;
+
+long rig_call(long (*hypercall)(struct vcpu *, unsigned long *), struct vcpu *v,
+              unsigned long *args)
+{
+    long result;
+
+    do {
+        rig_work_left = WORK_BUDGET;
+        result = hypercall(v, args);
+    } while (result == -XEN_ERESTART);
+    return result;
+}
+
+unsigned int arch_cpu_id(void)
+{
+    return rig_cpu;
+}
+
+void arch_spin_relax(void)
+{
+    sched_yield();
+}
+
+nanos_t arch_now(void)
+{
+    return rig_now;
+}
+
+nanos_t arch_wallclock(void)
+{
+    return SECONDS(1709251199) + rig_now; /* starts at 2024-02-29 23:59:59 */
+}
+
+void arch_work_spend(unsigned int cycles)
+{
+    rig_work_left -= cycles;
+}
+
+bool arch_work_exhausted(void)
+{
+    return rig_work_left <= 0;
+}
+
+int copy_from_guest(void *to, gva_t from, size_t size)
+{
+    if (from < PAGE_SIZE)
+        return -XEN_EFAULT;
+    memcpy(to, (const void *)from, size);
+    return 0;
+}
+
+int copy_to_guest(gva_t to, const void *from, size_t size)
+{
+    if (to < PAGE_SIZE)
+        return -XEN_EFAULT;
+    memcpy((void *)to, from, size);
+    return 0;
+}

@@ -1,0 +1,277 @@
+/* Reading dom0's kernel: a small ELF file, packed by the libraries and then cut or damaged. */
+#include "arch/x86/boot/unpack.h"
+#include "arch/x86/boot/unpack_internal.h"
+#include "common/heap.h"
+#include "lib/assert.h"
+#include "lib/format.h"
+#include "test.h"
+
+#include <elf.h>
+#include <lz4.h>
+#include <lzma.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+#include <xen/elfnote.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#define BASE        0xffffffff80000000
+#define SETUP_SIZE  1024
+#define PACKED_ROOM MIB(1)
+
+enum packer {
+    GZIP,
+    XZ,
+    LZ4,
+    ZSTD,
+    PACKERS
+};
+
+struct note {
+    Elf64_Nhdr header;
+    char name[4];
+    uint64_t value;
+};
+
+static struct {
+    Elf64_Ehdr file;
+    Elf64_Phdr segments[2];
+    struct note notes[2];
+    char text[64];
+} elf = {
+    .file = { .e_ident = ELFMAG "\2\1\1",
+              .e_machine = EM_X86_64,
+              .e_phoff = sizeof(Elf64_Ehdr),
+              .e_phentsize = sizeof(Elf64_Phdr),
+              .e_phnum = 2 },
+    .segments = { { .p_type = PT_LOAD,
+                    .p_offset = offsetof(typeof(elf), text),
+                    .p_paddr = MIB(16),
+                    .p_filesz = sizeof(elf.text),
+                    .p_memsz = PAGE_SIZE },
+                  { .p_type = PT_NOTE,
+                    .p_offset = offsetof(typeof(elf), notes),
+                    .p_filesz = sizeof(elf.notes) } },
+    .notes = { { { 4, 8, XEN_ELFNOTE_VIRT_BASE }, "Xen", BASE },
+               { { 4, 8, XEN_ELFNOTE_ENTRY }, "Xen", BASE + MIB(16) + 8 } },
+    .text = "the kernel's text",
+};
+
+static uint8_t image[SETUP_SIZE + PACKED_ROOM];
+static uint8_t *const packed = image + SETUP_SIZE;
+static struct unpacked_kernel kernel;
+static unsigned long frames_in_use, frames_in_all = MIB(256) / PAGE_SIZE;
+static jmp_buf on_panic;
+static char message[256];
+
+char *direct_map;
+
+mfn_t heap_alloc_run(unsigned long count)
+{
+    if (count > heap_free_frames())
+        return INVALID_MFN;
+    free(direct_map);
+    direct_map = malloc(count * PAGE_SIZE);
+    frames_in_use += count;
+    return 0;
+}
+
+void heap_free_run(UNUSED mfn_t first, unsigned long count)
+{
+    frames_in_use -= count;
+}
+
+unsigned long heap_free_frames(void)
+{
+    return frames_in_all - frames_in_use;
+}
+
+void decoders_begin(void)
+{
+}
+
+void decoders_end(void)
+{
+}
+
+void panic(const char *pattern, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    vformat(message, sizeof(message), pattern, arguments);
+    va_end(arguments);
+    longjmp(on_panic, 1);
+}
+
+/* Gives the refusal, or "". Works on an exact copy, so that a read past its end is caught. */
+static const char *unpack(const void *module, size_t size)
+{
+    static void *copy;
+
+    free(copy);
+    copy = memcpy(malloc(size + !size), module, size);
+    frames_in_use = 0;
+    if (setjmp(on_panic))
+        return message;
+    unpack_kernel(copy, size, &kernel);
+    return "";
+}
+
+#define CHECK_REFUSED(module, size, cause)                                                         \
+    do {                                                                                           \
+        const char *refusal = unpack(module, size);                                                \
+        if (!strstr(refusal, cause))                                                               \
+            test_fail(__FILE__, __LINE__, "\"%s\" does not say \"%s\"", refusal, cause);           \
+    } while (0)
+
+static void put_word(uint8_t *at, uint32_t value)
+{
+    memcpy(at, &value, sizeof(value));
+}
+
+static size_t pack(enum packer packer, const void *data, size_t size)
+{
+    z_stream stream = {
+        .next_in = (void *)data, .avail_in = size, .next_out = packed, .avail_out = PACKED_ROOM
+    };
+    size_t length = 0;
+
+    if (packer == GZIP) {
+        deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
+        CHECK_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+        return stream.total_out;
+    }
+    if (packer == ZSTD)
+        return ZSTD_compress(packed, PACKED_ROOM, data, size, 1);
+    if (packer == XZ) {
+        CHECK(!lzma_easy_buffer_encode(0, LZMA_CHECK_CRC32, NULL, data, size, packed, &length,
+                                       PACKED_ROOM));
+        return length;
+    }
+
+    put_word(packed, 0x184c2102);
+    length = 4;
+    for (size_t at = 0; at < size; at += MIB(8)) {
+        int block = LZ4_compress_default((const char *)data + at, (char *)packed + length + 4,
+                                         MIN(size - at, MIB(8)), PACKED_ROOM - length - 4);
+
+        put_word(packed + length, block);
+        length += 4 + block;
+    }
+    return length;
+}
+
+static size_t make_bzimage(enum packer packer)
+{
+    size_t size = pack(packer, &elf, sizeof(elf));
+
+    if (packer != GZIP) {
+        put_word(packed + size, sizeof(elf));
+        size += 4;
+    }
+    memcpy(image, "MZ", 2);
+    image[0x1f1] = SETUP_SIZE / 512 - 1;
+    memcpy(image + 0x202, "HdrS\x0f\x02", 6);
+    put_word(image + 0x24c, size);
+    return SETUP_SIZE + size;
+}
+
+static void check_loads(const void *module, size_t size)
+{
+    CHECK_STR(unpack(module, size), "");
+    CHECK_EQ(kernel.elf.entry, BASE + MIB(16) + 8);
+    CHECK_EQ(kernel.elf.end, BASE + MIB(16) + PAGE_SIZE);
+    CHECK_STR(kernel.elf.segments[0].bytes, elf.text);
+    unpack_release(&kernel);
+    CHECK_EQ(frames_in_use, 0);
+}
+
+TEST(every_packing_loads_alone_and_in_a_bzimage)
+{
+    check_loads(&elf, sizeof(elf));
+    for (enum packer packer = 0; packer < PACKERS; packer++) {
+        check_loads(packed, pack(packer, &elf, sizeof(elf)));
+        check_loads(image, make_bzimage(packer));
+    }
+}
+
+TEST(a_kernel_larger_than_the_first_guess_loads)
+{
+    void *large = memcpy(calloc(1, MIB(17)), &elf, sizeof(elf));
+
+    for (enum packer packer = 0; packer < PACKERS; packer++)
+        check_loads(packed, pack(packer, large, MIB(17)));
+    free(large);
+}
+
+TEST(a_cut_kernel_is_called_truncated)
+{
+    for (size_t size = 4; size < sizeof(elf); size++)
+        CHECK_REFUSED(&elf, size, "truncated");
+    for (enum packer packer = 0; packer < PACKERS; packer++) {
+        size_t whole = make_bzimage(packer);
+
+        CHECK_REFUSED(image, 0, "truncated");
+        CHECK_REFUSED(image, 100, "truncated");
+        CHECK_REFUSED(image, whole - 1, "truncated");
+        CHECK_REFUSED(packed, (whole - SETUP_SIZE) / 2, "truncated");
+    }
+}
+
+TEST(an_initrd_is_named_packed_or_not)
+{
+    const char cpio[] = "070701000000000000";
+
+    CHECK_REFUSED(cpio, sizeof(cpio), "is an initrd");
+    for (enum packer packer = 0; packer < PACKERS; packer++)
+        CHECK_REFUSED(packed, pack(packer, cpio, sizeof(cpio)), "is an initrd");
+}
+
+TEST(other_refusals_name_their_cause)
+{
+    size_t size = make_bzimage(XZ);
+
+    packed[60] ^= 1;
+    CHECK_REFUSED(image, size, "xz data is corrupt");
+    memcpy(packed, "BZh9", 4);
+    CHECK_REFUSED(image, size, "packed with bzip2");
+    CHECK_REFUSED("hello", 5, "is not an ELF file");
+
+    frames_in_all = MIB(8) / PAGE_SIZE;
+    CHECK_REFUSED(packed, pack(GZIP, &elf, sizeof(elf)), "and 8 MiB are free");
+
+    elf.notes[1].value = 0;
+    CHECK_REFUSED(&elf, sizeof(elf), "entry point");
+    elf.file.e_phnum = 1;
+    CHECK_REFUSED(&elf, sizeof(elf), "not a Xen PV kernel");
+    elf.file.e_ident[EI_CLASS] = ELFCLASS32;
+    elf.file.e_machine = EM_386;
+    CHECK_REFUSED(&elf, sizeof(elf), "32-bit");
+}
+
+TEST(a_damaged_elf_file_is_refused_or_stays_in_bounds)
+{
+    srandom(1);
+    for (unsigned int round = 0; round < 20000; round++) {
+        uint8_t bytes[sizeof(elf)];
+        struct elf_kernel found;
+        char why[128];
+
+        memcpy(bytes, &elf, sizeof(elf));
+        for (unsigned int i = 0; i < 3; i++)
+            bytes[random() % sizeof(bytes)] = random() % 2 ? 0xff : random();
+        if (!elf_read_kernel(bytes, sizeof(bytes), &found, why, sizeof(why))) {
+            CHECK(why[0]);
+            continue;
+        }
+        CHECK(found.virt_base <= found.start && found.start <= found.entry);
+        for (unsigned int i = 0; i < found.segment_count; i++) {
+            const struct elf_segment *segment = &found.segments[i];
+
+            CHECK((const uint8_t *)segment->bytes + segment->file_size <= bytes + sizeof(bytes));
+            CHECK(segment->memory_size <= found.end - segment->address);
+        }
+    }
+}
