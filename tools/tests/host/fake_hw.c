@@ -214,3 +214,8 @@ void hw_flush_caches(void)
 {
     /* The host's caches are coherent. */
 }
+
+void hw_load_ldt(uint16_t selector UNUSED)
+{
+    /* These CPUs have no segments. */
+}

@@ -38,6 +38,10 @@ nanos_t arch_now(void)
     return 0;
 }
 
+void printk(const char *pattern UNUSED, ...)
+{
+}
+
 void log_guest(const struct domain *d UNUSED, const char *pattern UNUSED, ...)
 {
 }

@@ -1,4 +1,6 @@
 /* What an entry may hold, and the walker. The model checks counts and TLBs after every call. */
+#include "lib/options.h"
+#include "lib/string.h"
 #include "mm_world.h"
 
 /* P1 */
@@ -303,4 +305,29 @@ TEST(an_entry_open_to_l1tf_crashes_a_guest_on_affected_cpus)
     table_of(l2)[3] = PTE_LARGE;
     CHECK_EQ(pin(pinning, l2, 2), -XEN_EINVAL);
     CHECK(guest_of(pinning)->crashed);
+}
+
+extern const struct boot_option first_option[] __asm__("__start_boot_options");
+
+static bool set_pv_l1tf(const char *value)
+{
+    const struct boot_option *option = first_option;
+
+    while (strcmp(option->name, "pv-l1tf") != 0)
+        option++;
+    return option->parse(value);
+}
+
+TEST(pv_l1tf_chooses_the_check_for_each_side)
+{
+    cpu_features.vendor = VENDOR_INTEL;
+    cpu_features.mitigations_off = true;
+    CHECK_EQ(map_spare(start_vcpu(1), pte_make(M2P_MFN, 0)), 0);
+    CHECK(set_pv_l1tf(""));
+    CHECK_EQ(map_spare(start_vcpu(2), pte_make(M2P_MFN, 0)), -XEN_EINVAL);
+
+    CHECK(!set_pv_l1tf("default"));
+    CHECK(set_pv_l1tf("dom0,no-domu"));
+    CHECK_EQ(map_spare(start_vcpu(3), pte_make(M2P_MFN, 0)), 0);
+    CHECK_EQ(map_spare(start_vcpu(0), pte_make(M2P_MFN, 0)), -XEN_EINVAL);
 }
