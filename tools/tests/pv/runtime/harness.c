@@ -202,6 +202,8 @@ static void parse_command_line(void)
             options.filter = after(word, "filter=");
         if (after(word, "on-xenolith"))
             options.xenolith = true;
+        if (after(word, "brief"))
+            options.brief = true;
         parse_number(after(word, "resume="), &options.resume);
         parse_number(after(word, "calls="), &options.calls);
         parse_number(after(word, "seed="), &options.seed);
@@ -216,7 +218,7 @@ static void dom0_main(void)
         if (test->place != IN_DOMU)
             run_test(test, false);
     for (const struct test *test = tests_start; test < tests_end; test++)
-        if (test->place == IN_DOMU || test->place == IN_BOTH)
+        if (test->place == IN_DOMU || (test->place == IN_BOTH && !options.brief))
             run_test(test, true);
     print("pv: DONE\n");
 }

@@ -24,6 +24,7 @@ struct options {
     uint64_t calls;     /* How many random hypercalls to make. */
     uint64_t seed;
     bool xenolith;
+    bool brief; /* Do not repeat in a domU what has run in dom0. */
 };
 
 enum verdict {
