@@ -1,0 +1,1 @@
+"""Benchmarks of Xenolith beside Debian's Xen and native Linux, in modelled cycles."""
