@@ -15,7 +15,9 @@ def debian_xen() -> Path:
     listing = subprocess.run(
         ["apt-cache", "show", "--no-all-versions", PACKAGE], stdout=subprocess.PIPE, text=True
     )
-    versions = [line.split()[1] for line in listing.stdout.splitlines() if line.startswith("Version:")]
+    versions = [
+        line.split()[1] for line in listing.stdout.splitlines() if line.startswith("Version:")
+    ]
     if not versions:
         raise host.Failure(f"apt does not know {PACKAGE}; run apt-get update")
 
@@ -23,4 +25,7 @@ def debian_xen() -> Path:
         download = f"apt-get -o APT::Sandbox::User=root download {PACKAGE}"
         host.call("sh", "-c", f'cd "$0" && {download} && dpkg-deb -x *.deb . && rm *.deb', folder)
 
-    return host.cached(f"xen-{versions[0]}", "Fetching Debian's Xen, once", unpack) / "boot/xen-4.17-amd64.gz"
+    return (
+        host.cached(f"xen-{versions[0]}", "Fetching Debian's Xen, once", unpack)
+        / "boot/xen-4.17-amd64.gz"
+    )
