@@ -17,6 +17,9 @@
 #include <xen/domctl.h>
 
 #define PM_TIMER_PORT 0x608
+#define HPET_PERIOD   1
+#define HPET_CONFIG   4
+#define HPET_COUNTER  60
 
 struct cpu_features cpu_features;
 struct acpi_info acpi;
@@ -27,6 +30,7 @@ static uint64_t hz = 2893417000, nanos = SECONDS(3), stall_at = UINT64_MAX;
 static int64_t tsc_skew;
 static bool has_pit, pit_high_byte;
 static uint16_t pit_latch;
+static uint32_t hpet[256] = { [HPET_PERIOD] = 69841279 };
 static uint8_t cmos[128], cmos_index;
 static struct cpuid_leaf tsc_leaf;
 
@@ -42,6 +46,11 @@ static uint64_t ticks_at(uint64_t rate)
 
 uint64_t hw_read_tsc(void)
 {
+    /* Reading the HPET is a plain load, which the fake cannot see. */
+    if (hpet[HPET_CONFIG] & 1) {
+        nanos += 500;
+        hpet[HPET_COUNTER] = ticks_at(14318180);
+    }
     return ticks_at(hz) + tsc_skew;
 }
 
@@ -97,7 +106,7 @@ void hw_write_msr(uint32_t msr UNUSED, uint64_t value UNUSED)
 
 void *map_device(paddr_t address UNUSED, size_t size UNUSED)
 {
-    return NULL;
+    return hpet;
 }
 
 void *page_alloc(void)
@@ -172,6 +181,13 @@ TEST(tsc_rate_survives_a_stall_that_hides_wraps_of_the_pit)
     has_pit = true;
     stall_at = nanos + MILLISECONDS(2);
     check_rate("the PIT");
+}
+
+TEST(tsc_rate_comes_from_the_hpet_if_the_pm_timer_is_dead)
+{
+    acpi.pm_timer = (struct acpi_register){ .space = ACPI_SPACE_PORT, .address = 0x408 };
+    acpi.hpet = 0xfed00000;
+    check_rate("the HPET");
 }
 
 TEST(tsc_rate_from_cpuid_needs_no_timer)
