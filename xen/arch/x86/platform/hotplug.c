@@ -20,6 +20,9 @@ static struct cpu_set parked_cpus;
 
 static int take_offline(unsigned int cpu)
 {
+    /* Not -XEN_EBUSY, on which xen-hptool tries again. */
+    if (cpu == 0)
+        return -XEN_EINVAL;
     if (!bitmap_test(online_cpus.bits, cpu))
         return -XEN_EEXIST;
 
