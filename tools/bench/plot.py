@@ -29,7 +29,7 @@ def draw(reports: dict[System, Report]) -> str:
     parts = [box(0, 0, WIDTH, HEIGHT, "white"), text(WIDTH / 2, 28, title, 16)]
 
     for number, (system, colour) in enumerate(COLOURS.items()):
-        x = 150 + number * 160
+        x = 150.0 + number * 160
         parts += [box(x, 48, 14, 14, colour), text(x + 20, 60, system.name, anchor="start")]
     for column, workload in enumerate(WORKLOADS):
         middle = MARGIN + (column + 0.5) * group

@@ -2,7 +2,7 @@
 
 SUITE ?= quick
 # The sanitizers' libraries come with gcc.
-TEST_PACKAGES = $(LINT_PACKAGES) qemu-system-x86
+TEST_PACKAGES = $(LINT_PACKAGES) spin qemu-system-x86
 RUN_TESTS = $(PYTHON) tools/tests/run
 
 .PHONY: test test-packages test-long

@@ -28,11 +28,9 @@
 .macro only_if need, instruction:vararg
 .Lsite\@:
         \instruction
-.Lsite_end\@:
         .pushsection switcher_patches, "a"
         .balign 4
-        .long   .Lsite\@ - .
-        .word   .Lsite_end\@ - .Lsite\@, \need
+        .long   .Lsite\@ - ., \need
         .popsection
 .endm
 

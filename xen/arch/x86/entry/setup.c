@@ -12,7 +12,7 @@
 
 struct patch_site {
     int32_t instruction; /* a distance from this field */
-    uint16_t length, need;
+    uint32_t need;
 };
 
 extern const struct patch_site __start_switcher_patches[], __stop_switcher_patches[];
@@ -48,21 +48,27 @@ void entry_init_early(void)
     hw_load_idt((unsigned long)entry_idt, sizeof(entry_idt) - 1);
 }
 
+static void overwrite(const char *text, const uint8_t *bytes, size_t length,
+                      char *(*writable_alias)(const char *text))
+{
+    for (size_t byte = 0; byte < length; byte++)
+        *writable_alias(text + byte) = (char)bytes[byte];
+}
+
 void entry_patch_switcher(char *(*writable_alias)(const char *text))
 {
-    /* The sites are STAC and CLAC, of three bytes, and VERW, of seven. */
+    /* As long as STAC or CLAC, and as VERW. */
     static const uint8_t nop3[] = { 0x0f, 0x1f, 0x00 };
     static const uint8_t nop7[] = { 0x0f, 0x1f, 0x80, 0, 0, 0, 0 };
 
     for (const struct patch_site *site = __start_switcher_patches; site < __stop_switcher_patches;
          site++) {
         const char *text = (const char *)site + site->instruction;
-        const uint8_t *nop = site->length == sizeof(nop3) ? nop3 : nop7;
 
-        if (site->need == NEEDS_SMAP ? cpu_features.smap : cpu_features.clear_buffers)
-            continue;
-        for (unsigned int byte = 0; byte < site->length; byte++)
-            *writable_alias(text + byte) = (char)nop[byte];
+        if (site->need == NEEDS_SMAP && !cpu_features.smap)
+            overwrite(text, nop3, sizeof(nop3), writable_alias);
+        if (site->need == NEEDS_BUFFER_CLEARS && !cpu_features.clear_buffers)
+            overwrite(text, nop7, sizeof(nop7), writable_alias);
     }
 }
 

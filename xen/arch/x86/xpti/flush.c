@@ -7,8 +7,6 @@
 #define VCPU_CYCLES 100
 #define IPI_CYCLES  4000
 
-_Static_assert(FLUSH_EVERYTHING == TLB_EVERYTHING, "addresses pass through unchanged");
-
 void flush_local(struct vcpu *v, gva_t address)
 {
     ASSERT(v == arch_current());

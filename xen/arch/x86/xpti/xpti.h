@@ -3,6 +3,7 @@
 
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/hw.h"
+#include "arch/x86/tlb/tlb.h"
 #include "common/domain.h"
 
 /* Decides the defaults and logs them. Call once, with the options read and the heap running. */
@@ -36,7 +37,7 @@ void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t e
 /* Flushes. None takes a lock, and each returns only when the entries are unusable. */
 
 /* For `address`: everything. Other addresses may be any value that a guest gave. */
-#define FLUSH_EVERYTHING (~0UL)
+#define FLUSH_EVERYTHING TLB_EVERYTHING
 
 void flush_local(struct vcpu *v, gva_t address);
 
