@@ -17,7 +17,7 @@ int xpti_change_isolation(struct domain *d, struct isolation_request request)
     if (changes_caller)
         arch_switch_vcpu(caller, NULL);
     d->xpti->request = request;
-    d->xpti->isolation = policy_decide(d->privileged, request);
+    d->xpti->isolation = policy_decide_under(d->xpti->pcid_rule, d->privileged, request);
     for_each_vcpu (v, d)
         xpti_apply_isolation(v);
     if (changes_caller)

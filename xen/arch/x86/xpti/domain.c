@@ -23,7 +23,8 @@ int xpti_domain_init(struct domain *d)
         return -XEN_ENOMEM;
     d->xpti->id = tlb_new_id();
     d->xpti->request = request;
-    d->xpti->isolation = policy_decide(d->privileged, request);
+    d->xpti->pcid_rule = policy_pcid_rule();
+    d->xpti->isolation = policy_decide_under(d->xpti->pcid_rule, d->privileged, request);
     if (!d->privileged)
         xpti_log_isolation(d, has_setting ? "set for its UUID" : "this host's default");
     return 0;

@@ -82,6 +82,11 @@ BOOT_OPTION("tlb-flush", parse_tlb_flush);
 BOOLEAN_OPTION("invpcid", invpcid_allowed);
 BOOLEAN_OPTION("fast-paths", fast_paths);
 
+enum pcid_rule policy_pcid_rule(void)
+{
+    return READ_ONCE(pcid_rule);
+}
+
 const char *policy_pcid_rule_name(void)
 {
     static const char *const names[] = {
@@ -91,7 +96,7 @@ const char *policy_pcid_rule_name(void)
         [PCID_WITHOUT_XPTI] = "noxpti",
     };
 
-    return names[READ_ONCE(pcid_rule)];
+    return names[policy_pcid_rule()];
 }
 
 const char *tlb_mode_name(enum tlb_mode mode)
@@ -116,23 +121,27 @@ bool policy_uses_global_pages(void)
     return resolve(global_pages, !(cpu_features.vendor == VENDOR_AMD && cpu_features.virtualised));
 }
 
-static bool rule_wants_pcid(bool xpti)
+static bool rule_wants_pcid(enum pcid_rule rule, bool xpti)
 {
-    enum pcid_rule rule = READ_ONCE(pcid_rule);
-
     return rule == PCID_ALL || rule == (xpti ? PCID_WITH_XPTI : PCID_WITHOUT_XPTI);
 }
 
-struct isolation policy_decide(bool is_dom0, struct isolation_request request)
+struct isolation policy_decide_under(enum pcid_rule rule, bool is_dom0,
+                                     struct isolation_request request)
 {
     bool needed = cpu_features.meltdown && !cpu_features.mitigations_off;
     bool xpti = resolve(request.xpti, resolve(is_dom0 ? xpti_for_dom0 : xpti_for_guests, needed));
 
-    if (cpu_features.pcid && resolve(request.pcid, rule_wants_pcid(xpti)))
+    if (cpu_features.pcid && resolve(request.pcid, rule_wants_pcid(rule, xpti)))
         return (struct isolation){ xpti, TLB_TAGGED };
     if (!xpti && policy_uses_global_pages())
         return (struct isolation){ xpti, TLB_GLOBAL };
     return (struct isolation){ xpti, TLB_PLAIN };
+}
+
+struct isolation policy_decide(bool is_dom0, struct isolation_request request)
+{
+    return policy_decide_under(policy_pcid_rule(), is_dom0, request);
 }
 
 static const char *why_no_xpti(enum choice choice)
@@ -146,7 +155,7 @@ static const char *why_no_xpti(enum choice choice)
 
 static const char *why_no_pcid(bool xpti)
 {
-    return rule_wants_pcid(xpti) ? "off, as this CPU has none" : "off, by pcid=";
+    return rule_wants_pcid(pcid_rule, xpti) ? "off, as this CPU has none" : "off, by pcid=";
 }
 
 static void log_side(const char *side, enum choice choice, struct isolation isolation)
@@ -162,7 +171,7 @@ void policy_init(void)
     const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
     struct isolation host = policy_decide(true, defaults), guests = policy_decide(false, defaults);
     bool any_xpti = host.xpti || guests.xpti;
-    bool tagged = cpu_features.pcid && rule_wants_pcid(any_xpti);
+    bool tagged = cpu_features.pcid && rule_wants_pcid(pcid_rule, any_xpti);
 
     tlb_settings.use_invpcid = cpu_features.invpcid && invpcid_allowed;
 

@@ -31,8 +31,13 @@ void policy_init(void);
 
 struct isolation policy_decide(bool is_dom0, struct isolation_request request);
 
+/* For a domain that exists, which keeps the rule of its creation. */
+struct isolation policy_decide_under(enum pcid_rule rule, bool is_dom0,
+                                     struct isolation_request request);
+
 /* For domains created from now on. */
 bool policy_set_pcid_rule(const char *text);
+enum pcid_rule policy_pcid_rule(void);
 const char *policy_pcid_rule_name(void);
 
 bool policy_uses_fast_paths(void);

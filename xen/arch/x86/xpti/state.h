@@ -34,6 +34,7 @@ struct xpti_vcpu {
 
 struct xpti_domain {
     uint64_t id;
+    enum pcid_rule pcid_rule; /* as it was at creation */
     struct isolation_request request;
     struct isolation isolation; /* changes only while every vCPU is stopped */
     uint32_t epoch;             /* guarded by the mm lock */
