@@ -45,6 +45,13 @@ class Bench(unittest.TestCase):
         for audit in ("audit", "kernel-audit"):
             self.assertEqual(self.report[audit]["canary_hits"], 0, audit)
 
+    def test_process_reaches_at_most_8_frames_that_are_not_its_own(self):
+        self.assertLessEqual(self.report["audit"]["ram_frames"], 8)
+
+    def test_kernels_pages_are_in_reach_of_the_kernel_alone(self):
+        self.assertGreater(self.report["kernel-audit"]["user_bit"]["upper_half_pages"], 1000)
+        self.assertEqual(self.report["audit"]["user_bit"]["upper_half_pages"], 0)
+
     # The deltas allow for the timer interrupts that fall among the system calls.
     def test_system_call_writes_cr3_twice(self):
         self.assertAlmostEqual(self.per_syscall("cr3_flush", "cr3_noflush"), 2, delta=0.05)

@@ -1,0 +1,45 @@
+/*
+ * The probes that answer the caller, so that a guest can judge for itself.  On any other CPU they
+ * are NOPs, and return false.  Their operands must be in pages that are present.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define TLBCPU_PROBE       ".byte 0x0f, 0x1f, 0x84, 0x00; .ascii \"TLBC\""
+#define TLBCPU_LISTED_HITS 16
+
+enum tlbcpu_scope {
+    TLBCPU_SUPERVISOR_PAGES, /* that the caller's CR3 maps, or its PCID can hit in the TLB */
+    TLBCPU_USER_PAGES,       /* the same, of those with the user bit */
+    TLBCPU_ALL_RAM,          /* in reach or not, by physical address */
+};
+
+struct tlbcpu_findings {
+    uint64_t pages, ram_frames, hits, at[TLBCPU_LISTED_HITS];
+};
+
+/* Counts the pages of a scope, and searches them for a canary of up to 256 bytes. */
+static inline bool tlbcpu_search(enum tlbcpu_scope scope, const void *canary, size_t length,
+                                 struct tlbcpu_findings *findings)
+{
+    unsigned long request = 3;
+
+    __asm__ volatile(TLBCPU_PROBE
+                     : "+a"(request)
+                     : "c"((unsigned long)scope), "S"(canary), "d"(length), "D"(findings)
+                     : "memory");
+    return request == 0;
+}
+
+/* How often the named event has happened in ring 0, on all CPUs together. */
+static inline bool tlbcpu_count(const char *event, size_t name_length, uint64_t *count)
+{
+    unsigned long request = 4;
+
+    *count = name_length;
+    __asm__ volatile(TLBCPU_PROBE : "+a"(request), "+d"(*count) : "S"(event) : "memory");
+    return request == 0;
+}
