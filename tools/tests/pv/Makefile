@@ -6,7 +6,8 @@ XEN_HEADERS ?= /usr/include/xen
 
 # Tests run in the order in which they are linked and written: the simplest come first.
 TESTS := boot traps user-mode events timers page-tables pte-writes tlb multicall segments \
-         emulation cpu-state domains vcpus memory fifo grants privilege hostile random-calls
+         emulation cpu-state domains vcpus memory fifo grants privilege \
+         isolation exposure thrift hostile random-calls
 SOURCES := $(sort $(wildcard runtime/*.[cS] tests/*.S)) $(TESTS:%=tests/%.c)
 OBJECTS := $(SOURCES:%=$(OUT)/%.o)
 

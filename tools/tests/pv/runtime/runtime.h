@@ -24,7 +24,8 @@ struct options {
     uint64_t calls;     /* How many random hypercalls to make. */
     uint64_t seed;
     bool xenolith;
-    bool brief; /* Do not repeat in a domU what has run in dom0. */
+    bool machine_nmis; /* The emulator sends NMIs, which the hypervisor passes on to dom0. */
+    bool brief;        /* Do not repeat in a domU what has run in dom0. */
 };
 
 enum verdict {
@@ -211,3 +212,21 @@ void destroy_guest(struct guest *guest);
 void finish_guest(struct guest *guest);
 void destroy_all_guests(void);
 uint64_t free_pages(void);
+
+/* isolation.c */
+
+/* The bits of the CPUID leaf.  The first two make the four choices. */
+#define HAS_XPTI         1
+#define HAS_PCID         2
+#define HAS_GLOBAL_PAGES 4
+#define CHOICES          4
+
+long hypfs_write(const char *path, const char *text);
+const void *hypfs_read(const char *path);
+bool hypfs_says(const char *path, const char *text);
+const char *domain_leaf(domid_t id, const char *leaf);
+uint64_t domain_counter(domid_t id, const char *name);
+unsigned int own_isolation(void);
+bool choose_isolation(domid_t id, unsigned int choice);
+void share_cpu_with(const struct guest *guest);
+void restore_dom0(void);

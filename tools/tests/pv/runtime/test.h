@@ -19,7 +19,8 @@ struct test {
 };
 
 /* Only ordinary use of the ABI is compared with Xen. */
-#define HOSTILE "hostile input"
+#define HOSTILE       "hostile input"
+#define OWN_INTERFACE "an interface of its own"
 
 #define TEST(test_name, ...)                                                                       \
     static void test_name(void);                                                                   \

@@ -114,6 +114,9 @@ void traps_reset(void)
     cpus[0].hook = NULL;
     cpus[0].catching = false;
     fill_exceptions(table);
+    /* An NMI without a handler is dropped.  An empty entry would end the table. */
+    if (options.machine_nmis && is_dom0())
+        table[VEC_NMI] = table[VEC_DE];
     MUST(HYPERCALL(set_trap_table, NULL));
     MUST(HYPERCALL(set_trap_table, table));
     MUST(register_callback(CALLBACKTYPE_event, 0, stub_address(VEC_EVENT)));
