@@ -20,6 +20,7 @@ HINT = """
 This is dom0's shell.  Try:
     xl list               the domains
     xl dmesg              the hypervisor's log
+    xenolithctl status    each domain's isolation; it works in the guest too
     xl console guest      the guest's shell; Ctrl-] comes back here
 To quit, type exit.  Ctrl-\\ stops the machine at once.  Nothing on its disk is kept.
 """

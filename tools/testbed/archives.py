@@ -3,6 +3,7 @@
 They are made afresh for each boot and never compressed, which is cheapest for an emulated CPU.
 """
 
+import functools
 import io
 import stat
 import tarfile
@@ -62,6 +63,12 @@ def dom0_initrd(debian: Debian, config: Config) -> bytes:
     return initrd(debian, "initrd-init", ROOT_MODULES + BUS_MODULES[config.disk_bus], {})
 
 
+@functools.cache
+def xenolithctl() -> Path:
+    host.call("make", "-s", "-C", host.TOP / "tools/xenolithctl", f"BUILD={host.BUILD}")
+    return host.BUILD / "xenolithctl"
+
+
 def power_commands(folder: str) -> Files:
     """For a system whose process 1 is a script, and so takes no requests."""
     return {f"{folder}/{name}": FILES / "power" for name in ("poweroff", "reboot")}
@@ -69,7 +76,7 @@ def power_commands(folder: str) -> Files:
 
 def guest_initrd(debian: Debian, config: Config) -> bytes:
     files: Files = {"/testbed/serve": FILES / "serve", **power_commands("/sbin")}
-    files = {**files, **config.guest_files}
+    files = {**files, "/bin/xenolithctl": xenolithctl(), **config.guest_files}
     return initrd(debian, "guest-init", [*GUEST_MODULES, *config.guest_modules], files)
 
 
@@ -79,6 +86,7 @@ def dom0_files(debian: Debian, config: Config) -> bytes:
         "/testbed/init": FILES / ("systemd-init" if config.systemd else "dom0-init"),
         "/testbed/serve": FILES / "serve",
         "/testbed/guest-initrd": guest_initrd(debian, config),
+        "/usr/local/bin/xenolithctl": xenolithctl(),
         "/etc/xen/scripts/block-quick": FILES / "block-quick",
         "/etc/xen/scripts/vif-quick": FILES / "vif-quick",
     }

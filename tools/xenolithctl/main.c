@@ -1,0 +1,177 @@
+/* The command line, and which commands make sense where. */
+#include <err.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "xenolithctl.h"
+
+#define MIN_INTERVAL 0.01
+#define MAX_INTERVAL 86400
+
+struct options options = { .etc = "/etc", .interval = 2 };
+
+static const char help[] =
+    "Usage: xenolithctl [OPTION]... COMMAND\n"
+    "Show and set the page-table isolation (XPTI) of Xenolith's domains.\n"
+    "\n"
+    "  status                  the domains, and the CPU's weaknesses as covered or\n"
+    "                          open; in a guest, that guest's own state\n"
+    "  set GUEST SETTING...    store a choice, and apply it now if the guest runs\n"
+    "                            GUEST    a name, id, UUID or configuration file\n"
+    "                            SETTING  xpti=on|off|default  pcid=on|off|default\n"
+    "  apply                   give the stored choices to the hypervisor, as at boot\n"
+    "  stats                   entries, root switches and flushes per second\n"
+    "\n"
+    "  -j, --json              print JSON; for stats, one line per refresh\n"
+    "  -d, --interval SECONDS  between the refreshes of stats (default 2)\n"
+    "  -n, --count N           end stats after N refreshes (default: at Ctrl-C)\n"
+    "      --etc FOLDER        use FOLDER in place of /etc\n"
+    "  -h, --help              print this\n"
+    "  -V, --version           print the version\n"
+    "\n"
+    "Example: xenolithctl set web xpti=on\n"
+    "Choices are stored in /etc/xenolith/isolation.conf. See xenolithctl(8).\n";
+
+static double parse_interval(char *text)
+{
+    char *rest;
+    double seconds = strtod(text, &rest);
+
+    if (*trim(rest) || !(seconds >= MIN_INTERVAL && seconds <= MAX_INTERVAL))
+        errx(EXIT_USAGE, "--interval takes %g to %d seconds, not \"%s\"", MIN_INTERVAL,
+             MAX_INTERVAL, text);
+    return seconds;
+}
+
+static unsigned long parse_count(char *text)
+{
+    char *rest;
+    long count = strtol(text, &rest, 10);
+
+    if (*trim(rest) || count < 1)
+        errx(EXIT_USAGE, "--count takes a positive whole number, not \"%s\"", text);
+    return count;
+}
+
+static void parse_options(int argc, char **argv)
+{
+    static const struct option known[] = {
+        { "json", no_argument, NULL, 'j' },
+        { "interval", required_argument, NULL, 'd' },
+        { "count", required_argument, NULL, 'n' },
+        { "etc", required_argument, NULL, 'e' },
+        { "help", no_argument, NULL, 'h' },
+        { "version", no_argument, NULL, 'V' },
+        { 0 },
+    };
+
+    for (int letter; (letter = getopt_long(argc, argv, "jd:n:hV", known, NULL)) != -1;) {
+        switch (letter) {
+        case 'j':
+            options.json = true;
+            break;
+        case 'd':
+            options.interval = parse_interval(optarg);
+            break;
+        case 'n':
+            options.count = parse_count(optarg);
+            break;
+        case 'e':
+            options.etc = optarg;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            exit(EXIT_SUCCESS);
+        case 'V':
+            puts("xenolithctl " XENOLITH_VERSION);
+            exit(EXIT_SUCCESS);
+        default:
+            errx(EXIT_USAGE, "see xenolithctl --help");
+        }
+    }
+}
+
+static struct platform require_xenolith(void)
+{
+    struct platform platform = identify_platform();
+
+    if (platform.hypervisor == NOT_PARAVIRTUAL)
+        errx(EXIT_FAILURE, "this system does not run on Xenolith: it is on bare metal, or in a "
+                           "virtual machine that is not a PV domain");
+    if (platform.hypervisor == OTHER_XEN)
+        errx(EXIT_FAILURE, "this system runs on Xen, not on Xenolith. Xen does not tell a domain "
+                           "its isolation; in dom0, try: xl dmesg | grep XPTI");
+    return platform;
+}
+
+static void require_dom0(const char *command)
+{
+    if (!require_xenolith().is_dom0)
+        errx(EXIT_FAILURE, "%s works only in dom0; a guest has only status", command);
+}
+
+static int run_status(void)
+{
+    struct platform platform = require_xenolith();
+
+    return platform.is_dom0 ? show_host_status() : show_own_status(platform.isolation);
+}
+
+/* The shell may have split "xpti = on" into words, so they are read as one text. */
+static int run_set(int count, char **words)
+{
+    char *request;
+    int status;
+
+    if (count < 2)
+        errx(EXIT_USAGE, "set needs a guest and a setting, as in: xenolithctl set web xpti=on");
+    require_dom0("set");
+    request = text_of("%s", words[1]);
+    for (int i = 2; i < count; i++) {
+        char *longer = text_of("%s %s", request, words[i]);
+
+        free(request);
+        request = longer;
+    }
+    status = set_isolation(words[0], request);
+    free(request);
+    return status;
+}
+
+static int run(const char *command, int count, char **words)
+{
+    bool is_status = !strcasecmp(command, "status"), is_stats = !strcasecmp(command, "stats");
+
+    if (!strcasecmp(command, "set"))
+        return run_set(count, words);
+    if (!strcasecmp(command, "help"))
+        return fputs(help, stdout) == EOF;
+    if (!is_status && !is_stats && strcasecmp(command, "apply") != 0)
+        errx(EXIT_USAGE, "the commands are status, set, apply and stats, not \"%s\"", command);
+    if (count)
+        errx(EXIT_USAGE, "%s takes no argument such as \"%s\"", command, words[0]);
+    if (is_status)
+        return run_status();
+    require_dom0(command);
+    return is_stats ? show_stats() : apply_settings();
+}
+
+int main(int argc, char **argv)
+{
+    int status;
+
+    /* A script with CRLF line ends leaves a CR on the last word. */
+    for (int i = 1; i < argc; i++)
+        argv[i] = trim(argv[i]);
+    parse_options(argc, argv);
+    if (optind == argc) {
+        fputs(help, stderr);
+        return EXIT_USAGE;
+    }
+    status = run(argv[optind], argc - optind - 1, argv + optind + 1);
+    if (fflush(stdout) || ferror(stdout))
+        err(EXIT_FAILURE, "cannot write the output");
+    return status;
+}

@@ -1,0 +1,79 @@
+/* Finds out what this system runs on. It needs no privilege, no device and no Xen library. */
+#include <setjmp.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <xen/xen.h>
+#include <xen/features.h>
+
+#include "xenolithctl.h"
+
+#define LEAF_XENOLITH  0x40000100
+#define LEAF_ISOLATION 0x40000101
+#define SIGNATURE      "XenolithXPTI"
+
+struct leaf {
+    uint32_t eax, ebx, ecx, edx;
+};
+
+static sigjmp_buf no_emulation;
+
+static void on_illegal_instruction(int number)
+{
+    siglongjmp(no_emulation, number);
+}
+
+/* A plain CPUID does not trap in a PV domain. The prefix does, and is illegal anywhere else. */
+static struct leaf emulated_cpuid(uint32_t number)
+{
+    struct leaf leaf;
+
+    __asm__ volatile(XEN_CPUID
+                     : "=a"(leaf.eax), "=b"(leaf.ebx), "=c"(leaf.ecx), "=d"(leaf.edx)
+                     : "a"(number), "c"(0));
+    return leaf;
+}
+
+static bool is_paravirtual(void)
+{
+    sighandler_t previous = signal(SIGILL, on_illegal_instruction);
+    volatile bool answered = false;
+
+    if (!sigsetjmp(no_emulation, true)) {
+        emulated_cpuid(0);
+        answered = true;
+    }
+    signal(SIGILL, previous);
+    return answered;
+}
+
+static bool is_dom0(void)
+{
+    FILE *file = fopen("/sys/hypervisor/properties/features", "re");
+    char digits[32];
+    bool has_text;
+
+    if (!file)
+        return false;
+    has_text = fgets(digits, sizeof(digits), file);
+    fclose(file);
+    return has_text && strtoull(digits, NULL, 16) >> XENFEAT_dom0 & 1;
+}
+
+struct platform identify_platform(void)
+{
+    struct leaf leaf;
+
+    if (!is_paravirtual())
+        return (struct platform){ .hypervisor = NOT_PARAVIRTUAL };
+
+    leaf = emulated_cpuid(LEAF_XENOLITH);
+    const uint32_t signature[] = { leaf.ebx, leaf.ecx, leaf.edx };
+
+    if (memcmp(signature, SIGNATURE, sizeof(signature)) != 0 || leaf.eax < LEAF_ISOLATION)
+        return (struct platform){ .hypervisor = OTHER_XEN };
+    return (struct platform){ XENOLITH, is_dom0(), emulated_cpuid(LEAF_ISOLATION).eax };
+}

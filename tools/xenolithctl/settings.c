@@ -1,0 +1,236 @@
+/*
+ * The file of stored choices: a line for each guest, with its key and then words such as xpti=on.
+ * A change touches only that guest's lines, and readers see either the old file or the new one.
+ */
+#include <ctype.h>
+#include <err.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "xenolithctl.h"
+
+#define SPACES          " \t\r\n"
+#define SEPARATORS      SPACES ","
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define HEADING         "# The isolation of guests, by UUID. See xenolithctl(8).\n"
+
+const char *const feature_names[FEATURES] = { [XPTI] = "xpti", [PCID] = "pcid" };
+
+static const struct {
+    const char *word;
+    enum choice choice;
+} spellings[] = {
+    { "on", ON },       { "yes", ON },  { "true", ON },         { "enable", ON },
+    { "1", ON },        { "off", OFF }, { "no", OFF },          { "false", OFF },
+    { "disable", OFF }, { "0", OFF },   { "default", DEFAULT },
+};
+
+static int locked_folder = -1;
+static char new_path[PATH_MAX + sizeof(".new")];
+
+const char *choice_name(enum choice choice)
+{
+    return choice == ON || choice == OFF ? on_or_off(choice == ON) : "default";
+}
+
+/* Takes a word and the spaces after it. A long one is cut, which makes it match nothing. */
+static const char *take_word(const char *text, char *word, size_t size)
+{
+    size_t length = strcspn(text, SEPARATORS "=");
+
+    snprintf(word, size, "%.*s", (int)(length < size ? length : size), text);
+    make_printable(word);
+    return text + length + strspn(text + length, SPACES);
+}
+
+static enum choice choice_of(const char *word)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
+        if (!strcasecmp(word, spellings[i].word))
+            return spellings[i].choice;
+    }
+    return UNSAID;
+}
+
+const char *parse_request(const char *words, struct request *request)
+{
+    static char mistake[160];
+    char name[48], value[48];
+
+    *request = (struct request){ 0 };
+    if (!words[strspn(words, SEPARATORS)])
+        return "no setting is given, such as xpti=on or pcid=off";
+
+    while (*(words += strspn(words, SEPARATORS))) {
+        enum feature feature = 0;
+
+        words = take_word(words, name, sizeof(name));
+        if (*words == '=')
+            words += 1 + strspn(words + 1, SPACES);
+        words = take_word(words, value, sizeof(value));
+
+        while (feature < FEATURES && strcasecmp(name, feature_names[feature]) != 0)
+            feature++;
+        if (feature == FEATURES) {
+            snprintf(mistake, sizeof(mistake), "the settings are xpti and pcid, not \"%s\"", name);
+            return mistake;
+        }
+        request->choice[feature] = choice_of(value);
+        if (request->choice[feature] == UNSAID) {
+            snprintf(mistake, sizeof(mistake), "%s must be on, off or default, not \"%s\"",
+                     feature_names[feature], value);
+            return mistake;
+        }
+    }
+    return NULL;
+}
+
+void merge_request(struct request *into, struct request from)
+{
+    for (enum feature feature = 0; feature < FEATURES; feature++) {
+        if (from.choice[feature] != UNSAID)
+            into->choice[feature] = from.choice[feature];
+    }
+}
+
+/* Gives NULL, or a description of the mistake. */
+static const char *parse_line(char *text, struct settings_line *line)
+{
+    char word[KEY_SIZE + 1], key[KEY_SIZE] = DOM0_KEY;
+    const char *mistake;
+
+    text[strcspn(text, "#")] = '\0';
+    text = trim(text);
+    if (!*text)
+        return NULL;
+    mistake = parse_request(take_word(text, word, sizeof(word)), &line->request);
+    if (strcasecmp(word, DOM0_KEY) != 0 && !parse_uuid(word, key))
+        return "a line must start with a UUID or dom0";
+    if (!mistake)
+        strcpy(line->key, key);
+    return mistake;
+}
+
+static void add_line(struct settings *settings, char *text)
+{
+    struct settings_line line = { 0 };
+    const char *mistake;
+
+    if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
+        text += strlen(BYTE_ORDER_MARK);
+    line.text = text_of("%s", trim(text));
+    mistake = parse_line(text, &line);
+
+    settings->lines = resize(settings->lines, settings->count + 1, sizeof(line));
+    settings->lines[settings->count++] = line;
+    if (mistake) {
+        warnx("%s:%zu: %s; the line is ignored", settings->path, settings->count, mistake);
+        settings->mistakes++;
+    }
+}
+
+void settings_load(struct settings *settings)
+{
+    char *text = NULL;
+    size_t size = 0;
+    FILE *file;
+
+    *settings = (struct settings){ 0 };
+    snprintf(settings->path, sizeof(settings->path), "%s/xenolith/isolation.conf", options.etc);
+    file = fopen(settings->path, "re");
+    if (!file && errno == ENOENT)
+        return;
+    while (file && getline(&text, &size, file) >= 0)
+        add_line(settings, text);
+    if (!file || ferror(file))
+        err(EXIT_FAILURE, "cannot read %s", settings->path);
+    fclose(file);
+    free(text);
+}
+
+void settings_free(struct settings *settings)
+{
+    for (size_t i = 0; i < settings->count; i++)
+        free(settings->lines[i].text);
+    free(settings->lines);
+}
+
+struct request settings_find(const struct settings *settings, const char *key)
+{
+    struct request request = { { DEFAULT, DEFAULT } };
+
+    for (size_t i = 0; i < settings->count; i++) {
+        if (!strcmp(settings->lines[i].key, key))
+            merge_request(&request, settings->lines[i].request);
+    }
+    return request;
+}
+
+/* The file itself is replaced, so the lock is its folder's. */
+void settings_lock(void)
+{
+    char *folder = text_of("%s/xenolith", options.etc);
+
+    if (mkdir(folder, 0755) && errno != EEXIST)
+        err(EXIT_FAILURE, "cannot make %s", folder);
+    locked_folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (locked_folder < 0 || flock(locked_folder, LOCK_EX))
+        err(EXIT_FAILURE, "cannot lock %s", folder);
+    free(folder);
+}
+
+static void drop_new_file(void)
+{
+    unlink(new_path);
+}
+
+static void write_request(FILE *file, const char *key, struct request request, const char *comment)
+{
+    if (request.choice[XPTI] == DEFAULT && request.choice[PCID] == DEFAULT)
+        return;
+    fprintf(file, "%s xpti=%s pcid=%s%s%s\n", key, choice_name(request.choice[XPTI]),
+            choice_name(request.choice[PCID]), *comment ? " # " : "", comment);
+}
+
+void settings_prepare(const struct settings *settings, const char *key, struct request request,
+                      const char *name)
+{
+    bool written = false;
+    FILE *file;
+
+    snprintf(new_path, sizeof(new_path), "%s.new", settings->path);
+    atexit(drop_new_file);
+    file = fopen(new_path, "we");
+    if (!file)
+        err(EXIT_FAILURE, "cannot write %s", new_path);
+
+    if (!settings->count)
+        fputs(HEADING, file);
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct settings_line *line = &settings->lines[i];
+        char *comment = strchr(line->text, '#');
+
+        if (strcmp(line->key, key) != 0) {
+            fprintf(file, "%s\n", line->text);
+        } else if (!written) {
+            write_request(file, key, request, comment ? trim(comment + 1) : name);
+            written = true;
+        }
+    }
+    if (!written)
+        write_request(file, key, request, name);
+    if (fflush(file) || ferror(file) || fsync(fileno(file)) || fclose(file))
+        err(EXIT_FAILURE, "cannot write %s", new_path);
+}
+
+void settings_commit(const struct settings *settings)
+{
+    if (rename(new_path, settings->path) || fsync(locked_folder))
+        err(EXIT_FAILURE, "cannot replace %s, so the setting ends with this boot", settings->path);
+}

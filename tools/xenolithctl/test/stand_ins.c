@@ -1,0 +1,112 @@
+/*
+ * Stands in for the CPU, libxenhypfs and libxenstore. Both trees are files in the folder $HOST,
+ * which may also hold "platform", with three numbers, and "no-pcid".
+ */
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <xenhypfs.h>
+#include <xenstore.h>
+
+#include "../xenolithctl.h"
+
+static char handle;
+
+static char *file_of(const char *path)
+{
+    static char file[PATH_MAX];
+
+    snprintf(file, sizeof(file), "%s%s", getenv("HOST"), path);
+    return file;
+}
+
+static char *read_file(const char *path)
+{
+    FILE *file = fopen(file_of(path), "re");
+    char text[256] = "";
+
+    if (!file)
+        return NULL;
+    text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
+    fclose(file);
+    return strdup(text);
+}
+
+struct platform identify_platform(void)
+{
+    char *text = read_file("/platform");
+    struct platform platform = { XENOLITH, true, 0 };
+
+    if (text)
+        platform = (struct platform){ text[0] - '0', text[2] - '0', text[4] - '0' };
+    free(text);
+    return platform;
+}
+
+xenhypfs_handle *xenhypfs_open(struct xentoollog_logger *logger, unsigned int open_flags)
+{
+    return logger || open_flags ? NULL : (xenhypfs_handle *)&handle;
+}
+
+char *xenhypfs_read(xenhypfs_handle *hypfs, const char *path)
+{
+    return hypfs ? read_file(path) : NULL;
+}
+
+struct xenhypfs_dirent *xenhypfs_readdir(xenhypfs_handle *hypfs, const char *path,
+                                         unsigned int *count)
+{
+    static char names[64][NAME_MAX + 1];
+    DIR *folder = hypfs ? opendir(file_of(path)) : NULL;
+    struct xenhypfs_dirent *entries;
+
+    if (!folder)
+        return NULL;
+    entries = resize(NULL, ARRAY_SIZE(names), sizeof(*entries));
+    *count = 0;
+    for (struct dirent *entry; *count < ARRAY_SIZE(names) && (entry = readdir(folder));) {
+        if (entry->d_name[0] != '.') {
+            entries[*count].name = strcpy(names[*count], entry->d_name);
+            ++*count;
+        }
+    }
+    closedir(folder);
+    return entries;
+}
+
+int xenhypfs_write(xenhypfs_handle *hypfs, const char *path, const char *value)
+{
+    char *folder;
+    FILE *file;
+
+    if (!hypfs ||
+        (strstr(path, "/pcid") && !strcmp(value, "on") && !access(file_of("/no-pcid"), F_OK))) {
+        errno = EOPNOTSUPP;
+        return -1;
+    }
+    folder = file_of(path);
+    *strrchr(folder, '/') = '\0';
+    if (strstr(path, "/guests/"))
+        mkdir(folder, 0755);
+    file = fopen(file_of(path), "we");
+    if (!file)
+        return -1;
+    fputs(value, file);
+    return fclose(file);
+}
+
+struct xs_handle *xs_open(unsigned long flags)
+{
+    return flags || access(file_of("/local"), F_OK) ? NULL : (struct xs_handle *)&handle;
+}
+
+void *xs_read(struct xs_handle *store, xs_transaction_t transaction, const char *path,
+              unsigned int *length)
+{
+    return store && !transaction && !length ? read_file(path) : NULL;
+}
