@@ -15,3 +15,6 @@ void grants_destroy(struct domain *d);
 /* For XENMEM_acquire_resource: gives one frame of the table, growing it if need be. */
 int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn);
 unsigned int grants_max_frames(const struct domain *d);
+
+/* Marks the frames that d has granted and that another domain has mapped writable. */
+void grants_mark_writable_dirty(struct domain *d);

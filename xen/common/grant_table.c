@@ -457,3 +457,18 @@ static void dump_grant_tables(void)
     }
 }
 DEBUG_KEY('g', "print grant table usage", dump_grant_tables);
+
+void grants_mark_writable_dirty(struct domain *d)
+{
+    struct grant_domain *grants = d->grants;
+
+    spin_lock(&grants->lock);
+    for (grant_ref_t ref = 0; ref < grants->frame_count * GRANTS_PER_FRAME; ref++) {
+        const struct active_grant *active =
+            &grants->frames[ref / GRANTS_PER_FRAME].active[ref % GRANTS_PER_FRAME];
+
+        if (active->write_pins)
+            arch_mark_dirty(d, active->mfn);
+    }
+    spin_unlock(&grants->lock);
+}

@@ -208,6 +208,8 @@ void model_check_tlb(void)
 
         if (entry->level == 1) {
             check_translation(guest_of(v), entry->mfn, entry->writable);
+        } else if (v->xpti->soft_tlb) {
+            CHECK_EQ(frame_table[entry->mfn].owner, FRAME_OWNER_HYPERVISOR);
         } else {
             CHECK(owner_of(entry->mfn) == guest_of(v));
             CHECK_EQ(frame_table[entry->mfn].type, entry->level - 1);
@@ -238,14 +240,18 @@ void model_check_tlb_is_fresh(const struct vcpu *v)
     }
 }
 
-/* T10: the loaded root shows every write to the guest's L4. */
+/* T10: the loaded root shows every write to the guest's L4, or else none of its tables. */
 static void check_shadow(const struct vcpu *v)
 {
     const pte_t *shadow = table_of(pte_mfn(v->xpti->entry->tlb.cr3[MODE_KERNEL]));
     const pte_t *l4 = table_of(mm_root(v, MODE_KERNEL));
 
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++) {
-        if (i < SLOT_M2P || i >= SLOT_GUEST_AGAIN)
+        if (i >= SLOT_M2P && i < SLOT_GUEST_AGAIN)
+            continue;
+        if (v->xpti->soft_tlb)
+            CHECK(!shadow[i] || frame_table[pte_mfn(shadow[i])].owner == FRAME_OWNER_HYPERVISOR);
+        else
             CHECK_EQ(shadow[i] | PTE_ACCESSED, l4[i] | PTE_ACCESSED);
     }
 }

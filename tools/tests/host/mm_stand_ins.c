@@ -99,3 +99,11 @@ long pv_set_ldt(struct vcpu *v UNUSED, gva_t base UNUSED, unsigned int entries U
 {
     return -XEN_ENOSYS;
 }
+
+void grants_mark_writable_dirty(struct domain *d)
+{
+    for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
+        if (hold->owner && &hold->owner->domain == d && hold->mapper && hold->type == TYPE_WRITABLE)
+            arch_mark_dirty(d, hold->mfn);
+    }
+}

@@ -272,38 +272,3 @@ TEST(queries_give_the_answers_that_the_tools_expect)
     table.frame = ~0UL;
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EINVAL);
 }
-
-static int shadow_op(struct vcpu *caller, struct domain *d, struct xen_domctl_shadow_op *op)
-{
-    int result;
-
-    do {
-        world_enter(caller);
-        result = mm_shadow_op(d, op);
-        world_leave();
-    } while (result == -XEN_ERESTART);
-    return result;
-}
-
-TEST(only_the_final_round_of_log_dirty_reports_pages_and_it_reports_all)
-{
-    struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
-    const unsigned int words = 200;
-    struct xen_domctl_shadow_op enable = { .op = XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY };
-    struct xen_domctl_shadow_op clean = { .op = XEN_DOMCTL_SHADOW_OP_CLEAN,
-                                          .dirty_bitmap.p = list_address(dom0_vcpu, 0),
-                                          .pages = 64UL * words };
-
-    world.budget = 1;
-    CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &clean), -XEN_EINVAL);
-    CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &enable), 0);
-    memset(list_of(dom0_vcpu), 0x5a, PAGE_SIZE);
-    for (unsigned int final = 0; final < 2; final++) {
-        clean.mode = final ? XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL : 0;
-        CHECK_EQ(shadow_op(dom0_vcpu, v->domain, &clean), 0);
-        CHECK_EQ(clean.stats.dirty_count, final ? clean.pages : 0);
-        for (unsigned int i = 0; i < words; i++)
-            CHECK_EQ(list_of(dom0_vcpu)[i], final ? ~0UL : 0);
-        CHECK_EQ(list_of(dom0_vcpu)[words], 0x5a5a5a5a5a5a5a5a);
-    }
-}

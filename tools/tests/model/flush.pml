@@ -78,7 +78,8 @@ inline renew(v) {
     for (i : 0 .. CPUS - 1) {
         for (j : 0 .. SLOTS - 1) {
             if
-            :: cpus[i].slots[j].vcpu == v -> distrust(i, j)
+            :: cpus[i].slots[j].vcpu == v && cpus[i].vcpu == v -> cpus[i].slots[j].current = false
+            :: cpus[i].slots[j].vcpu == v && cpus[i].vcpu != v -> distrust(i, j)
             :: else
             fi
         }
@@ -232,8 +233,9 @@ active proctype flusher() {
 #endif
        };
 #ifndef WITHOUT_SECOND_READ
-       where = vcpus[VICTIM].cpu
+       where = vcpus[VICTIM].cpu;
 #endif
+       skip
     :: else
     fi;
     if

@@ -332,6 +332,7 @@ function abandon_user_syscall
         jmp     slow_syscall
 
         .balign 8
+switcher_constants:
 .Lrange_start:
         .quad   HYPERVISOR_START - MARGIN
 .Lrange_size:

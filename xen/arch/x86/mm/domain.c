@@ -108,6 +108,8 @@ void mm_vcpu_destroy(struct vcpu *v)
 void mm_domain_destroy(struct domain *d)
 {
     ASSERT(!d->mm || !d->mm->frames);
+    if (d->mm)
+        object_free(d->mm->log_dirty.marks);
     object_free(d->mm);
     d->mm = NULL;
 }

@@ -75,3 +75,10 @@ bool guest_fetch(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, siz
                  struct guest_fault *fault);
 bool guest_write(struct vcpu *v, enum guest_mode mode, gva_t to, const void *from, size_t size,
                  struct guest_fault *fault);
+
+/*
+ * For a page fault at a guest address while the vCPU's soft TLB is on. Returns true if the guest
+ * may try again, and otherwise gives the error code that its own tables call for.
+ */
+bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
+                              unsigned int *error_code);

@@ -21,11 +21,16 @@ struct cursor {
 };
 
 struct log_dirty {
+    /* Markers read these without the lock. The last two are set once, before `enabled`. */
     bool enabled;
+    unsigned long *marks; /* by the guest's page numbers */
+    unsigned long tracked;
+
+    uint32_t faults; /* a rough count: vCPUs add to it with no lock */
 
     /* How far an interrupted report to this address has come. */
     gva_t bitmap;
-    unsigned long bytes_reported;
+    unsigned long words_reported, pages_reported;
 };
 
 struct mm_domain {

@@ -57,6 +57,15 @@ pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
     return &l1[table_index(address, 1)];
 }
 
+const pte_t *walk_to_leaves(struct vcpu *v, enum guest_mode mode, gva_t address, pte_t *rights)
+{
+    struct path path = { .all = ~0UL };
+    const pte_t *l1 = descend(v->mm->root_tables[mode], address, &path);
+
+    *rights = (path.all & PTE_WRITABLE) | (path.any & PTE_NO_EXECUTE);
+    return l1;
+}
+
 static bool allows(struct path path, pte_t leaf, unsigned int access)
 {
     pte_t needed = access == FAULT_WRITE ? PTE_PRESENT | PTE_WRITABLE : PTE_PRESENT;
@@ -66,17 +75,21 @@ static bool allows(struct path path, pte_t leaf, unsigned int access)
 }
 
 /* Sets A and D as the CPU would, but not in an entry that has changed since it was read. */
-static bool mark_used(pte_t *slot, pte_t entry, pte_t bits)
+static bool mark_used(struct vcpu *v, pte_t *slot, pte_t entry, pte_t bits)
 {
-    return (entry & bits) == bits || __sync_bool_compare_and_swap(slot, entry, entry | bits);
+    if ((entry & bits) == bits)
+        return true;
+    if (!__sync_bool_compare_and_swap(slot, entry, entry | bits))
+        return false;
+    arch_mark_dirty(v->domain, virt_to_mfn(slot));
+    return true;
 }
 
 /* Another vCPU could go on changing the entries for ever. */
 #define WALK_ATTEMPTS 16
 
-/* The whole walk, for faults and for entries that lack A or D. */
-static COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t address,
-                              unsigned int access, struct guest_fault *fault)
+COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
+                       struct guest_fault *fault)
 {
     *fault = (struct guest_fault){ .address = address, .error_code = access };
     if (!is_canonical(address))
@@ -90,7 +103,7 @@ static COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t addres
         for (unsigned int level = TOP_LEVEL; level > 1; level--) {
             entry = read_entry(table, address, level, &path);
             if (entry & PTE_PRESENT)
-                mark_used(&table[table_index(address, level)], entry, PTE_ACCESSED);
+                mark_used(v, &table[table_index(address, level)], entry, PTE_ACCESSED);
             table = follow(entry);
         }
         entry = read_entry(table, address, 1, &path);
@@ -98,7 +111,7 @@ static COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t addres
             fault->error_code |= path.all & PTE_PRESENT ? FAULT_PRESENT : 0;
             return NULL;
         }
-        if (mark_used(&table[table_index(address, 1)], entry,
+        if (mark_used(v, &table[table_index(address, 1)], entry,
                       access == FAULT_WRITE ? PTE_ACCESSED | PTE_DIRTY : PTE_ACCESSED))
             return follow(entry);
     }

@@ -20,6 +20,8 @@ void pv_enter_callback(struct vcpu *v, struct callback callback, const uint64_t 
 /* Enters the handler of a vector, with no error code. */
 void pv_inject_interrupt(struct vcpu *v, unsigned int vector);
 
+#define UPCALL_KINDS 3
+
 /* Whether an event, an NMI or a failed segment load waits; and the delivery of one of them. */
 bool pv_has_upcall(const struct vcpu *v);
 void pv_deliver_upcall(struct vcpu *v);

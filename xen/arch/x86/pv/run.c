@@ -5,6 +5,7 @@
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/guest.h"
+#include "arch/x86/xpti/soft_tlb.h"
 #include "arch/x86/xpti/state.h"
 #include "common/hypercall.h"
 #include "common/heap.h"
@@ -54,18 +55,30 @@ static void idle(void)
         hw_wait_for_interrupt();
 }
 
+/* Each kind once at most: another vCPU could go on unmasking events for ever. */
+static void deliver_upcalls(struct vcpu *v)
+{
+    for (unsigned int count = 0; count < UPCALL_KINDS && !sched_is_due() && pv_has_upcall(v);
+         count++)
+        pv_deliver_upcall(v);
+}
+
 static NOINLINE struct vcpu *find_guest_to_enter(void)
 {
     for (;;) {
-        struct vcpu *v = hw_this_cpu()->vcpu;
+        struct vcpu *v;
 
-        if (sched_is_due())
+        while (sched_is_due())
             schedule();
-        else if (!v)
+        v = hw_this_cpu()->vcpu;
+        if (!v) {
             idle();
-        else if (pv_has_upcall(v))
-            pv_deliver_upcall(v);
-        else
+            continue;
+        }
+
+        /* A delivery that fails crashes the domain, which makes scheduling due. */
+        deliver_upcalls(v);
+        if (!sched_is_due())
             return v;
     }
 }
@@ -78,6 +91,8 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
 
     if (unlikely(sched_is_due() || pv_has_upcall(v)))
         v = find_guest_to_enter();
+    if (unlikely(v->pv->entry->slow & SLOW_LOG_DIRTY))
+        soft_tlb_catch_up(v);
 
     regs = &v->pv->regs;
     page = v->pv->entry;

@@ -7,6 +7,7 @@
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/state.h"
 #include "common/heap.h"
+#include "lib/string.h"
 
 static void fill_hypervisor_slots(const struct vcpu *v, enum guest_mode mode, pte_t *table)
 {
@@ -26,6 +27,12 @@ void shadows_fill_hypervisor_slots(struct vcpu *v)
         for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
             fill_hypervisor_slots(v, mode, v->xpti->shadows[mode][index].table);
     }
+}
+
+void shadow_empty(struct shadow *shadow)
+{
+    memset(shadow->table, 0, SLOT_M2P * sizeof(pte_t));
+    memset(shadow->table + SLOT_GUEST_AGAIN, 0, (TABLE_ENTRIES - SLOT_GUEST_AGAIN) * sizeof(pte_t));
 }
 
 static void refill(struct shadow *shadow, mfn_t l4)
@@ -55,11 +62,14 @@ static unsigned int choose_shadow(const struct shadow *shadows, mfn_t l4)
 /* Like a write to CR3, a new kernel root flushes user mode too, even if its root stays. */
 static void flush_user_root_if_changed(struct xpti_vcpu *state, uint64_t changes)
 {
-    const struct shadow *user = state->in_use[MODE_USER];
+    struct shadow *user = state->in_use[MODE_USER];
     struct tlb_vcpu *tlb = &state->tlb;
 
-    if (user && user->changes != changes)
-        tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
+    if (!user || user->changes == changes)
+        return;
+    if (unlikely(state->soft_tlb))
+        shadow_empty(user);
+    tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
 }
 
 void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
@@ -82,8 +92,11 @@ void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t chan
     shadow = &state->shadows[mode][index];
     unchanged = shadow->source == l4 && shadow->changes == changes;
 
-    /* A shadow in use has had every write to its L4. */
-    if (!unchanged && !(shadow == state->in_use[mode] && shadow->source == l4)) {
+    if (!unchanged && unlikely(state->soft_tlb)) {
+        shadow_empty(shadow);
+        shadow->source = l4;
+    } else if (!unchanged && !(shadow == state->in_use[mode] && shadow->source == l4)) {
+        /* Otherwise it is in use, and has had every write to its L4. */
         refill(shadow, l4);
         state->refills++;
     }
@@ -102,7 +115,7 @@ void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t e
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
             struct shadow *shadow = v->xpti->in_use[mode];
 
-            if (shadow && shadow->source == l4)
+            if (shadow && shadow->source == l4 && !v->xpti->soft_tlb)
                 WRITE_ONCE(shadow->table[slot], entry);
         }
     }

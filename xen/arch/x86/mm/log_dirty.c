@@ -1,0 +1,256 @@
+/*
+ * Tracks which pages of a domain are written, for live migration.
+ *
+ * The guest owns the RW and D bits of its entries, so neither can be borrowed. Its vCPUs run on
+ * soft TLBs instead, which allow a write only to a page that is marked already. A report clears
+ * marks and then flushes. The hypervisor marks its own writes afterwards, without a lock.
+ */
+#include "arch/x86/mm/entries.h"
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/xpti/soft_tlb.h"
+#include "common/arch.h"
+#include "common/grant.h"
+
+#include <xen/domctl.h>
+
+/* A guest's page numbers may be sparse. The bitmap covers this many for each page that it may own.
+ */
+#define NUMBERS_PER_PAGE 8
+#define MAX_TRACKED      BIT(28)
+
+/* Frame numbers have 32 bits in the frame table. */
+#define MAX_REPORTED_PAGES UINT32_MAX
+
+#define REPORT_WORDS  64
+#define REPORT_CYCLES 2000
+
+/* A fault also brings in the entries around it, as a TLB may. */
+#define NEIGHBOURS 16
+
+/* The frame's number in the bitmap, or one beyond it if the frame is not tracked. */
+static pfn_t number_of(const struct mm_domain *mm, mfn_t mfn)
+{
+    return own_frame(mm, mfn) ? MIN(READ_ONCE(m2p_table[mfn]), mm->log_dirty.tracked)
+                              : mm->log_dirty.tracked;
+}
+
+static NOINLINE void mark(struct mm_domain *mm, mfn_t mfn)
+{
+    pfn_t pfn = number_of(mm, mfn);
+
+    if (pfn < mm->log_dirty.tracked)
+        bitmap_set_atomic(mm->log_dirty.marks, pfn);
+}
+
+void arch_mark_dirty(struct domain *d, mfn_t mfn)
+{
+    if (unlikely(LOAD_ACQUIRE(d->mm->log_dirty.enabled)))
+        mark(d->mm, mfn);
+}
+
+/* Faults. */
+
+static bool needs_no_mark(const struct mm_domain *mm, mfn_t mfn)
+{
+    pfn_t pfn = number_of(mm, mfn);
+
+    return pfn >= mm->log_dirty.tracked || bitmap_test(mm->log_dirty.marks, pfn);
+}
+
+/* An entry that lacks A or D must fault again, for the walker to set it. */
+static pte_t soft_entry(const struct mm_domain *mm, pte_t entry, pte_t rights)
+{
+    const pte_t readable = PTE_PRESENT | PTE_ACCESSED, writable = PTE_WRITABLE | PTE_DIRTY;
+    pte_t soft = (entry & PTE_ADDRESS) | readable | PTE_USER | ((entry | rights) & PTE_NO_EXECUTE);
+
+    if ((entry & readable) != readable)
+        return 0;
+    if ((entry & writable) == writable && (rights & PTE_WRITABLE) &&
+        needs_no_mark(mm, pte_mfn(entry)))
+        soft |= writable;
+    return soft;
+}
+
+bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
+                              unsigned int *error_code)
+{
+    unsigned int access = *error_code & FAULT_WRITE ? FAULT_WRITE : *error_code & FAULT_FETCH;
+    unsigned int first = ALIGN_DOWN(table_index(address, 1), NEIGHBOURS);
+    struct mm_domain *mm = v->domain->mm;
+    struct guest_fault fault;
+    const pte_t *leaves;
+    const char *page;
+    pte_t *soft, rights;
+
+    soft_tlb_catch_up(v);
+    page = walk_slowly(v, mode, address, access, &fault);
+    if (!page) {
+        /* A fault drops the TLB's entry for its address. */
+        if (*error_code & FAULT_PRESENT)
+            flush_local(v, ALIGN_DOWN(address, PAGE_SIZE));
+        *error_code = fault.error_code;
+        return false;
+    }
+    if (access == FAULT_WRITE)
+        mark(mm, virt_to_mfn(page));
+
+    /* If another vCPU has changed the tables since, the guest just faults again. */
+    soft = soft_tlb_leaves(v, mode, address);
+    leaves = walk_to_leaves(v, mode, address, &rights);
+    for (unsigned int index = first; index < first + NEIGHBOURS; index++) {
+        if (!soft[index] || index == table_index(address, 1))
+            WRITE_ONCE(soft[index], soft_entry(mm, READ_ONCE(leaves[index]), rights));
+    }
+    mm->log_dirty.faults++;
+    return true;
+}
+
+/* The toolstack's requests. The domain is stopped for each. */
+
+static void reload_roots(struct mm_domain *mm, struct vcpu *v)
+{
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++)
+        shadow_switch(v, mode, v->mm->roots[mode], mm->changes);
+}
+
+/* The marks stay until the domain goes, since a marker may still be on its way to them. */
+static void disable(struct mm_domain *mm)
+{
+    WRITE_ONCE(mm->log_dirty.enabled, false);
+    for_each_vcpu (v, mm->domain) {
+        if (soft_tlb_is_on(v)) {
+            soft_tlb_stop(v);
+            reload_roots(mm, v);
+        }
+    }
+}
+
+static int enable(struct mm_domain *mm)
+{
+    struct log_dirty *log = &mm->log_dirty;
+    struct domain *d = mm->domain;
+
+    if (log->enabled || d->privileged || READ_ONCE(d->dying))
+        return -XEN_EINVAL;
+    if (!log->marks) {
+        unsigned long pages = MIN(MAX(d->max_pages, d->pages) + 1, MAX_TRACKED / NUMBERS_PER_PAGE);
+
+        log->tracked = ALIGN_UP(pages * NUMBERS_PER_PAGE, 64);
+        log->marks = object_alloc(log->tracked / 8);
+        if (!log->marks)
+            return -XEN_ENOMEM;
+    }
+    for (unsigned long word = 0; word < BITMAP_WORDS(log->tracked); word++)
+        WRITE_ONCE(log->marks[word], 0);
+
+    for_each_vcpu (v, d) {
+        if (soft_tlb_start(v)) {
+            disable(mm);
+            return -XEN_ENOMEM;
+        }
+        reload_roots(mm, v);
+    }
+    log->words_reported = 0;
+    STORE_RELEASE(log->enabled, true);
+    return 0;
+}
+
+/* Reports the next few words of the bitmap. Pages beyond the marks are dirty in the final round. */
+static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op *op)
+{
+    bool final = op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL;
+    unsigned long first = log->words_reported, part[REPORT_WORDS];
+    unsigned long count = MIN(REPORT_WORDS, BITMAP_WORDS(op->pages) - first);
+    unsigned long bytes =
+        MIN(count * sizeof(part[0]), DIV_ROUND_UP(op->pages, 8) - first * sizeof(part[0]));
+
+    for (unsigned long i = 0; i < count; i++) {
+        unsigned long pfn = (first + i) * 64;
+
+        part[i] = pfn < log->tracked ? READ_ONCE(log->marks[first + i]) : final ? ~0UL : 0;
+        if (op->pages - pfn < 64)
+            part[i] &= BIT(op->pages - pfn) - 1;
+    }
+    if (log->bitmap && copy_to_guest(log->bitmap + first * sizeof(part[0]), part, bytes))
+        return -XEN_EFAULT;
+
+    for (unsigned long i = 0; i < count; i++) {
+        if (part[i] && op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (first + i) * 64 < log->tracked)
+            __atomic_fetch_and(&log->marks[first + i], ~part[i], __ATOMIC_SEQ_CST);
+        for (unsigned long bits = part[i]; bits; bits &= bits - 1)
+            log->pages_reported++;
+    }
+    log->words_reported += count;
+    arch_work_spend(REPORT_CYCLES);
+    return 0;
+}
+
+static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+{
+    struct log_dirty *log = &mm->log_dirty;
+    int error = 0;
+
+    if (!log->enabled || (op->mode & ~XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL) ||
+        op->pages > MAX_REPORTED_PAGES)
+        return -XEN_EINVAL;
+
+    /* Anything but the restart of an interrupted report begins anew. */
+    if (log->bitmap != handle_gva(op->dirty_bitmap) ||
+        log->words_reported >= BITMAP_WORDS(op->pages))
+        log->words_reported = 0;
+    if (log->words_reported == 0)
+        log->pages_reported = 0;
+    log->bitmap = handle_gva(op->dirty_bitmap);
+
+    while (!error && log->words_reported < BITMAP_WORDS(op->pages)) {
+        error = report_part(log, op);
+        if (!error && log->words_reported < BITMAP_WORDS(op->pages) && arch_work_exhausted())
+            error = -XEN_ERESTART;
+    }
+    if (error != -XEN_ERESTART)
+        log->words_reported = 0;
+    op->stats = (struct xen_domctl_shadow_op_stats){ log->faults, log->pages_reported };
+
+    if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN)
+        flush_domain(mm->domain);
+    return error;
+}
+
+/* Some writes are marked only when a use ends, and these uses outlast the final round. */
+static void mark_frames_in_use(struct domain *d)
+{
+    for_each_vcpu (v, d)
+        arch_mark_dirty(d, virt_to_mfn(v->info));
+    grants_mark_writable_dirty(d);
+}
+
+static int shadow_op(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+{
+    switch (op->op) {
+    case XEN_DOMCTL_SHADOW_OP_OFF:
+        disable(mm);
+        return 0;
+    case XEN_DOMCTL_SHADOW_OP_ENABLE:
+        return op->mode == XEN_DOMCTL_SHADOW_ENABLE_LOG_DIRTY ? enable(mm) : -XEN_EINVAL;
+    case XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY:
+        return enable(mm);
+    case XEN_DOMCTL_SHADOW_OP_CLEAN:
+    case XEN_DOMCTL_SHADOW_OP_PEEK:
+        return report(mm, op);
+    default:
+        return -XEN_EINVAL;
+    }
+}
+
+int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op)
+{
+    struct mm_domain *mm;
+    int error;
+
+    if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
+        mark_frames_in_use(d);
+    mm = mm_lock(d);
+    error = shadow_op(mm, op);
+    mm_unlock(mm);
+    return error;
+}
