@@ -65,7 +65,13 @@ TEST(fast_hypercalls_deliver_a_pending_event, .place = IN_BOTH)
     MUST(port_op(EVTCHNOP_send, bind_ipi(0)));
     EXPECT_EQ(TRAP(unmasked(switch_stack)), VEC_EVENT);
     EXPECT_EQ(TRAP(unmasked(set_fs_base)), VEC_EVENT);
-    EXPECT_EQ(TRAP(unmasked(flush_one_page)), VEC_EVENT);
+
+    /* An interrupt may deliver the event before the call is made, but not every time. */
+    for (unsigned int attempt = 0; attempt < 10; attempt++) {
+        EXPECT_EQ(TRAP(unmasked(flush_one_page)), VEC_EVENT);
+        if (CAUGHT.frame.rax == 0)
+            break;
+    }
     EXPECT_EQ(CAUGHT.frame.rax, 0);
 }
 
