@@ -20,3 +20,10 @@ test-long: hypervisor test-packages
 
 test-packages:
 	@$(INSTALL_PACKAGES) $(TEST_PACKAGES)
+
+.PHONY: test-migration
+
+## make test-migration  save, restore and live migration of a busy guest
+##     MIGRATIONS=2    how many in a row
+test-migration: hypervisor test-packages
+	@$(RUN_TESTS) --suite migration --match '$(MATCH)' linux

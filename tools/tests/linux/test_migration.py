@@ -34,17 +34,23 @@ class Migration(MachineTest):
         self.assert_clean_log(self.guest)
 
     def migrate(self):
-        """The pages sent in each round."""
-        log = self.machine.check("xl -vvv migrate -s '' guest 'xl migrate-receive' 2>&1")
-        return [int(pages) for pages in re.findall(r"Frames[^:\n]*: 0/(\d+)", log)]
+        """The share of the guest's pages that were sent while it was stopped."""
+        log = self.machine.check("xl migrate -s '' guest 'xl migrate-receive' && xl dmesg")
+        dirty, pages = re.findall(r"(\d+) of (\d+) pages are dirty in the last round", log)[-1]
+        print(f"    the last round sent {dirty} of {pages} pages")
+        return int(dirty) / int(pages)
 
-    def test_guest_survives_live_migrations(self):
+    def test_busy_guest_survives_live_migrations(self):
         for _ in range(MIGRATIONS):
-            rounds = self.migrate()
-            print("    pages sent by round:", *rounds)
+            self.assertLess(self.migrate(), 0.25)
             self.assert_guest_works()
-            self.assertGreater(len(rounds), 1)
-            self.assertLess(rounds[-1], rounds[0] / 4)
+
+    def test_idle_guest_has_few_pages_in_the_last_round(self):
+        self.guest.check("kill -STOP $(pidof churn)")
+        share = self.migrate()
+        self.guest.check("kill -CONT $(pidof churn)")
+        self.assert_guest_works()
+        self.assertLess(share, 0.02)
 
     def test_guest_survives_save_and_restore(self):
         self.machine.check("xl save guest /var/tmp/guest.img && xl restore /var/tmp/guest.img")

@@ -9,6 +9,7 @@
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/soft_tlb.h"
 #include "common/arch.h"
+#include "common/console.h"
 #include "common/grant.h"
 
 #include <xen/domctl.h>
@@ -213,6 +214,9 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
 
     if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN)
         flush_domain(mm->domain);
+    if (!error && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
+        printk("d%u: %lu of %lu pages are dirty in the last round", mm->domain->id,
+               log->pages_reported, mm->domain->pages);
     return error;
 }
 
