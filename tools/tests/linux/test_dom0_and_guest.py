@@ -55,6 +55,10 @@ class Dom0AndGuest(MachineTest):
         line = r"(?m)^\(XEN\) +XPTI \(64-bit PV only\): Dom0 enabled, DomU enabled \(with PCID\)$"
         self.assertRegex(self.machine.check("xl dmesg"), line)
 
+    def test_guest_and_dom0_agree_on_its_isolation(self):
+        self.assertIn("XPTI on, PCID on", self.guest().check("xenolithctl status"))
+        self.assertRegex(self.machine.check("xenolithctl status"), r"(?m)^full +\d+ +on +on ")
+
     def test_boot_reports_an_unknown_option_and_goes_on(self):
         lines = re.findall(".*such-option.*", self.machine.check("xl dmesg"))
         self.assertRegex("\n".join(lines), "(?i)unknown")

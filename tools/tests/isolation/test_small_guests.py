@@ -1,0 +1,97 @@
+"""The PV tests on a CPU with a defect, under NMIs, and in the modes that pv/run leaves out."""
+
+import json
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+from testbed import Config, host
+from testbed.testing import suite
+
+ELF = Config().hypervisor.with_suffix(".elf")
+ISOLATION_TESTS = "isolation,audit,thrifty"
+
+
+def run_pv(options, *arguments):
+    command = [host.TOP / "tools/tests/pv/run", Config().hypervisor, *options.split(), *arguments]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+class PvTest(unittest.TestCase):
+    def assert_passes(self, options, *arguments):
+        done = run_pv(options, *arguments)
+        if done.returncode:
+            self.fail(re.sub("(?m)^PASS .*\n", "", done.stdout))
+
+
+class Defects(PvTest):
+    def assert_noticed(self, defect, test):
+        arguments = ("xpti=true pcid=true", "--cpus=1", f"--filter={test}")
+        self.assert_passes(*arguments)
+        output = run_pv(*arguments, f"--model=defect={defect}").stdout
+        self.assertRegex(output, f"(?s)FAIL {test}\n.*tests/tlb.c.*: expected")
+
+    def test_ignored_invpcid_fails_a_test(self):
+        self.assert_noticed("invpcid", "invlpg_multi_flushes_both_modes")
+
+    def test_ignored_invlpg_fails_a_test(self):
+        self.assert_noticed("invlpg", "invlpg_local_flushes_both_modes")
+
+    def test_cr3_write_that_flushes_nothing_fails_a_test(self):
+        self.assert_noticed("cr3", "flush_local_flushes_both_modes")
+
+
+def switcher_instructions():
+    """Their addresses, by the label that they follow."""
+    symbols = subprocess.check_output(["nm", ELF], text=True)
+    start = re.search(r"(\w+) . switcher_text_start", symbols)[1]
+    stop = re.search(r"(\w+) . switcher_text_end", symbols)[1]
+    command = ["objdump", "-d", "--no-show-raw-insn", f"--start-address=0x{start}"]
+    listing = subprocess.check_output([*command, f"--stop-address=0x{stop}", ELF], text=True)
+    return int(start, 16), {
+        name: {int(address, 16) for address in re.findall(r"(?m)^(\w+):\t(?!int3)", body)}
+        for name, body in re.findall(r"(?s)<(\w+)>:\n(.*?)(?:\n\n|\Z)", listing)
+    }
+
+
+class Nmis(PvTest):
+    def assert_passes_under_nmis(self, options, *arguments):
+        page, instructions = switcher_instructions()
+        with tempfile.TemporaryDirectory() as folder:
+            log = Path(folder) / "log"
+            model = f"--model=nmi-page={page:#x},log={log}"
+            self.assert_passes(f"{options} guest_loglvl=none", "--cpus=1", model, *arguments)
+            records = map(json.loads, log.read_text().splitlines())
+            hit = {int(record["rip"], 16) for record in records if record["type"] == "nmi"}
+        for path in ("entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"):
+            self.assertEqual(instructions[path] - hit, set(), f"no NMI came in parts of {path}")
+
+    def test_pv_tests_pass_with_nmis_all_over_the_switcher(self):
+        self.assert_passes_under_nmis("xpti=true pcid=true")
+
+    @suite("isolation")
+    def test_the_same_without_pcids_and_with_smap(self):
+        self.assert_passes_under_nmis("xpti=true pcid=false", "--cpu=Haswell-noTSX,smap=on")
+
+    @suite("isolation")
+    def test_the_same_without_xpti(self):
+        self.assert_passes_under_nmis("xpti=false pcid=false")
+
+
+@suite("isolation")
+class Modes(PvTest):
+    def test_two_cpus_and_dom0_start_in_each_mode_on_each_cpu(self):
+        modes = [f"xpti={xpti} pcid={pcid}" for xpti in (0, 1) for pcid in (0, 1)]
+        for flags in ("+pcid,+invpcid", "+pcid,-invpcid", "-pcid,+invpcid", "-pcid,-invpcid"):
+            for mode in (*modes, "xpti=0 pcid=0 global-pages=0"):
+                with self.subTest(flags=flags, mode=mode):
+                    tests = "--filter=isolation_modes,isolation_changes"
+                    self.assert_passes(mode, "--cpus=2", f"--cpu=Haswell-noTSX,{flags}", tests)
+
+    def test_plain_mode_without_xpti_shares_a_cpu_and_stays_lean(self):
+        self.assert_passes("xpti=0 pcid=0 global-pages=0", "--cpus=1", f"--filter={ISOLATION_TESTS}")
+
+    def test_full_flushes_keep_modes_apart(self):
+        self.assert_passes("xpti=1 pcid=1 tlb-flush=full", "--cpus=1", "--filter=isolation,flush")
