@@ -11,7 +11,7 @@ from testbed import Config, host
 from testbed.testing import suite
 
 ELF = Config().hypervisor.with_suffix(".elf")
-ISOLATION_TESTS = "isolation,audit,thrifty"
+HASWELL = "Haswell-noTSX,hypervisor=off"
 
 
 def run_pv(options, *arguments):
@@ -73,7 +73,7 @@ class Nmis(PvTest):
 
     @suite("isolation")
     def test_the_same_without_pcids_and_with_smap(self):
-        self.assert_passes_under_nmis("xpti=true pcid=false", "--cpu=Haswell-noTSX,smap=on")
+        self.assert_passes_under_nmis("xpti=true pcid=false", f"--cpu={HASWELL},smap=on")
 
     @suite("isolation")
     def test_the_same_without_xpti(self):
@@ -88,10 +88,11 @@ class Modes(PvTest):
             for mode in (*modes, "xpti=0 pcid=0 global-pages=0"):
                 with self.subTest(flags=flags, mode=mode):
                     tests = "--filter=isolation_modes,isolation_changes"
-                    self.assert_passes(mode, "--cpus=2", f"--cpu=Haswell-noTSX,{flags}", tests)
+                    self.assert_passes(mode, "--cpus=2", f"--cpu={HASWELL},{flags}", tests)
 
     def test_plain_mode_without_xpti_shares_a_cpu_and_stays_lean(self):
-        self.assert_passes("xpti=0 pcid=0 global-pages=0", "--cpus=1", f"--filter={ISOLATION_TESTS}")
+        tests = "--filter=isolation,audit,thrifty"
+        self.assert_passes("xpti=0 pcid=0 global-pages=0", "--cpus=1", tests)
 
     def test_full_flushes_keep_modes_apart(self):
         self.assert_passes("xpti=1 pcid=1 tlb-flush=full", "--cpus=1", "--filter=isolation,flush")
