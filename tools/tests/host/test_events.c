@@ -360,7 +360,8 @@ TEST(fifo_delivers_by_priority_and_then_in_order)
         CHECK_EQ(bind_ipi(1, 0), port);
     CHECK_EQ(OP(1, set_priority, .port = 4, .priority = 0), 0);
     CHECK_EQ(OP(1, set_priority, .port = 4, .priority = 16), -XEN_EINVAL);
-    CHECK(!OP(1, send, 3) && !OP(1, send, 2) && !OP(1, send, 4) && !OP(1, send, 3));
+    CHECK(!OP(1, send, 3) && !OP(1, send, 2) && !OP(1, send, 4));
+    CHECK_EQ(OP(1, send, 3), 0);
 
     const unsigned int order[] = { 4, 1, 3, 2, 0 };
 
@@ -422,7 +423,8 @@ TEST(garbage_in_the_fifo_pages_stops_no_send)
 {
     start(100);
     use_fifo(1);
-    CHECK(bind_ipi(1, 0) == 1 && bind_ipi(1, 0) == 2);
+    CHECK_EQ(bind_ipi(1, 0), 1);
+    CHECK_EQ(bind_ipi(1, 0), 2);
     srandom(2);
     for (unsigned int i = 0; i < 2000; i++) {
         words(1)[1 + random() % 2] = random() << 1;
