@@ -33,7 +33,7 @@ class Serial:
                 stdout=output,
                 stderr=errors,
                 bufsize=0,
-                start_new_session=True,
+                process_group=0,
             )
         self._reader = open(log, "rb")
 
