@@ -25,6 +25,13 @@ QUICK_LINUX_ARGS = (
     f"initcall_blacklist={SKIPPED_INITCALLS}"
 )
 
+# For Config(packages=).  Tests that need more than the small system share this one larger set.
+MORE_PACKAGES = (
+    *("libvirt-daemon-system", "libvirt-daemon-driver-xen", "netcat-openbsd", "socat"),
+    *("nbd-server", "nbd-client", "net-tools", "iputils-ping", "gdb", "libc6-i386"),
+    *("grub2-common", "grub-efi-amd64-bin", "grub-pc-bin", "dosfstools", "fdisk", "pciutils"),
+)
+
 
 def default_hypervisor() -> Path:
     return Path(os.environ.get("HYPERVISOR") or host.BUILD / "xenolith.gz")
