@@ -78,7 +78,8 @@ bool choose_isolation(domid_t id, unsigned int choice)
     return true;
 }
 
-static void set_affinity(domid_t id, uint8_t cpu_mask)
+/* Of the first vCPU. */
+void set_affinity(domid_t id, uint8_t cpu_mask)
 {
     struct xen_domctl op = { .u.vcpuaffinity = {
                                  .flags = XEN_VCPUAFFINITY_HARD,

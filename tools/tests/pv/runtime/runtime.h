@@ -228,5 +228,6 @@ const char *domain_leaf(domid_t id, const char *leaf);
 uint64_t domain_counter(domid_t id, const char *name);
 unsigned int own_isolation(void);
 bool choose_isolation(domid_t id, unsigned int choice);
+void set_affinity(domid_t id, uint8_t cpu_mask);
 void share_cpu_with(const struct guest *guest);
 void restore_dom0(void);

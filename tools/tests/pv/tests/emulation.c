@@ -86,7 +86,7 @@ static uint64_t read_fs_base(uint64_t base)
 }
 
 TEST(fsgsbase_is_live_only_when_enabled, .rows = "T9",
-     .xenolith_only = "Xen keeps FSGSBASE on whatever the guest's CR4 says")
+     .xenolith_only = "the ABI does not promise this")
 {
     uint64_t cr4 = READ_REGISTER(cr4);
 

@@ -209,7 +209,7 @@ static void audit_each_place(bool from_guest)
     restore_dom0();
 }
 
-TEST(audit_from_dom0_finds_canaries_only_without_xpti, .rows = "T13", .place = IN_DOM0,
+TEST(audit_from_dom0_finds_canaries_only_without_xpti, .rows = "T13 T14", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
     audit_each_place(false);

@@ -221,6 +221,54 @@ TEST(isolation_modes_share_a_cpu_in_every_order, .rows = "T1 T3 T6", .place = IN
     restore_dom0();
 }
 
+static long plug_second_cpu(unsigned int operation)
+{
+    struct xen_sysctl op = { .u.cpu_hotplug = { .cpu = 1, .op = operation } };
+
+    return sysctl(XEN_SYSCTL_cpu_hotplug, &op);
+}
+
+static uint32_t cpu_of(const struct guest *guest)
+{
+    struct xen_domctl op = { 0 };
+
+    MUST(domctl(XEN_DOMCTL_getvcpuinfo, guest->id, &op));
+    return op.u.getvcpuinfo.cpu;
+}
+
+static void expect_turn_on(const struct guest *guest, uint32_t cpu)
+{
+    AWAIT(cpu_of(guest) == cpu);
+    guest->mailbox->step++;
+    AWAIT(guest->mailbox->step % 2 == 0);
+}
+
+TEST(isolation_holds_on_a_cpu_that_was_offline, .rows = "T14 T4", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
+{
+    struct xen_sysctl host = { 0 };
+
+    MUST(sysctl(XEN_SYSCTL_physinfo, &host));
+    if (host.u.physinfo.nr_cpus != 2)
+        skip_test("it needs two CPUs");
+
+    struct guest *guest = create_guest(take_turns);
+
+    set_affinity(guest->id, BIT(1));
+    control_guest(guest, XEN_DOMCTL_unpausedomain);
+    expect_turn_on(guest, 1);
+    for (unsigned int choice = 0; choice < CHOICES; choice++) {
+        uint64_t before = free_pages();
+
+        choose_isolation(guest->id, choice);
+        MUST(plug_second_cpu(XEN_SYSCTL_CPU_HOTPLUG_OFFLINE));
+        expect_turn_on(guest, 0);
+        MUST(plug_second_cpu(XEN_SYSCTL_CPU_HOTPLUG_ONLINE));
+        expect_turn_on(guest, 1);
+        EXPECT_EQ(free_pages(), before);
+    }
+}
+
 static struct marks marks_of_vcpu[2];
 
 static void turn_marks_forever(void)

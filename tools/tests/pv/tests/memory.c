@@ -180,7 +180,7 @@ static void look_for_secrets(void)
 }
 
 TEST(new_frames_are_scrubbed, .rows = "L8", .place = IN_DOM0,
-     .xenolith_only = "Xen leaves it to a guest to scrub what it gives back")
+     .xenolith_only = "the ABI leaves it to a guest to scrub what it gives back")
 {
     finish_guest(start_guest(leave_secrets_behind));
     finish_guest(start_guest(look_for_secrets));

@@ -159,7 +159,7 @@ TEST(hypervisor_slots_of_a_new_root_are_ignored, .rows = "P4 A11")
     EXPECT_EQ(try_make_writable(tree.l3), 0);
 }
 
-TEST(recursive_tables_are_refused, .rows = "P4", .xenolith_only = "Xen allows them")
+TEST(recursive_tables_are_refused, .rows = "P4", .xenolith_only = "the ABI allows them")
 {
     struct tree tree = new_tree(0);
 

@@ -140,7 +140,7 @@ TEST(returning_to_an_address_space_sets_accessed_again, .rows = "T3")
 }
 
 TEST(new_user_root_alone_flushes_user_mode, .rows = "T3",
-     .xenolith_only = "Xen leaves this flush to the guest")
+     .xenolith_only = "the ABI does not promise this flush")
 {
     for (uint64_t value = 0; value < 3; value++) {
         MUST(mmuext(MMUEXT_NEW_USER_BASEPTR, mfn_of(root_showing(value)), 0));

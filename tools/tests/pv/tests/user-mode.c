@@ -188,7 +188,7 @@ TEST(user_mode_cannot_read_what_the_kernel_just_read, .rows = "T6")
 }
 
 TEST(user_mode_cannot_read_the_m2p, .rows = "T13",
-     .xenolith_only = "Xen shows the M2P to processes unless the guest asks for m2p_strict")
+     .xenolith_only = "the ABI hides the M2P only under m2p_strict")
 {
     uint64_t entry = (uint64_t)&machine_to_phys_mapping[mfn_of(image_start)];
 
