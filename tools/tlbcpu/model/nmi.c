@@ -1,5 +1,5 @@
 /*
- * NMIs before the instructions of one page of ring-0 code, such as entry code,
+ * NMIs before the instructions of one page of code, such as entry code,
  * which must survive one at any point.
  *
  * A handler's follow-up work may run through the same page, so an NMI at every
@@ -17,9 +17,9 @@
 
 static uint32_t visits[TARGET_PAGE_SIZE];
 
-bool tlbcpu_is_nmi_site(int cpl, vaddr pc)
+bool tlbcpu_is_nmi_site(vaddr pc)
 {
-    return cpl == 0 && tlbcpu_options.nmi_page &&
+    return tlbcpu_options.nmi_page &&
            (pc ^ tlbcpu_options.nmi_page) < TARGET_PAGE_SIZE;
 }
 
