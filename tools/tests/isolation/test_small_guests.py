@@ -71,6 +71,13 @@ class Nmis(PvTest):
     def test_pv_tests_pass_with_nmis_all_over_the_switcher(self):
         self.assert_passes_under_nmis("xpti=true pcid=true")
 
+    def test_return_from_an_nmi_to_a_spoilt_descriptor_faults_in_the_guest(self):
+        host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
+        symbols = subprocess.check_output(["nm", host.BUILD / "tests/pv/guest"], text=True)
+        page = re.search(r"(\w+) . do_count_for_ever", symbols)[1]
+        options = ("--cpus=2", f"--model=nmi-page=0x{page}", "--filter=descriptor_spoilt")
+        self.assert_passes("xpti=true pcid=true guest_loglvl=none", *options)
+
     @suite("isolation")
     def test_the_same_without_pcids_and_with_smap(self):
         self.assert_passes_under_nmis("xpti=true pcid=false", f"--cpu={HASWELL},smap=on")

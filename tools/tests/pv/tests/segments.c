@@ -167,6 +167,44 @@ TEST(iret_to_bad_selectors_faults_in_the_guest, .rows = "E2")
     EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
 }
 
+#define SPOILT_ROUNDS 100
+
+static uint64_t *shared_gdt;
+static volatile uint64_t turns, faults, restores;
+
+static void run_on_own_stack_segment(void)
+{
+    struct iret_context frame = kernel_frame(do_count_for_ever);
+
+    load_gdt(shared_gdt);
+    frame.ss = GDT_SELECTOR(DATA);
+    while (faults < SPOILT_ROUNDS) {
+        AWAIT(restores > faults);
+        EXPECT_EQ(TRAP(iret_to(&frame, (uint64_t)&turns)), VEC_GP);
+        faults++;
+    }
+}
+
+/* Whatever interrupts the second vCPU next, its return finds the descriptor gone. */
+TEST(descriptor_spoilt_under_a_running_vcpu_faults_in_the_guest, .rows = "E2", .place = IN_DOMU,
+     .xenolith_only = HOSTILE)
+{
+    uint64_t entry;
+
+    shared_gdt = use_gdt();
+    entry = machine_address(&shared_gdt[DATA]);
+    start_second_vcpu(run_on_own_stack_segment);
+    while (restores < SPOILT_ROUNDS) {
+        turns = 0;
+        MUST(HYPERCALL(update_descriptor, entry, DESC_DATA));
+        restores++;
+        AWAIT(turns);
+        MUST(HYPERCALL(update_descriptor, entry, 0));
+        AWAIT(faults == restores);
+    }
+    join_second_vcpu();
+}
+
 static void use_ldt(const uint64_t *page)
 {
     map(SCRATCH(8), pte_of(page, PTE_P));

@@ -102,3 +102,11 @@ snippet do_sysenter_32
 snippet do_syscall_32
         syscall
         ud2
+
+/* Alone in its page, so that the emulator can aim NMIs at it.  Counts its turns at %rdi. */
+        .code64
+        .balign 4096
+snippet do_count_for_ever
+        incq    (%rdi)
+        jmp     do_count_for_ever
+        .balign 4096

@@ -8,11 +8,14 @@
         ((vector) == VECTOR_DF || ((vector) >= VECTOR_TS && (vector) <= VECTOR_PF) || \
          (vector) == VECTOR_AC || (vector) == 21 || (vector) == 29 || (vector) == 30)
 
-/* NMI, #MC and #DF handlers run at the far end of the CPU's stack area, above its guard page. */
+/*
+ * NMI, #MC and #DF handlers run at the far end of the CPU's stack area, above its guard page. The
+ * last two may panic, and share the room for it: after a #DF nothing resumes.
+ */
 #define BELOW_STACK_TOP(bytes_above_guard) (CPU_AREA_SIZE - CPU_LOCAL_SIZE - 4096 - (bytes_above_guard))
-#define MACHINE_CHECK_STACK BELOW_STACK_TOP(0x400)
-#define NMI_STACK           BELOW_STACK_TOP(0x800)
-#define DOUBLE_FAULT_STACK  BELOW_STACK_TOP(0x2000)
+#define NMI_STACK           BELOW_STACK_TOP(0x400)
+#define MACHINE_CHECK_STACK BELOW_STACK_TOP(0x2000)
+#define DOUBLE_FAULT_STACK  MACHINE_CHECK_STACK
 
         .section .text.switcher, "ax"
 
@@ -149,6 +152,7 @@ function entry_syscall32
  * The root comes back by a flushing load, which is always allowed.
  */
 function async_event
+        forbid_guest_access
         push    %rax
         push    %rcx
         push    %rdi
@@ -178,8 +182,18 @@ function return_from_async_event
         pop     %rcx
         pop     %rax
         add     $8, %rsp
+        testb   $3, FRAME_CS - FRAME_RIP(%rsp)
+        jnz     .Lback_to_guest
         clear_cpu_buffers
         iretq
+
+/* Another vCPU may have spoilt this one's descriptors, and only entry_iretq may fault. */
+.Lback_to_guest:
+        .irp    field, FRAME_RIP, FRAME_CS, FRAME_RFLAGS, FRAME_RSP, FRAME_SS
+        popq    EXIT(\field)
+        .endr
+        lea     EXIT(FRAME_RIP), %rsp
+        jmp     entry_clear_and_iretq
 
 function double_fault
         mov     FRAME_RIP(%rsp), %rdi

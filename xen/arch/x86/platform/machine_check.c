@@ -114,7 +114,7 @@ static struct report make_report(unsigned int bank, uint64_t status, uint64_t gl
     return report;
 }
 
-static void publish(const struct report *report)
+static void log_report(const struct report *report)
 {
     const struct mcinfo_bank *bank = &report->bank;
 
@@ -122,7 +122,11 @@ static void publish(const struct report *report)
            arch_cpu_id(), bank->mc_bank,
            bank->mc_status & STATUS_UNCORRECTED ? "uncorrected" : "corrected", bank->mc_status,
            bank->mc_addr, bank->mc_misc);
+}
 
+static void publish(const struct report *report)
+{
+    log_report(report);
     spin_lock(&queue_lock);
     if (queued - fetched == QUEUE_SIZE)
         fetched++;
@@ -135,16 +139,14 @@ static void publish(const struct report *report)
 static bool is_fatal(uint64_t status)
 {
     /* Only a CPU that supports recovery tells apart the errors that nothing has consumed yet. */
-    return status & STATUS_UNCORRECTED &&
+    return status & STATUS_VALID && status & STATUS_UNCORRECTED &&
            (!(capabilities & CAP_HAS_RECOVERY) ||
             status & (STATUS_CONTEXT_CORRUPT | STATUS_ACTION_REQUIRED));
 }
 
-/* Reports and clears this CPU's banks. Returns whether the host can go on. */
-static bool scan_banks(uint64_t global_status)
+/* Reports and clears this CPU's banks. */
+static void scan_banks(uint64_t global_status, void (*deliver)(const struct report *report))
 {
-    bool survivable = true;
-
     for (unsigned int bank = 0; bank < bank_count(); bank++) {
         uint64_t status = read_or_zero(MSR_MC_STATUS(bank));
 
@@ -153,19 +155,30 @@ static bool scan_banks(uint64_t global_status)
 
         struct report report = make_report(bank, status, global_status);
 
-        publish(&report);
-        survivable = survivable && !is_fatal(status);
+        deliver(&report);
         hw_try_write_msr(MSR_MC_STATUS(bank), 0);
     }
-    return survivable;
+}
+
+/* The caller may have interrupted anything, so a report comes only once the host is stopping. */
+void platform_judge_machine_check(void)
+{
+    uint64_t global_status = hw_read_msr(MSR_MCG_STATUS);
+    bool survivable = global_status & GLOBAL_CAN_RESTART;
+
+    for (unsigned int bank = 0; bank < bank_count(); bank++)
+        survivable = survivable && !is_fatal(hw_read_msr(MSR_MC_STATUS(bank)));
+    if (survivable)
+        return;
+
+    panic_begin();
+    scan_banks(global_status, log_report);
+    panic("Fatal machine check on CPU %u (global status %#lx)", arch_cpu_id(), global_status);
 }
 
 void platform_machine_check(void)
 {
-    uint64_t global_status = read_or_zero(MSR_MCG_STATUS);
-
-    if (!scan_banks(global_status) || !(global_status & GLOBAL_CAN_RESTART))
-        panic("Fatal machine check on CPU %u (global status %#lx)", arch_cpu_id(), global_status);
+    scan_banks(read_or_zero(MSR_MCG_STATUS), publish);
 
     /* Until this, a second machine check shuts the CPU down. */
     hw_write_msr(MSR_MCG_STATUS, 0);
@@ -181,7 +194,7 @@ void machine_check_poll(void)
 
     /* The banks of a machine check that is about to be handled are not this poll's to clear. */
     if (bank_count() && !(read_or_zero(MSR_MCG_STATUS) & GLOBAL_IN_PROGRESS))
-        scan_banks(0);
+        scan_banks(0, publish);
 }
 
 /* There is one queue, the non-urgent one. A report leaves it when it is fetched. */

@@ -19,6 +19,9 @@ void platform_wake_cpu(unsigned int cpu, paddr_t trampoline);
 /* Handles and acknowledges any vector from VECTOR_FIRST_IRQ up. No lock is held. */
 void platform_interrupt(unsigned int vector);
 
+/* Panics if the interrupted code must not resume. Takes no lock. */
+void platform_judge_machine_check(void);
+
 /* An NMI or machine check came. Called later, from a VECTOR_KICK interrupt. */
 void platform_nmi(void);
 void platform_machine_check(void);

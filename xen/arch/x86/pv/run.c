@@ -20,10 +20,12 @@ ASM_VISIBLE void handle_async_event(unsigned int vector)
 {
     unsigned int cpu = hw_this_cpu()->id;
 
-    if (vector == VECTOR_NMI)
+    if (vector == VECTOR_NMI) {
         WRITE_ONCE(async_events[cpu].nmi, true);
-    else
+    } else {
+        platform_judge_machine_check();
         WRITE_ONCE(async_events[cpu].machine_check, true);
+    }
     hw_send_ipi(cpu, VECTOR_KICK);
 }
 
