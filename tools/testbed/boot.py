@@ -72,6 +72,13 @@ def grub_image(path: Path, platform: str, *modules: str) -> None:
     host.call("grub-mkimage", *options, *GRUB_MODULES, *modules)
 
 
+def uefi_firmware(folder: Path) -> list[str]:
+    host.install(["ovmf"])
+    shutil.copy(OVMF / "OVMF_VARS.fd", folder / "variables")
+    code = f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE.fd"
+    return ["-drive", code, "-drive", "if=pflash,format=raw,file=variables"]
+
+
 def grub_loader(config: Config, folder: Path, script: str, names: list[str]) -> list[str]:
     """GRUB reads its script and the named files from a FAT disk."""
     (folder / "grub.cfg").write_text(script)
@@ -79,13 +86,11 @@ def grub_loader(config: Config, folder: Path, script: str, names: list[str]) -> 
     options = "-drive if=none,id=boot,format=raw,file=boot.img".split()
     options += "-device virtio-blk-pci,drive=boot,bootindex=1".split()
     if config.firmware == "uefi":
-        host.install(["ovmf", "grub-efi-amd64-bin"])
+        host.install(["grub-efi-amd64-bin"])
         (folder / "EFI/BOOT").mkdir(parents=True)
         grub_image(folder / "EFI/BOOT/BOOTX64.EFI", "x86_64-efi", "efi_gop")
         paths.append(folder / "EFI")
-        shutil.copy(OVMF / "OVMF_VARS.fd", folder / "variables")
-        options += ["-drive", f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE.fd"]
-        options += ["-drive", "if=pflash,format=raw,file=variables"]
+        options += uefi_firmware(folder)
     else:  # GRUB's core is itself a Multiboot image, which spares us a boot sector
         grub_image(folder / "grub", "i386-pc", "biosdisk")
         options += ["-kernel", "grub"]

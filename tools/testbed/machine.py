@@ -27,7 +27,7 @@ class Machine(Shell):
         with ExitStack() as cleanup:
             folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xenolith-")))
             log = host.BUILD / "logs" / f"{self.config.name}.log"
-            self.serial = Serial(boot.prepare(self.config, folder), folder, log, self.config.echo)
+            self.serial = Serial(self.prepare(folder), folder, log, self.config.echo)
             cleanup.callback(self.serial.close)
             if self._wait:
                 self.wait_for_dom0()
@@ -36,6 +36,10 @@ class Machine(Shell):
 
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
+
+    def prepare(self, folder: Path) -> list[str]:
+        """The emulator's command.  A machine that boots from a disk of its own overrides it."""
+        return boot.prepare(self.config, folder)
 
     def wait_for_dom0(self) -> None:
         self._reply("@ready dom0\n")
