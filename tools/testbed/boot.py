@@ -34,6 +34,8 @@ def stage_modules(config: Config, debian: images.Debian, folder: Path) -> list[l
         (folder / name).symlink_to(source.resolve(strict=True))
     if modules:
         modules[0] += ["root=LABEL=dom0", "rw", "init=/usr/sbin/testbed-unpack"]
+        if config.systemd:  # its many processes share translated code only at equal addresses
+            modules[0].append("norandmaps")
         modules[0] += f"{config.base_linux_args} {config.linux_args}".split()
     return modules
 
