@@ -179,7 +179,7 @@ TEST(short_featureset_gets_the_words_that_fit)
     CHECK_EQ(cpu_policy_get_featureset(&query), -XEN_EOPNOTSUPP);
 }
 
-TEST(hypervisor_leaves_are_at_one_base_only)
+TEST(xens_signature_is_at_one_base_only)
 {
     struct vcpu *v = start(HASWELL);
     struct cpuid_leaf signature = guest_cpuid(v, 0x40000000, 0);
@@ -189,7 +189,9 @@ TEST(hypervisor_leaves_are_at_one_base_only)
     CHECK_EQ(guest_cpuid(v, 0x40000001, 0).a, 0x40011);
     CHECK_EQ(guest_cpuid(v, 0x40000003, 0).c, 2000000);
     CHECK_EQ(guest_cpuid(v, 0x40000005, 0).b, 30);
-    CHECK_EQ(guest_cpuid(v, 0x40000100, 0).b, 0);
+    signature = guest_cpuid(v, 0x40000100, 0);
+    CHECK_EQ(memcmp(&signature.b, "XenolithXPTI", 12), 0);
+    CHECK_EQ(guest_cpuid(v, 0x40000200, 0).b, 0);
     CHECK_EQ(guest_cpuid(v, 0xffffffff, 0xffffffff).a, 0);
 }
 
