@@ -19,16 +19,6 @@
 #define FREE_CYCLES      300
 #define FILL_PAGE_CYCLES 500
 
-static void list_frame(struct mm_domain *mm, mfn_t mfn)
-{
-    frame_table[mfn].prev = NO_FRAME;
-    frame_table[mfn].next = mm->first_frame;
-    if (mm->first_frame != NO_FRAME)
-        frame_table[mm->first_frame].prev = mfn;
-    mm->first_frame = mfn;
-    frame_table[mfn].flags |= FRAME_LISTED;
-}
-
 static void unlist_frame(struct mm_domain *mm, struct frame *frame)
 {
     if (frame->prev != NO_FRAME)
@@ -51,24 +41,37 @@ struct frame *frame_unlist_first(struct mm_domain *mm)
     return frame;
 }
 
-struct frame *frame_adopt(struct mm_domain *mm, mfn_t mfn, unsigned int flags, pfn_t pfn)
+void frames_adopt(struct mm_domain *mm, mfn_t first, unsigned long count, unsigned int flags,
+                  pfn_t pfn)
 {
-    struct frame *frame = &frame_table[mfn];
+    struct frame *frames = &frame_table[first];
+    pfn_t *numbers = &m2p_table[first];
+    uint16_t owner = mm->owner;
 
-    ASSERT(mfn != NO_FRAME && frame->owner == FRAME_OWNER_HYPERVISOR);
-    frame->references = 0;
-    frame->type_count = 0;
-    frame->type = TYPE_NONE;
-    frame->flags = flags;
-    WRITE_ONCE(frame->owner, mm->owner);
-    WRITE_ONCE(m2p_table[mfn], pfn);
-    list_frame(mm, mfn);
+    for (unsigned long i = 0; i < count; i++) {
+        ASSERT(first != NO_FRAME && frames[i].owner == FRAME_OWNER_HYPERVISOR);
+        frames[i].next = first + i + 1;
+        frames[i].prev = first + i - 1;
+        frames[i].references = flags & FRAME_ALLOCATED ? 1 : 0;
+        frames[i].type_count = 0;
+        frames[i].type = TYPE_NONE;
+        frames[i].flags = flags | FRAME_LISTED;
+        WRITE_ONCE(frames[i].owner, owner);
+        WRITE_ONCE(numbers[i], pfn == INVALID_PFN ? pfn : pfn + i);
+    }
+
+    /* The run is a list already, and goes in front of the domain's. */
+    frames[0].prev = NO_FRAME;
+    frames[count - 1].next = mm->first_frame;
+    if (mm->first_frame != NO_FRAME)
+        frame_table[mm->first_frame].prev = first + count - 1;
+    mm->first_frame = first;
 
     if (!(flags & FRAME_SHARED))
-        mm->domain->pages++;
-    if (mm->frames++ == 0)
+        mm->domain->pages += count;
+    if (!mm->frames)
         domain_hold(mm->domain);
-    return frame;
+    mm->frames += count;
 }
 
 NOINLINE void frame_free(struct mm_domain *mm, struct frame *frame)
@@ -154,10 +157,9 @@ mfn_t arch_frame_alloc_shared(struct domain *d)
     mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
 
     if (mfn != INVALID_MFN) {
-        struct frame *frame = frame_adopt(mm, mfn, FRAME_SHARED, INVALID_PFN);
-
-        frame->type = TYPE_WRITABLE;
-        frame->type_count = 1;
+        frames_adopt(mm, mfn, 1, FRAME_SHARED, INVALID_PFN);
+        frame_table[mfn].type = TYPE_WRITABLE;
+        frame_table[mfn].type_count = 1;
     }
     mm_unlock(mm);
     return mfn;

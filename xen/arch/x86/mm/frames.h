@@ -31,8 +31,9 @@ enum frame_type {
 
 #define COUNT_LIMIT INT32_MAX
 
-/* Takes over a frame from heap_alloc(), with no reference yet. */
-struct frame *frame_adopt(struct mm_domain *mm, mfn_t mfn, unsigned int flags, pfn_t pfn);
+/* Takes over one or more frames from heap_alloc(). Their only reference is FRAME_ALLOCATED's. */
+void frames_adopt(struct mm_domain *mm, mfn_t first, unsigned long count, unsigned int flags,
+                  pfn_t pfn);
 
 /* Takes the first frame off the domain's list, or gives NULL. */
 struct frame *frame_unlist_first(struct mm_domain *mm);

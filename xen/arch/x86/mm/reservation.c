@@ -60,13 +60,10 @@ static bool has_room(const struct domain *d, unsigned long count)
 
 static void assign(struct mm_domain *mm, mfn_t first, unsigned long count, pfn_t pfn)
 {
-    for (unsigned long i = 0; i < count; i++) {
-        pfn_t number = pfn == INVALID_PFN ? pfn : pfn + i;
-
-        frame_adopt(mm, first + i, FRAME_ALLOCATED, number)->references = 1;
+    frames_adopt(mm, first, count, FRAME_ALLOCATED, pfn);
+    for (unsigned long i = 0; mm->log_dirty.enabled && i < count; i++)
         arch_mark_dirty(mm->domain, first + i);
-        arch_work_spend(ASSIGN_CYCLES);
-    }
+    arch_work_spend(count * ASSIGN_CYCLES);
 }
 
 int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn)
