@@ -219,6 +219,7 @@ void tlb_unload(void)
     tlb_leave_guest_root();
     STORE_RELEASE(cpu->vcpu->cpu, TLB_NOT_LOADED);
     cpu->vcpu = NULL;
+    cpu->swept_domain_id = 0;
 }
 
 void tlb_set_root(struct tlb_vcpu *vcpu, enum guest_mode mode, unsigned int index, mfn_t root,

@@ -16,7 +16,9 @@ void tlb_join_shootdowns(struct tlb_cpu *cpu)
 
 void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned long address)
 {
-    *shootdown = (struct shootdown){ .domain_id = domain_id, .address = address };
+    shootdown->domain_id = domain_id;
+    shootdown->address = address;
+    shootdown->target_count = 0;
 }
 
 void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
@@ -36,28 +38,28 @@ void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
         __atomic_add_fetch(&vcpu->generation, 1, __ATOMIC_SEQ_CST);
         cpu = READ_ONCE(vcpu->cpu);
     }
-    if (cpu != TLB_NOT_LOADED) {
-        bitmap_set(shootdown->targets.bits, cpu);
-        shootdown->has_targets = true;
-    }
+    if (cpu != TLB_NOT_LOADED)
+        shootdown->targets[shootdown->target_count++] = cpu;
 }
 
 void shootdown_finish(struct shootdown *shootdown)
 {
     struct cpu_local *self = hw_this_cpu();
 
-    if (!shootdown->has_targets)
+    if (!shootdown->target_count)
         return;
 
     self->tlb->request_domain_id = shootdown->domain_id;
     self->tlb->request_address = shootdown->address;
-    for_each_cpu (cpu, &shootdown->targets) {
+    for (unsigned int i = 0; i < shootdown->target_count; i++) {
+        unsigned int cpu = shootdown->targets[i];
+
         bitmap_set_atomic(tlb_cpus[cpu]->requesters.bits, self->id);
         STORE_RELEASE(tlb_cpus[cpu]->has_requests, true);
         hw_send_ipi(cpu, VECTOR_KICK);
     }
-    for_each_cpu (cpu, &shootdown->targets) {
-        while (bitmap_test(tlb_cpus[cpu]->requesters.bits, self->id)) {
+    for (unsigned int i = 0; i < shootdown->target_count; i++) {
+        while (bitmap_test(tlb_cpus[shootdown->targets[i]]->requesters.bits, self->id)) {
             tlb_serve_requests();
             hw_pause();
         }
@@ -78,6 +80,9 @@ static void serve(struct tlb_cpu *cpu, uint64_t domain_id, unsigned long address
     }
 
     /* The vCPU that the sender saw here may have been unloaded since. */
+    if (cpu->swept_domain_id == domain_id)
+        return;
+    cpu->swept_domain_id = domain_id;
     for (unsigned int slot = 0; slot < PCID_SLOTS; slot++)
         forget_unless_loaded(cpu, &cpu->slots[slot], domain_id);
     forget_unless_loaded(cpu, &cpu->global_pages, domain_id);
@@ -94,8 +99,12 @@ void tlb_serve_requests(void)
 
     WRITE_ONCE(cpu->has_requests, false);
     FULL_FENCE();
-    for_each_cpu (sender, &cpu->requesters) {
-        serve(cpu, tlb_cpus[sender]->request_domain_id, tlb_cpus[sender]->request_address);
-        bitmap_clear_atomic(cpu->requesters.bits, sender);
+    for (unsigned int word = 0; word < ARRAY_SIZE(cpu->requesters.bits); word++) {
+        for (uint64_t bits = LOAD_ACQUIRE(cpu->requesters.bits[word]); bits; bits &= bits - 1) {
+            unsigned int sender = word * 64 + __builtin_ctzl(bits);
+
+            serve(cpu, tlb_cpus[sender]->request_domain_id, tlb_cpus[sender]->request_address);
+            bitmap_clear_atomic(cpu->requesters.bits, sender);
+        }
     }
 }

@@ -80,6 +80,7 @@ struct tlb_cpu {
     unsigned int slot, next_victim;
     struct pcid_slot slots[PCID_SLOTS];
     struct pcid_slot global_pages; /* whose global entries the TLB holds */
+    uint64_t swept_domain_id; /* if not 0, no slot is lent to an unloaded vCPU of this domain */
 
     /* What this CPU asks of others. It stays put until all have answered. */
     uint64_t request_domain_id;
@@ -137,8 +138,8 @@ void tlb_flush_loaded(unsigned long address);
 struct shootdown {
     uint64_t domain_id;
     unsigned long address;
-    struct cpu_set targets;
-    bool has_targets;
+    unsigned int target_count;
+    uint16_t targets[MAX_VCPUS]; /* a CPU may appear twice, and is then asked twice */
 };
 
 void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned long address);

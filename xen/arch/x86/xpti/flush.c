@@ -24,7 +24,7 @@ void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
             shootdown_add(&shootdown, &v->xpti->tlb);
     }
     shootdown_finish(&shootdown);
-    arch_work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.has_targets ? IPI_CYCLES : 0));
+    arch_work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.target_count ? IPI_CYCLES : 0));
 }
 
 void flush_domain(struct domain *d)
