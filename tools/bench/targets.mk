@@ -4,12 +4,17 @@ JOBS ?= $(shell nproc)
 WORKLOAD ?= fault
 TLBCPU := tools/tlbcpu
 
-.PHONY: bench profile
+.PHONY: bench bench-guests bench-growth profile
 
 ## make bench      modelled cycles in dom0, beside Xen and native Linux; writes build/bench
 ##     JOBS=N          how many emulators to run at once
 bench: hypervisor
 	@$(PYTHON) -m bench --jobs $(JOBS)
+
+## make bench-guests  a Linux guest's workloads, disk, network, shootdowns and life, beside Xen
+## make bench-growth  costs with more CPUs, domains and memory, and the hypervisor's own memory
+bench-guests bench-growth: bench-%: hypervisor
+	@$(PYTHON) -m bench.$* --jobs $(JOBS)
 
 ## make profile    ring 0's modelled cycles by function
 ##     WORKLOAD=fault  or syscall, mmap, fork, exec, pipe, compile; XEN_ARGS=... as for run

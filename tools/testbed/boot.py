@@ -107,6 +107,7 @@ def hardware(config: Config) -> list[str]:
     options = [config.qemu or str(images.emulator())]
     if not config.qemu:
         log = f",log={config.tlb_log.resolve()}" if config.tlb_log else ""
+        log += ",profile=on" if config.tlb_profile else ""
         options += ["-device", f"tlbcpu,mode={config.tlb_mode},defect={config.tlb_defect}{log}"]
     options += ["-machine", config.board, "-cpu", ",".join([config.cpu, *config.cpu_flags])]
     options += ["-smp", str(config.cpus), "-m", str(config.memory)]

@@ -44,10 +44,11 @@ class Config:
     echo: bool = False  # copy the serial line to standard error
 
     # The emulator.
-    qemu: str | None = None  # None is tlbcpu, which the next three fields are for
+    qemu: str | None = None  # None is tlbcpu, which the next four fields are for
     tlb_mode: Literal["sized", "sticky"] = "sticky"
     tlb_defect: Literal["none", "invpcid", "invlpg", "cr3"] = "none"
     tlb_log: Path | None = None
+    tlb_profile: bool = False  # log ring 0's events by address too
     qemu_args: Sequence[str] = ()  # further devices and options; they come last
 
     # The hardware.

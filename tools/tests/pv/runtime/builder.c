@@ -4,9 +4,8 @@
  */
 #include "test.h"
 
-#define MAX_GUESTS 3
-#define POLL_TIME  (MILLISECOND / 2)
-#define RUN_LIMIT  (40 * SECOND)
+#define POLL_TIME (MILLISECOND / 2)
+#define RUN_LIMIT (40 * SECOND)
 
 /* foreign_l1 maps the domain being built, and after it each guest's mailbox. */
 #define FOREIGN(slot) ((void *)SCRATCH(TABLE_ENTRIES + (slot)))
@@ -44,13 +43,14 @@ struct xen_domctl creation_request(void)
                                 } };
 }
 
-static void create_domain(struct guest *guest)
+static void create_domain(struct guest *guest, unsigned int vcpus)
 {
     struct xen_domctl op = creation_request();
 
+    op.u.createdomain.max_vcpus = vcpus;
     MUST(domctl(XEN_DOMCTL_createdomain, 0, &op));
     guest->id = op.domain;
-    op = (struct xen_domctl){ .u.max_vcpus.max = ARRAY_SIZE(cpus) };
+    op = (struct xen_domctl){ .u.max_vcpus.max = vcpus };
     MUST(domctl(XEN_DOMCTL_max_vcpus, guest->id, &op));
     op = (struct xen_domctl){ .u.max_mem.max_memkb = DOMU_MAX_PAGES * (PAGE_SIZE / 1024UL) };
     MUST(domctl(XEN_DOMCTL_max_mem, guest->id, &op));
@@ -149,7 +149,7 @@ static void mask_guest_events(const struct guest *guest)
 }
 
 /* The new domain is still paused. */
-struct guest *create_guest(void (*entry)(void))
+struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus)
 {
     struct guest *guest = guests;
 
@@ -157,7 +157,7 @@ struct guest *create_guest(void (*entry)(void))
         guest++;
         REQUIRE(guest < guests + MAX_GUESTS);
     }
-    create_domain(guest);
+    create_domain(guest, vcpus);
     map_memory(guest, PTE_DATA);
     write_memory(guest, entry);
     map_memory(guest, 0);
@@ -165,6 +165,11 @@ struct guest *create_guest(void (*entry)(void))
     mask_guest_events(guest);
     set_boot_context(guest);
     return guest;
+}
+
+struct guest *create_guest(void (*entry)(void))
+{
+    return create_guest_with_vcpus(entry, ARRAY_SIZE(cpus));
 }
 
 /* For the domctls that take no argument. */

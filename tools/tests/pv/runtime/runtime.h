@@ -190,6 +190,7 @@ void sleep_for(uint64_t nanoseconds);
 
 /* builder.c */
 
+#define MAX_GUESTS     20
 #define DOMU_PAGES     256
 #define DOMU_MAX_PAGES 1024
 
@@ -200,6 +201,7 @@ struct guest {
 };
 
 struct guest *create_guest(void (*entry)(void));
+struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus);
 struct guest *start_guest(void (*entry)(void));
 struct xen_domctl creation_request(void);
 void control_guest(const struct guest *guest, uint32_t cmd);

@@ -1,0 +1,141 @@
+"""A machine whose clock is its instruction count, and the costs between its probes.
+
+The emulated CPUs take turns.  A guest puts probes labelled "begin NAME" and "end NAME OPERATIONS"
+around each measured stretch, and reports a number with "value NAME NUMBER".
+"""
+
+import functools
+import gzip
+import inspect
+import json
+import re
+import runpy
+import struct
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from testbed import Config, host, images
+
+from .dom0 import TLBCPU, System, host_packages
+
+# A write to CR4 is counted as a flush, since that is why a hypervisor makes most of them.
+FLUSHES = ["cr3_flush", "cr4_write", "invlpg", "invpcid0", "invpcid1", "invpcid2", "invpcid3"]
+PAUSE = b"\xf3\x90"
+SPIN_LOOP_BYTES = 32  # on either side of its PAUSE
+GIB = 1 << 30
+
+Profile = list[tuple[int, str, int]]  # ring 0's address, event and count
+
+
+@functools.cache
+def tlbcpu_bench() -> dict[str, Any]:
+    """The names that the script tlbcpu/bench defines."""
+    return runpy.run_path(str(TLBCPU / "bench"))
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one operation, on all CPUs together."""
+
+    cycles: float
+    hypervisor_cycles: float  # all but the instructions of ring 3, whose TLB misses do count
+    instructions: float  # in ring 0, outside spin loops
+    spinning: float  # instructions in ring 0's spin loops
+    interrupts: float  # IPIs, and any timer's
+    flushes: float
+
+
+@dataclass(frozen=True)
+class Run:
+    costs: dict[str, Cost]
+    values: dict[str, int]
+    profiles: dict[str, dict[str, Any]]  # as tlbcpu/profile reads them
+
+    def figures(self) -> dict[str, Any]:
+        return {**{name: asdict(cost) for name, cost in self.costs.items()}, **self.values}
+
+
+def image_of(system: System) -> Path:
+    assert system.image
+    return system.image()
+
+
+def machine(system: System, name: str, xen_args: str, folder: Path, **choices: Any) -> Config:
+    """Free memory is zeroed at boot, so that no hypervisor does it during a measurement."""
+    config = Config(
+        name=f"{name}-{'-'.join(re.findall('[a-z]+', system.name.lower()))}",
+        hypervisor=image_of(system),
+        base_xen_args=f"console=com1 com1=115200 bootscrub=true spec-ctrl=no {system.arguments}",
+        xen_args=xen_args,
+        loader="qemu",
+        cpu=f"{tlbcpu_bench()['CPU']},-erms",
+        tlb_mode="sized",
+        tlb_log=folder / "probes",
+        tlb_profile=True,
+        qemu_args=["-icount", "shift=0"],
+    )
+    return replace(config, **choices)
+
+
+def pause_offsets(image: Path) -> set[int]:
+    """Where PAUSE's bytes are, from the start of the gigabyte that the image runs in."""
+    data = gzip.decompress(image.read_bytes())
+    shift = 0  # Xenolith's image is flat
+    if data.startswith(b"\x7fELF"):  # Xen's is a 32-bit ELF file with one segment
+        (table,) = struct.unpack_from("<I", data, 28)
+        offset, address = struct.unpack_from("<4xII", data, table)
+        shift = address - offset
+    return {found.start() + shift for found in re.finditer(PAUSE, data)}
+
+
+def spinning(profile: Profile, pauses: set[int]) -> int:
+    """Each PAUSE is one turn of a loop: the nearby instructions that ran at least as often."""
+    runs = {address: count for address, event, count in profile if event == "insn"}
+    return sum(
+        turns
+        for pause, turns in runs.items()
+        if pause % GIB in pauses
+        for address in range(pause - SPIN_LOOP_BYTES, pause + SPIN_LOOP_BYTES)
+        if runs.get(address, 0) >= turns
+    )
+
+
+def cost_of(result: dict[str, Any], spun: int) -> Cost:
+    """From a result of tlbcpu/bench."""
+    operations, ring0 = result["operations"], result["events"]["ring0"]
+    total = sum(result["events"].values(), Counter[str]())
+    price = json.loads((TLBCPU / "costs.json").read_text())["insn"]
+    return Cost(
+        cycles=result["cycles"],
+        hypervisor_cycles=result["cycles"] - price * (total["insn"] - ring0["insn"]) / operations,
+        instructions=(ring0["insn"] - spun) / operations,
+        spinning=spun / operations,
+        interrupts=total["interrupt"] / operations,
+        flushes=sum(total[event] for event in FLUSHES) / operations,
+    )
+
+
+def read_run(folder: Path, image: Path) -> Run:
+    bench, pauses = tlbcpu_bench(), pause_offsets(image)
+    records = [json.loads(line) for line in (folder / "probes").read_text().splitlines()]
+    profiles = bench["profiles"](records)
+    costs = {
+        name: cost_of(result, spinning(profiles[name]["rows"], pauses))
+        for name, result in bench["measurements"](records).items()
+    }
+    values = {name: int(number) for name, number in bench["labelled"](records, "value")}
+    return Run(costs, values, profiles)
+
+
+def measure(
+    system: System, what: str, inputs: Iterable[str | Path], boot: Callable[[Path], None]
+) -> Run:
+    """`boot` logs its probes in a folder, which is kept for as long as the inputs are the same."""
+    image = image_of(system)
+    tools = [str(images.emulator()), str(images.debian().folder), host_packages()]
+    key = host.digest(what, image, system.arguments, inspect.getsource(machine), *tools, *inputs)
+    folder = host.cached(f"bench-{key}", f"Measuring {system.name}: {what}", boot)
+    return read_run(folder, image)

@@ -1,0 +1,82 @@
+"""How much of a workload on four vCPUs runs under the domain's mm lock.
+
+The profile counts by address, and a function may run both with and without the lock.  So the count
+is a bound from above: all of ring 0 but the entry code, which takes no lock.
+"""
+
+import json
+import runpy
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from testbed import host, images
+
+from . import meter
+from .dom0 import OURS, TLBCPU, host_packages
+
+CPUS = 4  # `compile` is `make -j4`
+WORKLOADS = ["fault", "fork", "exec", "compile"]
+ENTRY_SOURCES = ("fast.S:", "slow.S:", "vectors.S:", "macros.inc:")
+
+# The model does not price waiting.  This is an estimate of an IPI's way there and back.
+SHOOTDOWN_CYCLES = 4000
+
+
+@dataclass(frozen=True)
+class Share:
+    """Per operation."""
+
+    instructions: float
+    locked_instructions: float
+    cycles: float
+    locked_cycles: float
+    domain_flushes: float  # which the lock's holder waits for
+
+    @property
+    def vcpus_served(self) -> float:
+        """The number of vCPUs that would keep the lock always taken."""
+        waiting = self.domain_flushes * SHOOTDOWN_CYCLES
+        return (self.cycles + waiting) / (self.locked_cycles + waiting)
+
+
+def share_of(result: dict[str, Any], profile: meter.Profile, elf: Path) -> Share:
+    prices = json.loads((TLBCPU / "costs.json").read_text())
+    locate = runpy.run_path(str(TLBCPU / "profile"))["locate"]
+    places = locate(elf, sorted({address for address, _, _ in profile}))
+    locked = Counter[str]()
+    flushes = Counter[str]()  # by the function that flush_domain() is inlined in
+    for address, event, count in profile:
+        (function, line), (symbol, _) = places[address][0], places[address][-1]
+        if not line.startswith(ENTRY_SOURCES):
+            locked[event] += count
+        if function == "flush_domain" and event == "insn":
+            flushes[symbol] = max(flushes[symbol], count)
+
+    operations = result["operations"]
+    return Share(
+        instructions=sum(zone["insn"] for zone in result["events"].values()) / operations,
+        locked_instructions=locked["insn"] / operations,
+        cycles=result["cycles"],
+        locked_cycles=sum(prices.get(event, 0) * n for event, n in locked.items()) / operations,
+        domain_flushes=flushes.total() / operations,
+    )
+
+
+def measure() -> dict[str, Share]:
+    image = meter.image_of(OURS)
+    options = [f"--cpus={CPUS}", f"--workloads={','.join(WORKLOADS)}", "--timeout=3600"]
+    command: list[str | Path] = [*options, image, *OURS.arguments.split()]
+    model = [TLBCPU / "bench", TLBCPU / "costs.json", *sorted((TLBCPU / "guest").iterdir())]
+    key = host.digest(*command, *model, str(images.emulator()), host_packages())
+
+    def run(folder: Path) -> None:
+        files = [f"--json={folder / 'report.json'}", f"--profile={folder / 'profile.json'}"]
+        host.call(TLBCPU / "bench", *files, *command)
+
+    folder = host.cached(f"bench-{key}", f"Profiling a build on {CPUS} vCPUs", run)
+    results = json.loads((folder / "report.json").read_text())["workloads"]
+    profiles = json.loads((folder / "profile.json").read_text())
+    elf = image.with_suffix(".elf")
+    return {name: share_of(results[name], profiles[name]["rows"], elf) for name in WORKLOADS}
