@@ -167,6 +167,30 @@ TEST(a_change_of_type_flushes_running_and_inactive_vcpus_once)
 }
 
 /* T12 */
+/* More than once, since a CPU remembers which domain's slots it has swept. */
+TEST(a_vcpu_that_is_unloaded_during_a_shootdown_loses_its_slot)
+{
+    struct vcpu *v = start_vcpu(1), *other = v->domain->vcpus[1];
+
+    world_run(v, 0);
+    for (unsigned int round = 0; round < 3; round++) {
+        struct shootdown shootdown;
+
+        world_run(other, 1);
+        const struct pcid_slot *slot = &hw_this_cpu()->tlb->slots[hw_this_cpu()->tlb->slot];
+
+        world_enter(v);
+        shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
+        shootdown_add(&shootdown, &other->xpti->tlb);
+        world_stop(other);
+        CHECK_EQ(slot->vcpu_id, other->xpti->tlb.id);
+        fake_select_cpu(0);
+        shootdown_finish(&shootdown);
+        CHECK_EQ(slot->vcpu_id, 0);
+        world_leave();
+    }
+}
+
 TEST(a_table_that_becomes_writable_is_flushed_from_the_pointer_caches)
 {
     struct vcpu *v = start_vcpu(1);
