@@ -8,7 +8,7 @@ RUN_TESTS = $(PYTHON) tools/tests/run
 .PHONY: test test-packages test-long
 
 ## make test       lint, host tests, PV test guests, and Linux in the emulator
-##     PARTS=pv        only some of: lint tooling host boot pv isolation linux
+##     PARTS=pv        only some of: lint tooling host boot pv isolation linux migration
 ##     MATCH=TEXT      only the Python tests with this in their names
 ##     SUITE=NAME      the Python tests of another suite, or all
 test: hypervisor test-packages
@@ -20,10 +20,3 @@ test-long: hypervisor test-packages
 
 test-packages:
 	@$(INSTALL_PACKAGES) $(TEST_PACKAGES)
-
-.PHONY: test-migration
-
-## make test-migration  save, restore and live migration of a busy guest
-##     MIGRATIONS=2    how many in a row
-test-migration: hypervisor test-packages
-	@$(RUN_TESTS) --suite migration --match '$(MATCH)' linux

@@ -1,0 +1,72 @@
+"""What the migration tests share: a busy guest, and ways to move it and to judge it."""
+
+import functools
+import re
+from pathlib import Path
+
+from testbed import Config, Guest, Machine, host
+from testbed.guest import DOM0_ADDRESS
+
+GUEST_MIB = 128
+GUEST_WEIGHT = 64  # a quarter of dom0's, which does the copying on the same CPU
+RECEIVE = "xl migrate-receive"
+
+
+@functools.cache
+def program(name: str, *libraries: str) -> Path:
+    """Compiles NAME.c.  Without libraries it is static, for a guest that has none."""
+    path = host.BUILD / "tests" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    options = ["-O2", "-Wall", "-Wextra", "-Werror", "-o", str(path)]
+    host.call("gcc", *options, Path(__file__).with_name(f"{name}.c"), *libraries or ["-static"])
+    return path
+
+
+def small_host(name: str) -> Config:
+    """Xen withholds AVX from a Haswell that says it is virtual."""
+    return Config(
+        name=name,
+        cpus=1,
+        loader="qemu",
+        cpu_flags=["hypervisor=off"],
+        guest_files={"/churn": program("churn")},
+    )
+
+
+class BusyGuest(Guest):
+    """Runs churn.c, which talks to an echo server in the dom0 where it starts."""
+
+    def __init__(self, machine: Machine, **settings: object) -> None:
+        super().__init__(machine, memory=GUEST_MIB, cpu_weight=GUEST_WEIGHT)
+        self.settings.update(settings)
+
+    def start(self) -> None:
+        self.machine.check("busybox nc -l -p 7 -e cat >/dev/null 2>&1 &")
+        self.create()
+        self.check(f"echo 0 >/rounds; /churn /rounds /dev/xvda {DOM0_ADDRESS} >/losses 2>&1 &")
+        self.require_intact()
+
+    def arrive_at(self, machine: Machine) -> None:
+        self.machine, self.serial = machine, machine.serial
+
+    def require_intact(self) -> None:
+        """It makes a whole further round, and neither it nor its kernel has had a complaint."""
+        complaints = self.check(
+            "read old </rounds; new=$old; "
+            "while [ ! -s /losses ] && [ $new -le $((old + 1)) ]; do "
+            "sleep 0.3; read new </rounds; done; "
+            "cat /losses; ! dmesg | grep -E 'WARNING|BUG|Oops|Call Trace'"
+        )
+        if complaints:
+            raise self.serial.failure(f"the guest has lost something: {complaints}")
+
+
+def local_migration(transport: str = RECEIVE, options: str = "") -> str:
+    return f"xl migrate {options} -s '' guest '{transport}'"
+
+
+def last_round(machine: Machine) -> tuple[int, int]:
+    """The pages sent while the guest was stopped, in the latest migration, and all its pages."""
+    log = machine.check("xl dmesg | grep 'in the last round'")
+    dirty, pages = re.findall(r"(\d+) of (\d+) pages", log)[-1]
+    return int(dirty), int(pages)
