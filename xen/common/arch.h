@@ -102,7 +102,10 @@ MUST_CHECK int copy_to_guest(gva_t to, const void *from, size_t size);
 
 /* Frames. Each of these takes the domain's mm lock. */
 
-/* References a frame that d owns, and if `writable` holds it in the writable type too. */
+/*
+ * References a frame that d owns, and if `writable` holds it in the writable type too. The end of
+ * a writable reference marks the frame dirty, so its holder need not mark each write.
+ */
 MUST_CHECK int arch_frame_get(struct domain *d, mfn_t mfn, bool writable);
 void arch_frame_put(struct domain *d, mfn_t mfn, bool writable);
 

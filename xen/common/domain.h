@@ -100,7 +100,9 @@ struct domain {
 
     /* The guest's system time is arch_now() less this. These change only while it is stopped. */
     nanos_t clock_origin;
-    uint32_t incarnation; /* 1, and one more for each restore */
+    uint32_t incarnation;      /* 1, and one more for each restore */
+    uint32_t tsc_mode;         /* as the toolstack gave it */
+    uint32_t emulated_tsc_khz; /* 0 if the guest reads the real TSC */
 
     /* Written under the mm lock, except max_pages. */
     unsigned long pages;

@@ -23,5 +23,8 @@ bool event_port_is_valid(struct domain *d, unsigned int port);
 bool event_port_is_pending(struct domain *d, unsigned int port);
 void event_unmask_port(struct domain *d, unsigned int port);
 
+/* Marks the guest's frames that events are written to, for the last round of dirty tracking. */
+void events_mark_frames_dirty(struct domain *d);
+
 /* Sets the upcall byte and every selector bit, for when a vcpu_info has moved. */
 void event_reassert(struct vcpu *v);

@@ -89,15 +89,12 @@ static void enqueue(struct domain *d, struct port *port, event_word_t *word, str
     bool appended = tail_word && link_after(tail_word, port->number);
 
     *tail = port->number;
-    if (tail_word)
-        arch_mark_dirty(d, virt_to_mfn(tail_word));
     if (appended)
         return;
 
     WRITE_ONCE(target->control->head[port->priority], port->number);
     if (!test_and_set(&target->control->ready, port->priority))
         wakeup_set_upcall(wakeup, d->vcpus[port->vcpu]);
-    arch_mark_dirty(d, virt_to_mfn(target->control));
 }
 
 void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup)
@@ -111,7 +108,6 @@ void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup
     if (!test_and_set(word, EVTCHN_FIFO_PENDING))
         wakeup->pollers = true;
     enqueue(d, port, word, wakeup);
-    arch_mark_dirty(d, virt_to_mfn(word));
 }
 
 void fifo_unmask(struct domain *d, struct port *port, struct wakeup *wakeup)
@@ -123,7 +119,6 @@ void fifo_unmask(struct domain *d, struct port *port, struct wakeup *wakeup)
     clear(word, EVTCHN_FIFO_MASKED);
     if (READ_ONCE(*word) & WORD_BIT(EVTCHN_FIFO_PENDING))
         enqueue(d, port, word, wakeup);
-    arch_mark_dirty(d, virt_to_mfn(word));
 }
 
 void fifo_clear_pending(struct domain *d, struct port *port)
@@ -131,10 +126,8 @@ void fifo_clear_pending(struct domain *d, struct port *port)
     event_word_t *word = find_word(d->events->fifo, port->number);
 
     port->pending_without_word = false;
-    if (word) {
+    if (word)
         clear(word, EVTCHN_FIFO_PENDING);
-        arch_mark_dirty(d, virt_to_mfn(word));
-    }
 }
 
 bool fifo_test(const struct domain *d, const struct port *port, unsigned int bit)
@@ -259,6 +252,20 @@ int fifo_set_priority(struct domain *d, unsigned int number, unsigned int priori
         port->priority = priority;
     spin_unlock(&d->events->queue_lock);
     return error;
+}
+
+void events_mark_frames_dirty(struct domain *d)
+{
+    spin_lock(&d->events->queue_lock);
+    const struct fifo_domain *fifo = d->events->fifo;
+
+    for (unsigned int i = 0; fifo && i < fifo->page_count; i++)
+        arch_mark_dirty(d, virt_to_mfn(fifo->pages[i]));
+    for (unsigned int i = 0; fifo && i < d->vcpu_count; i++) {
+        if (fifo->vcpus[i].control)
+            arch_mark_dirty(d, virt_to_mfn(fifo->vcpus[i].control));
+    }
+    spin_unlock(&d->events->queue_lock);
 }
 
 int fifo_end(struct domain *d)

@@ -26,13 +26,10 @@ static void let_go(struct copy_side *side)
 {
     if (!side->owner)
         return;
-    if (side->is_grant) {
+    if (side->is_grant)
         grant_unpin(side->owner, side->name, side->writable);
-    } else {
-        if (side->writable)
-            arch_mark_dirty(side->owner, side->mfn);
+    else
         arch_frame_put(side->owner, side->mfn, side->writable);
-    }
     side->owner = NULL;
 }
 

@@ -251,8 +251,6 @@ void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable)
     struct active_grant *active = &frame->active[ref % GRANTS_PER_FRAME];
 
     spin_lock(&grants->lock);
-    if (writable)
-        arch_mark_dirty(granter, active->mfn);
     /* The reference goes first: a granter that sees the flags clear may retype the frame. */
     arch_frame_put(granter, active->mfn, writable);
     active->pins--;

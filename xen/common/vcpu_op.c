@@ -81,7 +81,6 @@ static int move_info(struct vcpu *v, mfn_t mfn, unsigned int offset)
     arch_vcpu_info_moved(v);
     arch_update_vcpu_time(v);
     event_reassert(v);
-    arch_mark_dirty(d, mfn);
     return 0;
 }
 

@@ -157,7 +157,7 @@ struct cpu_local *hw_this_cpu(void)
     return &local;
 }
 
-uint64_t hw_read_tsc(void)
+uint64_t pvclock_guest_tsc(UNUSED const struct domain *d)
 {
     return 0x1122334455667788;
 }
@@ -445,6 +445,11 @@ void platform_port_write(UNUSED struct domain *d, uint16_t port, UNUSED unsigned
     rig.port_writes++;
 }
 
+unsigned long pvclock_guest_khz(UNUSED const struct domain *d)
+{
+    return platform_tsc_khz();
+}
+
 unsigned long platform_tsc_khz(void)
 {
     return 2000000;
@@ -480,14 +485,11 @@ int arch_frame_get(UNUSED struct domain *d, mfn_t mfn, bool writable)
     return 0;
 }
 
-void arch_frame_put(UNUSED struct domain *d, UNUSED mfn_t mfn, UNUSED bool writable)
+void arch_frame_put(UNUSED struct domain *d, mfn_t mfn, bool writable)
 {
     rig.frame_references--;
-}
-
-void arch_mark_dirty(UNUSED struct domain *d, mfn_t mfn)
-{
-    rig.dirty_mfn = mfn;
+    if (writable)
+        rig.dirty_mfn = mfn;
 }
 
 void hypercall_page_fill(void *page)

@@ -2,6 +2,7 @@
 #include "arch/x86/platform/firmware.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "common/console.h"
+#include "common/event.h"
 #include "common/grant.h"
 #include "common/iomem.h"
 #include "mm_world.h"
@@ -98,6 +99,11 @@ void pv_retire(struct vcpu *v, unsigned int length)
 long pv_set_ldt(struct vcpu *v UNUSED, gva_t base UNUSED, unsigned int entries UNUSED)
 {
     return -XEN_ENOSYS;
+}
+
+void events_mark_frames_dirty(struct domain *d)
+{
+    arch_mark_dirty(d, container_of(d, struct guest, domain)->event_frame);
 }
 
 void grants_mark_writable_dirty(struct domain *d)

@@ -48,6 +48,7 @@ struct guest {
     bool crashed;
     mfn_t tables[TOP_LEVEL + 1]; /* by level */
     mfn_t arguments;
+    mfn_t event_frame; /* stands for the frames of the FIFO ABI */
 };
 
 /* A reference that the test has taken, as the hypervisor's other parts would. */

@@ -156,7 +156,7 @@ static void check_rate(const char *expected_source)
 /* As the ABI's header tells a guest to compute it. */
 static nanos_t guest_time(const struct vcpu_time_info *record)
 {
-    uint64_t ticks = hw_read_tsc() - record->tsc_timestamp;
+    uint64_t ticks = pvclock_guest_tsc(&guest) - record->tsc_timestamp;
 
     ticks = record->tsc_shift < 0 ? ticks >> -record->tsc_shift : ticks << record->tsc_shift;
     return record->system_time + ((__uint128_t)ticks * record->tsc_to_system_mul >> 32);
@@ -274,12 +274,62 @@ TEST(fresh_records_are_not_rewritten)
     CHECK_EQ(vcpu.info->time.version, 4);
 }
 
-TEST(unsupported_tsc_settings_change_nothing)
+/* Moves the guest to a host whose TSC runs at this rate, and says whether it is emulated there. */
+static bool move_guest(uint64_t new_hz)
+{
+    struct xen_domctl_tsc_info saved;
+
+    pvclock_get_tsc_info(&guest, &saved);
+    hz = new_hz;
+    cpu_count = 1;
+    start_clock();
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
+    pvclock_vcpu_loaded(&vcpu);
+    return guest.emulated_tsc_khz;
+}
+
+TEST(a_guest_keeps_the_tsc_rate_of_its_first_host)
+{
+    static const uint64_t rates[] = { 100000000, 2400000000, 5800000000 };
+    const uint64_t first_hz = hz;
+    unsigned int seed = 1;
+
+    nanos = SECONDS(400 * 86400);
+    cpu_count = 1;
+    start_clock();
+    for (unsigned int i = 0; i < ARRAY_SIZE(rates); i++) {
+        uint64_t before = pvclock_guest_tsc(&guest);
+
+        nanos += MILLISECONDS(1);
+        CHECK(move_guest(rates[i]) && logged("RDTSC is emulated at 2893"));
+        CHECK(pvclock_guest_tsc(&guest) >= before);
+
+        before = pvclock_guest_tsc(&guest);
+        nanos += SECONDS(1);
+        CHECK(labs((long)(pvclock_guest_tsc(&guest) - before - first_hz)) < 1000000);
+
+        for (unsigned int step = 0; step < 1000; step++) {
+            nanos += (uint64_t)rand_r(&seed) * 10000;
+            CHECK(labs(deadline_from_guest(&guest, guest_time(&vcpu.info->time)) - arch_now()) < 2);
+        }
+    }
+    CHECK(!move_guest(first_hz + first_hz / 10000));
+}
+
+TEST(the_tsc_mode_overrides_the_rate_and_moves_with_the_guest)
 {
     start_clock();
-    CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 1 }),
-             -XEN_EOPNOTSUPP);
-    CHECK(logged("always_emulate"));
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 2 }), 0);
+    CHECK(!move_guest(hz / 2) && !move_guest(hz / 2));
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 1 }), 0);
+    CHECK(move_guest(hz) && move_guest(hz));
+}
+
+TEST(invalid_tsc_settings_change_nothing)
+{
+    start_clock();
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 3 }),
+             -XEN_EINVAL);
     CHECK_EQ(
         pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .elapsed_nsec = UINT64_MAX }),
         -XEN_EINVAL);

@@ -367,6 +367,15 @@ TEST(fifo_delivers_by_priority_and_then_in_order)
 
     for (size_t i = 0; i < ARRAY_SIZE(order); i++)
         CHECK_EQ(take(1, 0), order[i]);
+}
+
+TEST(the_fifo_frames_are_dirty_in_the_last_round)
+{
+    start(100);
+    events_mark_frames_dirty(domain_get(1));
+    CHECK(!dirty[FRAMES_EACH + CONTROL_FRAME]);
+    use_fifo(1);
+    events_mark_frames_dirty(domain_get(1));
     CHECK(dirty[FRAMES_EACH + CONTROL_FRAME] && dirty[FRAMES_EACH + ARRAY_FRAME]);
 }
 

@@ -146,6 +146,8 @@ void arch_frame_put(UNUSED struct domain *d, mfn_t mfn, bool writable)
     /* A TLB may keep a cleared entry until the flush, so each such entry needs a reference. */
     CHECK(ADD(frames[mfn].references, -1) >= READ_ONCE(frames[mfn].stale_mappings));
     CHECK(ADD(frames[mfn].writable_references, -writable) >= 0);
+    if (writable)
+        WRITE_ONCE(frames[mfn].dirty, true);
 }
 
 mfn_t arch_frame_alloc_shared(UNUSED struct domain *d)
@@ -280,6 +282,17 @@ TEST(flags_pins_and_references_move_together)
     CHECK(frames[GRANTED].dirty);
     CHECK_EQ(unmap(reader, 1, 0), GNTST_okay);
     check_nothing_is_held();
+}
+
+TEST(writable_mappings_are_dirty_in_the_last_round)
+{
+    start();
+    CHECK(map(0, 1, READ_ONLY) >= 0);
+    grants_mark_writable_dirty(granter);
+    CHECK(!frames[GRANTED].dirty);
+    CHECK(map(0, 2, HOST_MAP) >= 0);
+    grants_mark_writable_dirty(granter);
+    CHECK(frames[GRANTED].dirty);
 }
 
 TEST(failed_map_changes_nothing)

@@ -7,7 +7,7 @@
 
 #include <xen/domctl.h>
 
-#define REPORTED_PAGES 8192
+#define REPORTED_PAGES 16384
 #define PAGE_NUMBER    70
 #define TABLE_NUMBER   71
 
@@ -43,6 +43,18 @@ static bool next_round_has(pfn_t pfn)
 {
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), 0);
     return was_reported(pfn);
+}
+
+static bool last_round_has(pfn_t pfn)
+{
+    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL), 0);
+    return was_reported(pfn);
+}
+
+/* A change is in the next round, and in no later one. */
+static bool was_marked(mfn_t mfn)
+{
+    return next_round_has(m2p_table[mfn]) && !next_round_has(m2p_table[mfn]);
 }
 
 /* Tracks a guest that has one page at SPARE_ADDRESS. */
@@ -134,6 +146,165 @@ TEST(the_hypervisors_own_write_is_reported)
     CHECK_EQ(copy_to_guest(SPARE_ADDRESS, &word, sizeof(word)), 0);
     world_leave();
     CHECK(next_round_has(PAGE_NUMBER));
+}
+
+TEST(a_write_across_two_pages_is_reported_for_both)
+{
+    const uint64_t word = 1;
+    mfn_t first;
+
+    start_tracking(READ_WRITE);
+    first = guest_of(guest)->arguments;
+    world_enter(guest);
+    CHECK_EQ(copy_to_guest(argument_address(guest) + PAGE_SIZE - 4, &word, sizeof(word)), 0);
+    world_leave();
+    CHECK(next_round_has(m2p_table[first]) && was_reported(m2p_table[first + 1]));
+}
+
+TEST(an_emulated_table_write_is_reported)
+{
+    pte_t *slot;
+
+    start_tracking(READ_WRITE);
+    slot = &table_of(first_l1(guest))[SPARE_SLOT];
+    world_enter(guest);
+
+    struct mm_domain *mm = mm_lock(guest->domain);
+
+    CHECK_EQ(mm_swap_entry(mm, slot, *slot, 0), 0);
+    mm_unlock(mm);
+    flush_local(guest, SPARE_ADDRESS);
+    world_leave();
+    CHECK(was_marked(first_l1(guest)));
+}
+
+/* The toolstack sends a frame's type and pin with its contents. */
+TEST(every_change_of_type_or_pin_is_reported)
+{
+    start_tracking(READ_ONLY);
+
+    mfn_t l2 = guest_of(guest)->tables[2];
+
+    CHECK_EQ(write_entry(guest, l2, 1, pte_make(page, READ_WRITE)), 0);
+    CHECK(was_marked(page));
+    CHECK_EQ(pin(guest, page, 1), 0);
+    CHECK(was_marked(page));
+    CHECK_EQ(mmuext(guest, MMUEXT_UNPIN_TABLE, page), 0);
+    CHECK(was_marked(page));
+    CHECK_EQ(write_entry(guest, l2, 1, 0), 0);
+    CHECK(was_marked(page));
+}
+
+TEST(a_new_frame_and_a_new_number_are_reported)
+{
+    struct mmu_update *update;
+
+    start_tracking(READ_ONLY);
+    CHECK(was_marked(new_frame(guest)));
+
+    update = arguments_of(guest);
+    *update = (struct mmu_update){ page << PAGE_SHIFT | MMU_MACHPHYS_UPDATE, PAGE_NUMBER + 100 };
+    CHECK_EQ(hypercall(guest, do_mmu_update, argument_address(guest), 1, 0, DOMID_SELF), 0);
+    CHECK(next_round_has(PAGE_NUMBER + 100));
+}
+
+TEST(clearing_copying_and_writing_a_descriptor_are_reported)
+{
+    struct mmuext_op *copy;
+
+    start_tracking(READ_ONLY);
+    CHECK_EQ(mmuext(guest, MMUEXT_CLEAR_PAGE, page), 0);
+    CHECK(was_marked(page));
+
+    copy = arguments_of(guest);
+    *copy = (struct mmuext_op){ MMUEXT_COPY_PAGE, { page }, { .src_mfn = first_l1(guest) } };
+    CHECK_EQ(hypercall(guest, do_mmuext_op, argument_address(guest), 1, 0, DOMID_SELF), 0);
+    CHECK(was_marked(page));
+
+    CHECK_EQ(hypercall(guest, do_update_descriptor, page << PAGE_SHIFT, 0, 0, 0), 0);
+    CHECK(was_marked(page));
+}
+
+TEST(a_descriptor_frame_is_reported_in_the_last_round_or_when_its_use_ends)
+{
+    start_tracking(READ_ONLY);
+
+    struct hold *hold = hold_frame(guest_of(guest), page, TYPE_DESCRIPTORS);
+
+    window_set_gdt_page(guest, 0, page);
+    CHECK(last_round_has(PAGE_NUMBER));
+    window_set_gdt_page(guest, 0, INVALID_MFN);
+    window_set_ldt_page(guest, 15, page);
+    CHECK(last_round_has(PAGE_NUMBER));
+    window_set_ldt_page(guest, 15, INVALID_MFN);
+    release_hold(hold);
+    CHECK(was_marked(page));
+}
+
+TEST(a_writable_grant_is_reported_in_the_last_round_or_when_its_use_ends)
+{
+    start_tracking(READ_ONLY);
+
+    paddr_t entry = (first_l1(control) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
+    struct hold *hold = grant_map(control, guest_of(guest), page, false, entry);
+
+    CHECK(!last_round_has(PAGE_NUMBER) && grant_unmap(hold) && !next_round_has(PAGE_NUMBER));
+    hold = grant_map(control, guest_of(guest), page, true, entry);
+    CHECK(last_round_has(PAGE_NUMBER));
+    CHECK(grant_unmap(hold) && was_marked(page));
+}
+
+TEST(the_frames_of_events_and_of_vcpu_info_are_in_the_last_round)
+{
+    start_tracking(READ_ONLY);
+    CHECK(!last_round_has(PAGE_NUMBER));
+    guest_of(guest)->event_frame = page;
+    CHECK(last_round_has(PAGE_NUMBER));
+    guest_of(guest)->event_frame = 0;
+    guest->info = mfn_to_virt(page);
+    CHECK(last_round_has(PAGE_NUMBER));
+}
+
+static void map_in_dom0(unsigned int copy, pte_t flags)
+{
+    CHECK_EQ(write_entry_from(control, first_l1(control), SPARE_SLOT + copy,
+                              flags ? pte_make(page, flags) : 0, guest->domain->id),
+             0);
+    CHECK_EQ(mmuext(control, MMUEXT_TLB_FLUSH_ALL, 0), 0);
+}
+
+TEST(what_dom0_maps_writable_is_reported_in_the_last_round_or_when_unmapped)
+{
+    start_tracking(READ_ONLY);
+    map_in_dom0(0, READ_ONLY);
+    CHECK(!last_round_has(PAGE_NUMBER));
+    map_in_dom0(0, READ_WRITE);
+    CHECK(last_round_has(PAGE_NUMBER) && !was_reported(TABLE_NUMBER));
+    map_in_dom0(0, 0);
+    CHECK(was_marked(page) && !last_round_has(PAGE_NUMBER));
+}
+
+TEST(with_many_writable_mappings_in_dom0_the_last_round_has_every_page)
+{
+    start_tracking(READ_ONLY);
+    for (unsigned int copy = 0; copy <= LISTED_FOREIGN_WRITES; copy++)
+        map_in_dom0(copy, READ_WRITE);
+    for (unsigned int copy = 0; copy < LISTED_FOREIGN_WRITES; copy++)
+        map_in_dom0(copy, 0);
+    CHECK(!next_round_has(TABLE_NUMBER));
+    CHECK(last_round_has(PAGE_NUMBER) && was_reported(TABLE_NUMBER));
+    map_in_dom0(LISTED_FOREIGN_WRITES, 0);
+    CHECK(!last_round_has(TABLE_NUMBER));
+}
+
+TEST(numbers_beyond_the_bitmap_are_in_the_last_round_alone)
+{
+    start_tracking(READ_ONLY);
+
+    pfn_t beyond = guest->domain->mm->log_dirty.tracked;
+
+    CHECK(beyond < REPORTED_PAGES && !next_round_has(beyond));
+    CHECK(last_round_has(beyond) && !was_reported(beyond - 1));
 }
 
 TEST(tracking_gives_its_tables_back_and_refuses_reports_when_off)

@@ -70,3 +70,9 @@ def last_round(machine: Machine) -> tuple[int, int]:
     log = machine.check("xl dmesg | grep 'in the last round'")
     dirty, pages = re.findall(r"(\d+) of (\d+) pages", log)[-1]
     return int(dirty), int(pages)
+
+
+def free_mib(machine: Machine) -> int:
+    """Once the backends have let go of any dead domain's pages."""
+    machine.check("while xl list | grep -qF '(null)'; do sleep 1; done")
+    return int(machine.info()["free_memory"])

@@ -48,7 +48,6 @@ static bool get_descriptor_frame(struct mm_domain *mm, mfn_t mfn)
     if (!frame_is_in_use_as(frame, TYPE_DESCRIPTORS)) {
         if (!frame_retype(mm, frame, TYPE_DESCRIPTORS) || !validate(mfn_to_virt(mfn)))
             return false;
-        arch_mark_dirty(mm->domain, mfn);
     }
     return count_up(&frame->type_count);
 }
@@ -67,6 +66,7 @@ void mm_put_descriptor_frame(struct domain *d, mfn_t mfn)
     struct mm_domain *mm = mm_lock(d);
 
     ASSERT(own_frame(mm, mfn) && frame_table[mfn].type == TYPE_DESCRIPTORS);
+    arch_mark_dirty(d, mfn); /* the CPU sets the accessed bits of descriptors */
     frame_put_type(mm, &frame_table[mfn]);
     mm_unlock(mm);
 }

@@ -52,6 +52,18 @@ static int get_owned_frame(struct mm_domain *owner, pte_t entry)
     return frame && frame_get(owner, frame, entry & PTE_WRITABLE) ? 0 : -XEN_EBUSY;
 }
 
+/* For the last round of dirty tracking. `old` is zero for a new mapping, and `new` for its end. */
+static void list_foreign_write(struct log_dirty *log, mfn_t old, mfn_t new)
+{
+    for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++) {
+        if (log->foreign_writes[i] == old) {
+            WRITE_ONCE(log->foreign_writes[i], new);
+            return;
+        }
+    }
+    log->unlisted_foreign_writes += new ? 1 : -1;
+}
+
 static int get_foreign_frame(pte_t entry, domid_t source)
 {
     struct domain *d = domain_get(source);
@@ -62,10 +74,28 @@ static int get_foreign_frame(pte_t entry, domid_t source)
     struct mm_domain *owner = mm_lock(d);
     int error = get_owned_frame(owner, entry);
 
+    if (!error && (entry & PTE_WRITABLE))
+        list_foreign_write(&owner->log_dirty, 0, pte_mfn(entry));
     mm_unlock(owner);
     domain_put(d);
     arch_work_spend(FOREIGN_CYCLES);
     return error;
+}
+
+static void put_foreign_frame(pte_t entry, domid_t owner_id)
+{
+    struct domain *d = domain_get(owner_id);
+
+    ASSERT(d); /* the frame keeps its owner listed */
+
+    struct mm_domain *owner = mm_lock(d);
+
+    if (entry & PTE_WRITABLE)
+        list_foreign_write(&owner->log_dirty, pte_mfn(entry), 0);
+    frame_put_after_use(owner, pte_mfn(entry), entry & PTE_WRITABLE);
+    mm_unlock(owner);
+    domain_put(d);
+    arch_work_spend(FOREIGN_CYCLES);
 }
 
 NOINLINE int unusual_leaf_get(struct mm_domain *mm, pte_t *entry, domid_t source)
@@ -102,19 +132,10 @@ NOINLINE void unusual_leaf_put(struct mm_domain *mm, pte_t entry)
     struct frame *frame = &frame_table[mfn];
     uint16_t owner = READ_ONCE(frame->owner);
 
-    if (owner == mm->owner) {
+    if (owner == mm->owner)
         frame_put(mm, frame, entry & PTE_WRITABLE);
-    } else if (owner != FRAME_OWNER_HYPERVISOR) {
-        /* The frame keeps its owner listed. */
-        struct domain *d = domain_get(owner - FRAME_OWNER(0));
-
-        ASSERT(d);
-        if (entry & PTE_WRITABLE)
-            arch_mark_dirty(d, mfn);
-        arch_frame_put(d, mfn, entry & PTE_WRITABLE);
-        domain_put(d);
-        arch_work_spend(FOREIGN_CYCLES);
-    }
+    else if (owner != FRAME_OWNER_HYPERVISOR)
+        put_foreign_frame(entry, owner - FRAME_OWNER(0));
 }
 
 static int write_own_m2p(struct mm_domain *mm, mfn_t mfn, pfn_t pfn)

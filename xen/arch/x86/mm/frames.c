@@ -142,12 +142,19 @@ int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
     return held ? 0 : -XEN_EINVAL;
 }
 
+void frame_put_after_use(struct mm_domain *mm, mfn_t mfn, bool writable)
+{
+    ASSERT(own_frame(mm, mfn));
+    if (writable)
+        arch_mark_dirty(mm->domain, mfn);
+    frame_put(mm, &frame_table[mfn], writable);
+}
+
 void arch_frame_put(struct domain *d, mfn_t mfn, bool writable)
 {
     struct mm_domain *mm = mm_lock(d);
 
-    ASSERT(own_frame(mm, mfn));
-    frame_put(mm, &frame_table[mfn], writable);
+    frame_put_after_use(mm, mfn, writable);
     mm_unlock(mm);
 }
 

@@ -40,6 +40,9 @@ struct frame *frame_unlist_first(struct mm_domain *mm);
 
 void frame_free(struct mm_domain *mm, struct frame *frame);
 
+/* For a use by the hypervisor or by another domain, whose writes count as made at its end. */
+void frame_put_after_use(struct mm_domain *mm, mfn_t mfn, bool writable);
+
 /* Gives a frame a type, flushing if F3 asks for it. Fails while the frame is in use as any type. */
 bool frame_retype(struct mm_domain *mm, struct frame *frame, enum frame_type type);
 

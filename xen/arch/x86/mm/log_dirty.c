@@ -3,19 +3,20 @@
  *
  * The guest owns the RW and D bits of its entries, so neither can be borrowed. Its vCPUs run on
  * soft TLBs instead, which allow a write only to a page that is marked already. A report clears
- * marks and then flushes. The hypervisor marks its own writes afterwards, without a lock.
+ * marks and then flushes. The hypervisor marks its own writes afterwards, without a lock. A frame
+ * that is held for writing, as by a grant, is marked when that hold ends, or in the final round.
  */
 #include "arch/x86/mm/entries.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/soft_tlb.h"
 #include "common/arch.h"
 #include "common/console.h"
+#include "common/event.h"
 #include "common/grant.h"
 
 #include <xen/domctl.h>
 
-/* A guest's page numbers may be sparse. The bitmap covers this many for each page that it may own.
- */
+/* Page numbers may be sparse. The bitmap covers this many for each page that a guest may own. */
 #define NUMBERS_PER_PAGE 8
 #define MAX_TRACKED      BIT(28)
 
@@ -156,7 +157,17 @@ static int enable(struct mm_domain *mm)
     return 0;
 }
 
-/* Reports the next few words of the bitmap. Pages beyond the marks are dirty in the final round. */
+/* Whatever is not known to be clean is dirty in the final round. */
+static unsigned long dirty_word(const struct log_dirty *log, unsigned long word, bool final)
+{
+    bool tracked = word < BITMAP_WORDS(log->tracked);
+
+    if (final && (!tracked || log->unlisted_foreign_writes))
+        return ~0UL;
+    return tracked ? READ_ONCE(log->marks[word]) : 0;
+}
+
+/* Reports the next few words of the bitmap. */
 static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op *op)
 {
     bool final = op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL;
@@ -168,7 +179,7 @@ static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op 
     for (unsigned long i = 0; i < count; i++) {
         unsigned long pfn = (first + i) * 64;
 
-        part[i] = pfn < log->tracked ? READ_ONCE(log->marks[first + i]) : final ? ~0UL : 0;
+        part[i] = dirty_word(log, first + i, final);
         if (op->pages - pfn < 64)
             part[i] &= BIT(op->pages - pfn) - 1;
     }
@@ -223,8 +234,13 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
 /* Some writes are marked only when a use ends, and these uses outlast the final round. */
 static void mark_frames_in_use(struct domain *d)
 {
-    for_each_vcpu (v, d)
+    for_each_vcpu (v, d) {
         arch_mark_dirty(d, virt_to_mfn(v->info));
+        window_mark_dirty(v);
+    }
+    for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++)
+        arch_mark_dirty(d, READ_ONCE(d->mm->log_dirty.foreign_writes[i]));
+    events_mark_frames_dirty(d);
     grants_mark_writable_dirty(d);
 }
 

@@ -20,6 +20,8 @@ struct cursor {
     struct cursor_step steps[TOP_LEVEL + 1]; /* by level */
 };
 
+#define LISTED_FOREIGN_WRITES 8
+
 struct log_dirty {
     /* Markers read these without the lock. The last two are set once, before `enabled`. */
     bool enabled;
@@ -27,6 +29,13 @@ struct log_dirty {
     unsigned long tracked;
 
     uint32_t faults; /* a rough count: vCPUs add to it with no lock */
+
+    /*
+     * The frames that dom0 maps writable by number, kept even while tracking is off, and how many
+     * such mappings found no room here. Few outlast the building of the domain. Zero is no frame.
+     */
+    mfn_t foreign_writes[LISTED_FOREIGN_WRITES];
+    unsigned long unlisted_foreign_writes;
 
     /* How far an interrupted report to this address has come. */
     gva_t bitmap;

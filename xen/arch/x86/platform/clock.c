@@ -57,6 +57,19 @@ static uint64_t shift_left(uint64_t value, int shift)
     return shift < 0 ? value >> -shift : value << shift;
 }
 
+uint64_t tsc_to_nanos(uint64_t ticks, struct tsc_scale rate)
+{
+    return (__uint128_t)shift_left(ticks, rate.shift) * rate.multiplier >> 32;
+}
+
+/* Divides in two steps, because nanos * 2^32 needs 96 bits. */
+uint64_t tsc_from_nanos(uint64_t nanos, struct tsc_scale rate)
+{
+    uint64_t high = nanos / rate.multiplier, rest = nanos % rate.multiplier;
+
+    return shift_left((high << 32) + (rest << 32) / rate.multiplier, -rate.shift);
+}
+
 /* A CPU that is out of step may be behind even the time of boot. */
 static uint64_t shifted_ticks_since_boot(void)
 {

@@ -30,6 +30,8 @@ struct tsc_scale {
 };
 
 struct tsc_scale tsc_scale_for(uint64_t hz);
+uint64_t tsc_to_nanos(uint64_t ticks, struct tsc_scale rate);
+uint64_t tsc_from_nanos(uint64_t nanos, struct tsc_scale rate);
 
 void clock_init(void);
 void clock_delay(nanos_t duration);

@@ -40,6 +40,10 @@ void pvclock_vcpu_loaded(struct vcpu *v);
 
 unsigned long platform_tsc_khz(void);
 
+/* The TSC as a domain sees it. Where it is emulated, RDTSC must trap. */
+uint64_t pvclock_guest_tsc(const struct domain *d);
+unsigned long pvclock_guest_khz(const struct domain *d);
+
 /* XEN_DOMCTL_gettscinfo and settscinfo. Setting needs a stopped domain. */
 struct xen_domctl_tsc_info;
 void pvclock_get_tsc_info(const struct domain *d, struct xen_domctl_tsc_info *info);

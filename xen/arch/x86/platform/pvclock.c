@@ -3,7 +3,9 @@
  * Only the CPU that has a vCPU loaded writes its records, and an old record stays correct, so they
  * are rewritten only when a vCPU is loaded, and then only every few seconds.
  *
- * Guests read the real TSC. It jumps when they are restored, but their system time carries on.
+ * Guests read the real TSC. It jumps when they are restored, but their system time carries on. One
+ * that began on a host with another rate keeps that rate: its TSC is emulated, from its system
+ * time.
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/clock.h"
@@ -16,6 +18,9 @@
 #define TSC_MODE_DEFAULT        0
 #define TSC_MODE_ALWAYS_EMULATE 1
 #define TSC_MODE_NEVER_EMULATE  2
+
+/* Two measurements of one rate differ a little. NTP corrects as much as this. */
+#define SAME_RATE_WITHIN_ONE_IN 2000
 
 #define MAX_GUEST_UPTIME SECONDS(100L * 365 * 24 * 3600)
 
@@ -65,6 +70,23 @@ void arch_update_wallclock(struct domain *d)
     spin_unlock(&wallclock_lock);
 }
 
+unsigned long pvclock_guest_khz(const struct domain *d)
+{
+    return d->emulated_tsc_khz ? d->emulated_tsc_khz : platform_tsc_khz();
+}
+
+static struct tsc_scale guest_scale(const struct domain *d)
+{
+    return tsc_scale_for(pvclock_guest_khz(d) * 1000);
+}
+
+uint64_t pvclock_guest_tsc(const struct domain *d)
+{
+    if (!d->emulated_tsc_khz)
+        return hw_read_tsc();
+    return tsc_from_nanos(arch_now() - d->clock_origin, guest_scale(d));
+}
+
 /* In these two, `record` has the odd version. */
 static void write_record(struct vcpu_time_info *to, const struct vcpu_time_info *record)
 {
@@ -91,6 +113,13 @@ static COLD void refresh(struct vcpu *v)
 
     WRITE_ONCE(v->time_refresh_tsc, clock_make_record(&record));
     record.system_time -= v->domain->clock_origin;
+    if (v->domain->emulated_tsc_khz) {
+        struct tsc_scale scale = guest_scale(v->domain);
+
+        record.tsc_timestamp = record.system_time = 0;
+        record.tsc_to_system_mul = scale.multiplier;
+        record.tsc_shift = scale.shift;
+    }
     write_record(&v->info->time, &record);
 
     /* An area that is not mapped is the guest's loss, and is tried again at the next refresh. */
@@ -115,14 +144,37 @@ void arch_update_vcpu_time(struct vcpu *v)
         WRITE_ONCE(v->time_refresh_tsc, 0);
 }
 
+/* Never less than the real TSC has counted, so that an emulated one goes on from there. */
+static nanos_t elapsed_time(const struct domain *d)
+{
+    nanos_t elapsed = arch_now() - d->clock_origin;
+
+    if (d->tsc_mode != TSC_MODE_DEFAULT || d->emulated_tsc_khz)
+        return elapsed;
+
+    uint64_t counted = tsc_to_nanos(hw_read_tsc(), guest_scale(d));
+
+    return counted < MAX_GUEST_UPTIME / 2 ? MAX(elapsed, (nanos_t)counted) : elapsed;
+}
+
 void pvclock_get_tsc_info(const struct domain *d, struct xen_domctl_tsc_info *info)
 {
     *info = (struct xen_domctl_tsc_info){
-        .tsc_mode = TSC_MODE_DEFAULT,
-        .gtsc_khz = platform_tsc_khz(),
+        .tsc_mode = d->tsc_mode,
+        .gtsc_khz = pvclock_guest_khz(d),
         .incarnation = d->incarnation,
-        .elapsed_nsec = arch_now() - d->clock_origin,
+        .elapsed_nsec = elapsed_time(d),
     };
+}
+
+static uint32_t rate_to_emulate(const struct xen_domctl_tsc_info *info)
+{
+    unsigned long host = platform_tsc_khz(), guest = info->gtsc_khz ? info->gtsc_khz : host;
+    bool differs = MAX(host, guest) - MIN(host, guest) > host / SAME_RATE_WITHIN_ONE_IN;
+
+    if (info->tsc_mode == TSC_MODE_DEFAULT)
+        return differs ? guest : 0;
+    return info->tsc_mode == TSC_MODE_ALWAYS_EMULATE ? guest : 0;
 }
 
 int pvclock_set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *info)
@@ -132,15 +184,16 @@ int pvclock_set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *inf
     if (d->privileged || info->tsc_mode > TSC_MODE_NEVER_EMULATE ||
         info->elapsed_nsec > MAX_GUEST_UPTIME)
         return -XEN_EINVAL;
-    if (info->tsc_mode == TSC_MODE_ALWAYS_EMULATE) {
-        log_guest(d, "tsc_mode=\"always_emulate\" is not supported");
-        return -XEN_EOPNOTSUPP;
-    }
 
     /* Counted from the start of the current record, whose own time must not be negative. */
     clock_make_record(&record);
     d->clock_origin = record.system_time - info->elapsed_nsec;
     d->incarnation = info->incarnation + 1;
+    d->tsc_mode = info->tsc_mode;
+    d->emulated_tsc_khz = rate_to_emulate(info);
+    if (d->emulated_tsc_khz)
+        printk("d%u: RDTSC is emulated at %u kHz; this host's TSC runs at %lu kHz", d->id,
+               d->emulated_tsc_khz, platform_tsc_khz());
     for_each_vcpu (v, d)
         arch_update_vcpu_time(v);
     return 0;

@@ -10,7 +10,6 @@
 #include <xen/arch-x86/cpuid.h>
 
 #define INTERFACE_VERSION (4 << 16 | 17)
-#define TSC_MODE_NATIVE   2
 
 /* Offsets from 0x40000000. A leaf added at the end is at once readable from both guest modes. */
 enum hypervisor_leaf {
@@ -26,13 +25,14 @@ enum hypervisor_leaf {
 static struct cpuid_leaf time_leaf(const struct vcpu *v, uint32_t subleaf)
 {
     const struct vcpu_time_info *time = &v->info->time;
-    bool has_rdtscp = policy_has(v->domain->pv->policy, FEATURE(RDTSCP));
+    const struct domain *d = v->domain;
+    bool emulated = d->emulated_tsc_khz, has_rdtscp = policy_has(d->pv->policy, FEATURE(RDTSCP));
 
     switch (subleaf) {
     case 0:
-        return (struct cpuid_leaf){ cpu_features.invariant_tsc << 1 | has_rdtscp << 2,
-                                    TSC_MODE_NATIVE, platform_tsc_khz(), v->domain->incarnation };
-    case 1: /* The TSC is never emulated, so it has no offset. */
+        return (struct cpuid_leaf){ emulated | cpu_features.invariant_tsc << 1 | has_rdtscp << 2,
+                                    d->tsc_mode, pvclock_guest_khz(d), d->incarnation };
+    case 1: /* An emulated TSC is the system time, scaled, so it has no offset. */
         return (struct cpuid_leaf){ .c = READ_ONCE(time->tsc_to_system_mul),
                                     .d = READ_ONCE(time->tsc_shift) };
     case 2:

@@ -85,7 +85,7 @@ void arch_domain_destroy(struct domain *d)
 
 void pv_cr4_changed(struct vcpu *v)
 {
-    tlb_set_guest_cr4(&v->xpti->tlb, v->pv->cr4);
+    tlb_set_guest_cr4(&v->xpti->tlb, v->pv->cr4 | (v->domain->emulated_tsc_khz ? CR4_TSD : 0));
     pv_update_fast_paths(v);
 }
 
@@ -98,9 +98,6 @@ static void unload(struct vcpu *v)
 {
     pv_save_segments(v);
     cpu_state_save(v);
-
-    /* The switcher writes the upcall mask and CR2 behind the dirty log's back. */
-    arch_mark_dirty(v->domain, virt_to_mfn(v->info));
     tlb_unload();
     hw_this_cpu()->vcpu = NULL;
 }

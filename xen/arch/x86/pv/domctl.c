@@ -62,6 +62,16 @@ static int set_extra_context(struct vcpu *v, const struct xen_domctl_ext_vcpucon
     return 0;
 }
 
+static int set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *info)
+{
+    int error = pvclock_set_tsc_info(d, info);
+
+    /* CR4 decides whether RDTSC traps. */
+    for_each_vcpu (v, d)
+        pv_cr4_changed(v);
+    return error;
+}
+
 static int vcpu_domctl(struct domain *d, uint32_t id, struct xen_domctl *op)
 {
     struct vcpu *v;
@@ -129,7 +139,7 @@ int arch_domctl(struct domain *d, struct xen_domctl *op)
         pvclock_get_tsc_info(d, &op->u.tsc_info);
         return 0;
     case XEN_DOMCTL_settscinfo:
-        return pvclock_set_tsc_info(d, &op->u.tsc_info);
+        return set_tsc_info(d, &op->u.tsc_info);
     case XEN_DOMCTL_getpageframeinfo3:
         return mm_get_frame_info(d, &op->u.getpageframeinfo3);
     case XEN_DOMCTL_shadow_op:

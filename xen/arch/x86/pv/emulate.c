@@ -4,6 +4,7 @@
  */
 #include "arch/x86/pv/emulate.h"
 #include "arch/x86/mm/mm.h"
+#include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "common/sched.h"
@@ -157,7 +158,7 @@ static enum outcome emulate_rdtsc(struct vcpu *v, bool with_aux)
     if (pv_mode(v) == MODE_USER && (v->pv->cr4 & CR4_TSD))
         return OUTCOME_REFUSED;
 
-    set_edx_eax(&v->pv->regs, hw_read_tsc());
+    set_edx_eax(&v->pv->regs, pvclock_guest_tsc(v->domain));
     if (with_aux)
         v->pv->regs.rcx = v->pv->msrs->tsc_aux;
     return OUTCOME_DONE;

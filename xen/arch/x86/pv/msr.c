@@ -2,6 +2,7 @@
  * The MSRs that a guest may use; any other raises #GP. A guest's value reaches the CPU only for the
  * segment bases, TSC_AUX, the breakpoint masks and the speculation controls, and is checked first.
  */
+#include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu_policy.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/hypercalls.h"
@@ -94,7 +95,6 @@ bool install_hypercall_page(struct domain *d, mfn_t mfn)
     if (arch_frame_get(d, mfn, true))
         return false;
     hypercall_page_fill(mfn_to_virt(mfn));
-    arch_mark_dirty(d, mfn);
     arch_frame_put(d, mfn, true);
     return true;
 }
@@ -295,7 +295,7 @@ bool guest_read_msr(struct vcpu *v, uint32_t msr, uint64_t *value)
         return true;
     }
     if (msr == MSR_TSC) {
-        *value = hw_read_tsc();
+        *value = pvclock_guest_tsc(v->domain);
         return true;
     }
     saved = find_saved(v, msr, &valid);

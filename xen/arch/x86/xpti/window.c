@@ -4,6 +4,7 @@
  */
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/state.h"
+#include "common/arch.h"
 #include "common/heap.h"
 
 /* Stands in for the GDT pages that a guest does not use. */
@@ -60,6 +61,16 @@ void window_set_ldt_page(struct vcpu *v, unsigned int page, mfn_t mfn)
 {
     WRITE_ONCE(v->xpti->window.l1[WINDOW_LDT_PAGE + page],
                mfn == INVALID_MFN ? 0 : window_pte(mfn, true));
+}
+
+void window_mark_dirty(struct vcpu *v)
+{
+    for (unsigned int page = 0; page < TABLE_ENTRIES; page++) {
+        pte_t entry = READ_ONCE(v->xpti->window.l1[page]);
+
+        if (entry & PTE_WRITABLE)
+            arch_mark_dirty(v->domain, pte_mfn(entry));
+    }
 }
 
 void window_flush(struct vcpu *v)

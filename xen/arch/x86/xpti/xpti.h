@@ -71,6 +71,9 @@ bool xpti_load_selector(enum data_segment segment, uint16_t selector, uint64_t d
 void window_set_gdt_page(struct vcpu *v, unsigned int page, mfn_t mfn);
 void window_set_ldt_page(struct vcpu *v, unsigned int page, mfn_t mfn);
 
+/* Marks the GDT and LDT frames dirty, since the CPU writes to them through the window. */
+void window_mark_dirty(struct vcpu *v);
+
 /* Call after replacing or removing a page, and before dropping its reference. */
 void window_flush(struct vcpu *v);
 
