@@ -61,6 +61,17 @@ TEST(iret_into_the_hypervisor_faults_in_the_guest, .rows = "E2 E3", .xenolith_on
     EXPECT_EQ(run_frame(frame), VEC_GP);
 }
 
+/* Emulating it would lead to the same fault again, and never to a moment with interrupts on. */
+TEST(fault_of_an_iret_is_not_taken_for_its_targets, .rows = "E2 L1", .xenolith_only = HOSTILE)
+{
+    struct iret_context frame = kernel_frame(do_clts);
+
+    frame.ss = 0;
+    EXPECT_EQ(run_frame(frame), VEC_GP);
+    EXPECT_EQ(CAUGHT.frame.error, 0);
+    EXPECT_EQ(CAUGHT.frame.rip, do_clts);
+}
+
 /* The return address of a SYSCALL in the last two bytes of the lower half is not canonical. */
 TEST(hypercall_at_the_top_of_the_lower_half_faults_in_the_guest, .rows = "E1", .place = IN_DOMU,
      .xenolith_only = HOSTILE)

@@ -23,6 +23,10 @@ snippet do_int80
         int     $0x80
         ud2
 
+snippet do_clts
+        clts
+        ud2
+
 snippet do_spin
         jmp     do_spin
 

@@ -5,6 +5,7 @@
 
 extern const char do_ud2[], do_syscall[], do_spin[], do_nops[], do_int80[];
 extern const char do_fill_registers[], do_ud2_on_new_stack[], do_count_for_ever[];
+extern const char do_clts[];
 
 /* One page of 32-bit code, which runs at any address. */
 extern const char page32[], do_int80_32[], do_sysenter_32[], do_syscall_32[], do_ud2_32[];

@@ -32,6 +32,9 @@
 #define VECTOR_SYSCALL32 0x101
 #define VECTOR_SYSENTER  0x102
 
+/* Above the CPU's error code: the exit's IRETQ faulted, and not the instruction at its target. */
+#define ERROR_IN_EXIT_BIT 32
+
 /* Flags that a guest may choose, and those that its callbacks start without. */
 #define GUEST_FLAGS                                                                                \
     (FLAG_CF | FLAG_PF | FLAG_AF | FLAG_ZF | FLAG_SF | FLAG_TF | FLAG_DF | FLAG_OF | FLAG_RF |     \

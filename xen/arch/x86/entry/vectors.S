@@ -99,6 +99,7 @@ function trap_in_ring0
         mov     8 + \field(%rsp), %rax
         mov     %rax, FRAME(\field)
         .endr
+        btsq    $ERROR_IN_EXIT_BIT, FRAME(FRAME_ERROR_CODE)
         .irp    field, FRAME_RIP, FRAME_CS, FRAME_RFLAGS, FRAME_RSP, FRAME_SS
         mov     EXIT(\field), %rax
         mov     %rax, FRAME(\field)

@@ -51,7 +51,8 @@ static bool emulate_software_interrupt(struct vcpu *v, unsigned int vector)
 
 static void general_protection(struct vcpu *v, unsigned int error_code)
 {
-    if (error_code == 0 && pv_emulate_privileged(v))
+    /* Never with ERROR_IN_EXIT_BIT: the exit would fault again, for ever, with interrupts off. */
+    if (v->pv->regs.error_code == 0 && pv_emulate_privileged(v))
         return;
     if (ERROR_NAMES_GATE(error_code) && emulate_software_interrupt(v, error_code / 8))
         return;
