@@ -9,6 +9,9 @@
 
 #define CLOSE_CYCLES 500
 
+/* The guest can make every port look queued. Reusing such a port harms only that guest. */
+#define MAX_QUEUED_PORTS 128
+
 int events_init(struct domain *d, unsigned int max_port)
 {
     struct event_domain *events = object_alloc(sizeof(*events));
@@ -19,10 +22,10 @@ int events_init(struct domain *d, unsigned int max_port)
 
     spin_init(&events->binding_lock, LOCK_EVENTS, d->id);
     spin_init(&events->queue_lock, LOCK_EVENT_QUEUE, d->id);
-    events->search_start = 1;
     events->limit = MIN(max_port, EVTCHN_FIFO_NR_CHANNELS - 1) + 1;
     events->pages = object_alloc(DIV_ROUND_UP(events->limit, PORTS_PER_PAGE) * sizeof(void *));
-    if (!events->pages)
+    events->used = object_alloc(BITMAP_WORDS(events->limit) * sizeof(*events->used));
+    if (!events->pages || !events->used)
         return -XEN_ENOMEM;
 
     for_each_vcpu (v, d) {
@@ -46,6 +49,7 @@ void events_destroy(struct domain *d)
     for (unsigned int i = 0; i < DIV_ROUND_UP(events->port_count, PORTS_PER_PAGE); i++)
         page_free(events->pages[i]);
     object_free(events->pages);
+    object_free(events->used);
     object_free(events);
     d->events = NULL;
 }
@@ -82,20 +86,16 @@ static int find_free_port(struct domain *d, struct port **found)
     if (READ_ONCE(d->dying))
         return -XEN_EINVAL;
 
-    for (unsigned int number = events->search_start; number < limit; number++) {
+    for (unsigned int number = 0, queued = 0;; queued++) {
+        number = bitmap_next_clear(events->used, limit, number + 1);
+        if (number == limit)
+            return -XEN_ENOSPC;
         if (number >= events->port_count && add_page(events))
             return -XEN_ENOMEM;
-
-        struct port *port = port_find(d, number);
-
-        if (port->state == PORT_FREE && !is_still_queued(d, port)) {
-            *found = port;
+        *found = port_find(d, number);
+        if (queued == MAX_QUEUED_PORTS || !is_still_queued(d, *found))
             return 0;
-        }
-        if (port->state != PORT_FREE && number == events->search_start)
-            events->search_start++;
     }
-    return -XEN_ENOSPC;
 }
 
 static bool virq_is_global(unsigned int virq)
@@ -112,6 +112,7 @@ static struct port **virq_slot(const struct domain *d, unsigned int virq, unsign
 static int publish(struct domain *d, struct port *port, enum port_state state, unsigned int vcpu)
 {
     d->events->ports_in_use++;
+    bitmap_set(d->events->used, port->number);
 
     spin_lock(&d->events->queue_lock);
     port->vcpu = vcpu;
@@ -126,7 +127,7 @@ static int publish(struct domain *d, struct port *port, enum port_state state, u
 static void release(struct domain *d, struct port *port)
 {
     d->events->ports_in_use--;
-    d->events->search_start = MIN(d->events->search_start, port->number);
+    bitmap_clear(d->events->used, port->number);
 
     spin_lock(&d->events->queue_lock);
     if (port->state == PORT_VIRQ)
@@ -347,11 +348,7 @@ int ports_close_all(struct domain *d)
     unsigned int count = d->events->port_count;
     spin_unlock(&d->events->binding_lock);
 
-    for (unsigned int number = 1; number < count; number++) {
-        const struct port *port = port_find(d, number);
-
-        if (!port || READ_ONCE(port->state) == PORT_FREE)
-            continue;
+    for_each_set_bit (number, d->events->used, count) {
         arch_work_spend(CLOSE_CYCLES);
         if (port_close(d, number) == -XEN_ERESTART || arch_work_exhausted())
             return -XEN_ERESTART;

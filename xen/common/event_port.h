@@ -60,7 +60,7 @@ struct event_domain {
 
     struct spinlock binding_lock;
     unsigned int ports_in_use;
-    unsigned int search_start; /* no lower port is free */
+    unsigned long *used; /* a bit for each of those, so that no search visits every port */
 
     struct spinlock queue_lock;
 };

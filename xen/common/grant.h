@@ -12,7 +12,7 @@ int grants_release(struct domain *d);
 /* Also undoes a failed or missing grants_init(). */
 void grants_destroy(struct domain *d);
 
-/* For XENMEM_acquire_resource: gives one frame of the table, growing it if need be. */
+/* Gives one frame of the table, growing it if need be. May return -XEN_ERESTART. */
 int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn);
 unsigned int grants_max_frames(const struct domain *d);
 

@@ -20,6 +20,8 @@
 
 #define DUMPED_GRANTS 32
 
+#define FRAME_COST 1000
+
 static unsigned int default_max_frames = 64;
 static unsigned int default_max_handle_frames = 1024;
 
@@ -81,6 +83,12 @@ int grants_init(struct domain *d, int max_frames, int max_maptrack_frames)
     return grants->frames ? 0 : -XEN_ENOMEM;
 }
 
+static int count_frame(void)
+{
+    arch_work_spend(FRAME_COST);
+    return arch_work_exhausted() ? -XEN_ERESTART : 0;
+}
+
 int grants_release(struct domain *d)
 {
     struct grant_domain *grants = d->grants;
@@ -94,13 +102,15 @@ int grants_release(struct domain *d)
 
     /* The private copies stay, for the pins that other domains still hold. */
     spin_lock(&grants->lock);
-    for (unsigned int i = 0; i < grants->frame_count; i++) {
-        if (grants->frames[i].shared)
-            arch_frame_put(d, virt_to_mfn(grants->frames[i].shared), true);
+    for (unsigned int i = 0; i < grants->frame_count && !error; i++) {
+        if (!grants->frames[i].shared)
+            continue;
+        arch_frame_put(d, virt_to_mfn(grants->frames[i].shared), true);
         grants->frames[i].shared = NULL;
+        error = count_frame();
     }
     spin_unlock(&grants->lock);
-    return 0;
+    return error;
 }
 
 void grants_destroy(struct domain *d)
@@ -144,8 +154,11 @@ int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
     spin_lock(&grants->lock);
     if (d->dying || index >= grants->max_frames)
         error = -XEN_EINVAL;
-    while (!error && grants->frame_count <= index)
+    while (!error && grants->frame_count <= index) {
         error = add_frame(d);
+        if (!error && grants->frame_count <= index)
+            error = count_frame();
+    }
     if (!error)
         *mfn = virt_to_mfn(grants->frames[bounded_index(index, grants->frame_count)].shared);
     spin_unlock(&grants->lock);
@@ -296,25 +309,20 @@ static int status_of_target(int error)
     return error == -XEN_EPERM ? GNTST_permission_denied : GNTST_bad_domain;
 }
 
-/* A restart begins again at frame 0, but only frames that are new count as work. */
+/* Asks for the last frame first, so that the table has grown before anything is listed. */
 static int list_frames(struct domain *d, struct gnttab_setup_table *op)
 {
     op->status = GNTST_general_error;
-    if (op->nr_frames > d->grants->max_frames)
-        return 0;
-
-    for (unsigned int i = 0; i < op->nr_frames; i++) {
-        bool is_new = i >= READ_ONCE(d->grants->frame_count);
+    for (unsigned int i = op->nr_frames; i-- > 0;) {
         mfn_t mfn;
+        int error = grants_get_frame(d, i, &mfn);
 
-        if (grants_get_frame(d, i, &mfn))
-            return 0;
+        if (error)
+            return error == -XEN_ERESTART ? error : 0;
         if (copy_to_guest(handle_gva(op->frame_list) + i * sizeof(mfn), &mfn, sizeof(mfn))) {
             op->status = GNTST_bad_virt_addr;
             return 0;
         }
-        if (is_new && arch_work_exhausted())
-            return -XEN_ERESTART;
     }
     op->status = GNTST_okay;
     return 0;

@@ -31,18 +31,30 @@ static inline bool bitmap_clear_atomic(unsigned long *map, unsigned int bit)
     return __atomic_fetch_and(&map[bit / 64], ~BIT(bit % 64), __ATOMIC_SEQ_CST) & BIT(bit % 64);
 }
 
-/* The first set bit at or after `from`, or `bits` if there is none. */
-static inline unsigned int bitmap_next(const unsigned long *map, unsigned int bits,
-                                       unsigned int from)
+static inline unsigned int bitmap_scan(const unsigned long *map, unsigned int bits,
+                                       unsigned int from, unsigned long inversion)
 {
     while (from < bits) {
-        unsigned long rest = READ_ONCE(map[from / 64]) >> (from % 64);
+        unsigned long rest = (READ_ONCE(map[from / 64]) ^ inversion) >> (from % 64);
 
         if (rest)
             return MIN(from + __builtin_ctzl(rest), bits);
         from = ALIGN_DOWN(from, 64) + 64;
     }
     return bits;
+}
+
+/* The first set bit at or after `from`, or `bits` if there is none. */
+static inline unsigned int bitmap_next(const unsigned long *map, unsigned int bits,
+                                       unsigned int from)
+{
+    return bitmap_scan(map, bits, from, 0);
+}
+
+static inline unsigned int bitmap_next_clear(const unsigned long *map, unsigned int bits,
+                                             unsigned int from)
+{
+    return bitmap_scan(map, bits, from, ~0UL);
 }
 
 #define for_each_set_bit(bit, map, bits)                                                           \

@@ -61,8 +61,12 @@ static void add_peer(unsigned int vcpus, uint64_t mib)
 {
     REQUIRE(peer_count < ARRAY_SIZE(peers));
 
+    struct xen_domctl request = creation_request();
+
+    request.u.createdomain.max_vcpus = vcpus;
+
     struct peer *peer = &peers[peer_count++];
-    struct guest *guest = create_guest_with_vcpus(serve_dom0, vcpus);
+    struct guest *guest = create_guest_as(request, serve_dom0);
     struct xen_domctl op = { .u.max_mem.max_memkb = mib * 1024 + DOMU_MAX_PAGES * KIB_PER_PAGE };
 
     MUST(domctl(XEN_DOMCTL_max_mem, guest->id, &op));

@@ -43,14 +43,11 @@ struct xen_domctl creation_request(void)
                                 } };
 }
 
-static void create_domain(struct guest *guest, unsigned int vcpus)
+static void create_domain(struct guest *guest, struct xen_domctl op)
 {
-    struct xen_domctl op = creation_request();
-
-    op.u.createdomain.max_vcpus = vcpus;
     MUST(domctl(XEN_DOMCTL_createdomain, 0, &op));
     guest->id = op.domain;
-    op = (struct xen_domctl){ .u.max_vcpus.max = vcpus };
+    op = (struct xen_domctl){ .u.max_vcpus.max = op.u.createdomain.max_vcpus };
     MUST(domctl(XEN_DOMCTL_max_vcpus, guest->id, &op));
     op = (struct xen_domctl){ .u.max_mem.max_memkb = DOMU_MAX_PAGES * (PAGE_SIZE / 1024UL) };
     MUST(domctl(XEN_DOMCTL_max_mem, guest->id, &op));
@@ -149,7 +146,7 @@ static void mask_guest_events(const struct guest *guest)
 }
 
 /* The new domain is still paused. */
-struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus)
+struct guest *create_guest_as(struct xen_domctl request, void (*entry)(void))
 {
     struct guest *guest = guests;
 
@@ -157,7 +154,7 @@ struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus)
         guest++;
         REQUIRE(guest < guests + MAX_GUESTS);
     }
-    create_domain(guest, vcpus);
+    create_domain(guest, request);
     map_memory(guest, PTE_DATA);
     write_memory(guest, entry);
     map_memory(guest, 0);
@@ -169,7 +166,7 @@ struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus)
 
 struct guest *create_guest(void (*entry)(void))
 {
-    return create_guest_with_vcpus(entry, ARRAY_SIZE(cpus));
+    return create_guest_as(creation_request(), entry);
 }
 
 /* For the domctls that take no argument. */

@@ -194,6 +194,12 @@ void sleep_for(uint64_t nanoseconds);
 #define DOMU_PAGES     256
 #define DOMU_MAX_PAGES 1024
 
+/* The most that Xenolith gives one domain. */
+#define MOST_VCPUS           128
+#define MOST_PORTS           EVTCHN_FIFO_NR_CHANNELS
+#define MOST_GRANT_FRAMES    4096
+#define MOST_MAPTRACK_FRAMES 32768
+
 struct guest {
     domid_t id; /* 0 while this record is free. */
     struct mailbox *mailbox;
@@ -201,7 +207,7 @@ struct guest {
 };
 
 struct guest *create_guest(void (*entry)(void));
-struct guest *create_guest_with_vcpus(void (*entry)(void), unsigned int vcpus);
+struct guest *create_guest_as(struct xen_domctl request, void (*entry)(void));
 struct guest *start_guest(void (*entry)(void));
 struct xen_domctl creation_request(void);
 void control_guest(const struct guest *guest, uint32_t cmd);

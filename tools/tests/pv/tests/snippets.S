@@ -72,6 +72,12 @@ snippet do_traced_sysenter
         sysenter
         ud2
 
+snippet do_call_with_event_pending
+        movw    $1, (%r9)
+        syscall
+snippet end_of_call
+        ud2
+
 snippet call_with_registers
 .irp reg, rbx, rbp, r12, r13, r14, r15
         push    %\reg

@@ -16,5 +16,8 @@ extern const char do_mov_ss_syscall[], do_mov_ss_int3[], do_mov_ss_int80[];
 /* Each sets TF with the instruction before its entry. */
 extern const char do_traced_syscall[], do_traced_sysenter[];
 
+/* Makes an event pending and unmasked in the vcpu_info at %r9, and then makes a hypercall. */
+extern const char do_call_with_event_pending[], end_of_call[];
+
 /* Makes a hypercall with these registers, in the CPU's numbering.  %rbx keeps the real stack. */
 long call_with_registers(const uint64_t registers[16]);

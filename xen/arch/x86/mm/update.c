@@ -200,7 +200,11 @@ int mm_write_entry(struct mm_domain *mm, paddr_t address, pte_t entry, bool keep
     /* A8: this is how fork fills the child's tables before it pins them. */
     if (!frame_make_writable(mm, frame))
         return -XEN_EINVAL;
-    store(mm, slot, entry, keep_accessed_dirty);
+
+    /* The guest can write this word itself, and so could make a compare-and-swap fail for ever. */
+    if (unlikely(keep_accessed_dirty))
+        entry |= READ_ONCE(*slot) & ACCESSED_DIRTY;
+    store(mm, slot, entry, false);
     return 0;
 }
 

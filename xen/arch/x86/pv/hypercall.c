@@ -7,7 +7,13 @@
 
 #include <xen/arch-x86/xen-mca.h>
 
-#define MULTICALL_ENTRY_COST 300
+/* What a multicall counts for an entry. Only the light calls are short, or count their own work. */
+#define LIGHT_ENTRY_COST 300
+#define OTHER_ENTRY_COST (WORK_BUDGET / 16)
+#define LIGHT_CALLS                                                                                \
+    (BIT(__HYPERVISOR_mmu_update) | BIT(__HYPERVISOR_mmuext_op) |                                  \
+     BIT(__HYPERVISOR_update_va_mapping) | BIT(__HYPERVISOR_update_descriptor) |                   \
+     BIT(__HYPERVISOR_stack_switch) | BIT(__HYPERVISOR_fpu_taskswitch))
 
 static long do_vm_assist_and_update(struct vcpu *v, unsigned long *args)
 {
@@ -127,6 +133,7 @@ static long run_entry(struct vcpu *v, gva_t address)
         result = -XEN_EINVAL;
     else
         result = pv_dispatch(v, entry.op, entry.args);
+    arch_work_spend(LIGHT_CALLS & BIT(entry.op % 64) ? LIGHT_ENTRY_COST : OTHER_ENTRY_COST);
 
     if (result == -XEN_ERESTART)
         return copy_to_guest(address, &entry, sizeof(entry)) ? -XEN_EFAULT : -XEN_ERESTART;
@@ -144,7 +151,6 @@ long do_multicall(struct vcpu *v, unsigned long *args)
             return result;
         args[0] += sizeof(struct multicall_entry);
         args[1]--;
-        arch_work_spend(MULTICALL_ENTRY_COST);
         if (args[1] && arch_work_exhausted())
             return -XEN_ERESTART;
     }

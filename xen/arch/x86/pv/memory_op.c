@@ -48,6 +48,12 @@ static int get_controlled_domain(struct domain *caller, domid_t id, struct domai
 
 /* Reservations. */
 
+/* A step of an exchange cannot be interrupted, so guests stop at 2 MiB. */
+static unsigned int max_order(const struct domain *caller)
+{
+    return caller->privileged ? MAX_EXTENT_ORDER : MAX_EXTENT_ORDER - 1;
+}
+
 static unsigned int address_bits(const struct xen_memory_reservation *reservation)
 {
     unsigned int bits = XENMEMF_get_address_bits(reservation->mem_flags);
@@ -103,7 +109,7 @@ static long change_reservation(struct request *request)
         return -XEN_EFAULT;
     if (reservation.nr_extents > MAX_EXTENTS || request->position > reservation.nr_extents)
         return -XEN_EINVAL;
-    if (reservation.extent_order > MAX_EXTENT_ORDER)
+    if (reservation.extent_order > max_order(request->caller))
         return request->position;
 
     int error = domain_get_target(request->caller, reservation.domid, &d);
@@ -189,11 +195,11 @@ static long query_domain(const struct request *request)
 
 /* Exchange. It goes in steps of one extent of the larger order, each done wholly or not at all. */
 
-static bool exchange_is_valid(const struct xen_memory_exchange *op)
+static bool exchange_is_valid(const struct domain *caller, const struct xen_memory_exchange *op)
 {
     const struct xen_memory_reservation *in = &op->in, *out = &op->out;
 
-    if (in->extent_order > MAX_EXTENT_ORDER || out->extent_order > MAX_EXTENT_ORDER ||
+    if (in->extent_order > max_order(caller) || out->extent_order > max_order(caller) ||
         in->nr_extents > MAX_EXTENTS || out->nr_extents > MAX_EXTENTS)
         return false;
     return in->domid == out->domid && op->nr_exchanged <= in->nr_extents &&
@@ -250,7 +256,7 @@ static long exchange(const struct request *request)
 
     if (copy_from_guest(&op, request->argument, sizeof(op)))
         return -XEN_EFAULT;
-    if (!exchange_is_valid(&op))
+    if (!exchange_is_valid(request->caller, &op))
         return -XEN_EINVAL;
 
     int error = domain_get_target(request->caller, op.in.domid, &d);

@@ -6,8 +6,11 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/xpti/hypervisor_map.h"
 #include "arch/x86/xpti/state.h"
+#include "common/arch.h"
 #include "common/heap.h"
 #include "lib/string.h"
+
+#define WRITE_THROUGH_CYCLES 30 /* for each vCPU */
 
 static void fill_hypervisor_slots(const struct vcpu *v, enum guest_mode mode, pte_t *table)
 {
@@ -119,4 +122,5 @@ void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t e
                 WRITE_ONCE(shadow->table[slot], entry);
         }
     }
+    arch_work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);
 }
