@@ -7,29 +7,35 @@
 #   test_NAME_LDLIBS    libraries
 # ONLY=test_NAME runs one program.  A program runs only the tests named in its arguments, if any.
 #
-# FUZZ=1 builds each fuzz_NAME.c instead, in the same way but with clang and libFuzzer.
+# FUZZ=1 builds the programs that define fuzz_run(), with clang and libFuzzer.
+# COVERAGE=1 builds them all for gcov, without the sanitizers and the assertions.
 
 ROOT := $(abspath ../../..)
 include $(ROOT)/Config.mk
 
 BUILD ?= $(ROOT)/build
-FUZZ_SECONDS ?= 3600
+FUZZ_SECONDS ?= 450
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
-ifeq ($(FUZZ),1)
-KIND := fuzz
-OUT := $(BUILD)/fuzz
-DRIVER := abort_on_failure.c
-CC := clang
-SANITIZE += -fsanitize=fuzzer
-else
-KIND := test
 OUT := $(BUILD)/host
 DRIVER := runner.c
-endif
-PROGRAMS := $(or $(ONLY),$(basename $(sort $(wildcard $(KIND)_*.c))))
+SOURCES := $(sort $(wildcard test_*.c))
+ASSERTIONS := -DXENOLITH_DEBUG
 
-CPPFLAGS := -iquote $(ROOT)/xen -isystem $(OUT)/include -D_GNU_SOURCE -DXENOLITH_DEBUG \
+ifeq ($(FUZZ),1)
+OUT := $(BUILD)/fuzz
+DRIVER := fuzz_driver.c
+SOURCES := $(shell grep -l '^void fuzz_run' $(SOURCES))
+CC := clang
+SANITIZE += -fsanitize=fuzzer
+else ifeq ($(COVERAGE),1)
+OUT := $(BUILD)/coverage
+SANITIZE := --coverage -fprofile-update=atomic -O0 -D_exit=exit # which writes the counts
+ASSERTIONS :=
+endif
+PROGRAMS := $(or $(ONLY),$(basename $(SOURCES)))
+
+CPPFLAGS := -iquote $(ROOT)/xen -isystem $(OUT)/include -D_GNU_SOURCE $(ASSERTIONS) \
 	-DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
 LANGUAGE := -std=gnu11 $(WARNINGS)
 
@@ -37,7 +43,7 @@ LANGUAGE := -std=gnu11 $(WARNINGS)
 CFLAGS := $(LANGUAGE) -O1 -g -fno-omit-frame-pointer -fno-strict-aliasing -ffunction-sections
 LDFLAGS := -pthread -Wl,--gc-sections
 
-.PHONY: all run fuzz print-cflags
+.PHONY: all run fuzz coverage print-cflags
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS:%=$(OUT)/%)
@@ -47,9 +53,14 @@ run: all
 
 fuzz: all
 	@for program in $(PROGRAMS:%=$(OUT)/%); do mkdir -p $$program-corpus && \
-		$$program -max_total_time=$(FUZZ_SECONDS) -len_control=0 -artifact_prefix=$$program- \
-			$$program-corpus || exit; \
+		$$program -max_total_time=$(FUZZ_SECONDS) -len_control=0 -timeout=60 \
+			-artifact_prefix=$$program- $$program-corpus || exit; \
 	done
+
+coverage: all
+	@find $(OUT) -name '*.gcda' -delete
+	@for program in $(PROGRAMS); do $(OUT)/$$program > $(OUT)/log || ! cat $(OUT)/log || exit; done
+	@./coverage $(if $(V),--verbose) $(OUT)/objects/shared
 
 print-cflags: | $(OUT)/include/xen
 	@echo $(CPPFLAGS) $(LANGUAGE)
@@ -58,7 +69,7 @@ $(OUT)/include/xen:
 	@mkdir -p $(@D)
 	@ln -sfn $(XEN_HEADERS) $@
 
--include $(wildcard $(KIND)_*.mk)
+-include $(wildcard test_*.mk)
 
 # $(1) is a folder for objects, and $(2) the flags that set it apart.
 define object_rule
@@ -70,7 +81,7 @@ endef
 # $(1) is a program, and $(2) the folder of its objects.
 define program_rule
 $(1)_OBJECTS := $(patsubst %.c,$(OUT)/objects/$(2)/%.o,$(addprefix xen/,$($(1)_SOURCES)) \
-	$(addprefix tools/tests/host/,$(1).c $(DRIVER) $($(1)_HELPERS)))
+	$(addprefix tools/tests/host/,$(1).c $(DRIVER) fuzz.c $($(1)_HELPERS)))
 $(OUT)/$(1): $$($(1)_OBJECTS) $(wildcard $(1).mk)
 	@$$(CC) $$(SANITIZE) $$(LDFLAGS) -o $$@ $$($(1)_OBJECTS) $($(1)_LDLIBS)
 -include $$($(1)_OBJECTS:.o=.d)

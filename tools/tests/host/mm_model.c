@@ -37,7 +37,8 @@ static void count_leaf(const struct guest *guest, pte_t entry)
     CHECK(!(entry & PTE_GLOBAL) == !!(entry & PTE_GUEST_KERNEL));
     CHECK(!(entry & PTE_DEVICE) == mfn_is_ram(mfn));
     if (entry & PTE_GRANT) {
-        CHECK(is_granted(guest, mfn, writable));
+        /* No CPU walks the tables of a dying domain. */
+        CHECK(guest->domain.dying || is_granted(guest, mfn, writable));
         return;
     }
     CHECK(guest->domain.privileged || (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
@@ -173,11 +174,13 @@ static void check_frames(void)
     }
     for (unsigned int id = 0; id < MAX_GUESTS; id++) {
         const struct domain *d = &world.guests[id].domain;
-        bool exists = d->shared;
+        unsigned int references = !!d->shared + (frames[id] > 0);
 
+        for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++)
+            references += hold->refers_to_owner && &hold->owner->domain == d;
         CHECK_EQ(d->pages, pages[id]);
         CHECK(d->pages <= d->max_pages);
-        CHECK_EQ(world.guests[id].references, exists + (frames[id] > 0));
+        CHECK_EQ(world.guests[id].references, references);
         claimed += d->claimed_pages;
     }
     CHECK_EQ(mm_claimed_frames(), claimed);

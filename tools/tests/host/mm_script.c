@@ -22,21 +22,10 @@ struct call {
 
 struct script_totals script_totals;
 
-static const uint8_t *next_byte, *end_of_script;
 static mfn_t frames[SCRIPT_GUESTS][ROLES][FRAMES_PER_ROLE];
 static struct call calls[SCRIPT_GUESTS][GUEST_VCPUS];
 
 /* Choices. */
-
-static unsigned int choose(unsigned int count)
-{
-    return next_byte < end_of_script ? *next_byte++ % count : 0;
-}
-
-static bool rarely(void)
-{
-    return choose(16) == 15;
-}
 
 static mfn_t choose_frame(domid_t id, unsigned int role)
 {
@@ -247,6 +236,8 @@ static void write_through_trap(struct vcpu *v)
 
     hypercall(v, do_update_va_mapping, SPARE_ADDRESS, mapping, UVMF_INVLPG, 0);
     memcpy(arguments_of(v), xchg_rsi_to_rdi, sizeof(xchg_rsi_to_rdi));
+    if (choose(4) == 0)
+        choose_bytes(arguments_of(v), 1 + choose(8));
     v->pv->regs.rip = argument_address(v);
     v->pv->regs.rsi = choose_entry(v->domain->id, 1);
 
@@ -412,16 +403,15 @@ static void act(struct vcpu *v)
         replace_roots(v, guest_of(v)->tables[TOP_LEVEL], INVALID_MFN);
 }
 
-void script_run(const uint8_t *bytes, size_t size)
+void script_run(void)
 {
-    next_byte = bytes;
-    end_of_script = bytes + size;
     world.budget = WORK_BUDGET;
     tlb_settings.use_invpcid = choose(4) != 3;
+    tlb_settings.selective = choose(8) != 7;
     for (domid_t id = 0; id < SCRIPT_GUESTS; id++)
         create_guest(id);
 
-    while (next_byte < end_of_script) {
+    while (more_choices()) {
         domid_t id = choose(SCRIPT_GUESTS);
         struct guest *guest = &world.guests[id];
 

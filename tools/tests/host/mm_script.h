@@ -1,8 +1,7 @@
-/* Reads any bytes as a series of hypercalls and other events. The model checks each of them. */
+/* fuzz_run() as a series of hypercalls and other events. The model checks each of them. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "fuzz.h"
 
 /* What scripts have brought about so far, so that a test can tell that they reach far enough. */
 struct script_totals {
@@ -13,4 +12,4 @@ struct script_totals {
 extern struct script_totals script_totals;
 
 /* Needs world_start(). It creates its own guests, and destroys them at the end. */
-void script_run(const uint8_t *bytes, size_t size);
+void script_run(void);

@@ -39,7 +39,7 @@ nanos_t arch_now(void)
     return 0;
 }
 
-void printk(const char *pattern UNUSED, ...)
+__attribute__((weak)) void printk(const char *pattern UNUSED, ...)
 {
 }
 
@@ -70,21 +70,34 @@ struct domain *domain_get(domid_t id)
     return &world.guests[id].domain;
 }
 
+struct domain *domain_get_from(unsigned int id)
+{
+    while (id < MAX_GUESTS && !world.guests[id].references)
+        id++;
+    return domain_get(MIN(id, MAX_GUESTS));
+}
+
+struct domain *domain_get_next(struct domain *d)
+{
+    domain_put(d);
+    return domain_get_from(d->id + 1);
+}
+
 int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
 {
-    if (id != DOMID_SELF && !caller->privileged)
+    if (id != DOMID_SELF && id != caller->id && !caller->privileged)
         return -XEN_EPERM;
     *target = domain_get(id == DOMID_SELF ? caller->id : id);
     return *target ? 0 : -XEN_ESRCH;
 }
 
-/* The shared page plays a grant table of one frame. */
-unsigned int grants_max_frames(const struct domain *d UNUSED)
+/* Unless the real one is linked, the shared page plays a grant table of one frame. */
+__attribute__((weak)) unsigned int grants_max_frames(const struct domain *d UNUSED)
 {
     return 1;
 }
 
-int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
+__attribute__((weak)) int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
 {
     CHECK_EQ(index, 0);
     *mfn = virt_to_mfn(d->shared);
@@ -101,12 +114,12 @@ long pv_set_ldt(struct vcpu *v UNUSED, gva_t base UNUSED, unsigned int entries U
     return -XEN_ENOSYS;
 }
 
-void events_mark_frames_dirty(struct domain *d)
+__attribute__((weak)) void events_mark_frames_dirty(struct domain *d)
 {
     arch_mark_dirty(d, container_of(d, struct guest, domain)->event_frame);
 }
 
-void grants_mark_writable_dirty(struct domain *d)
+__attribute__((weak)) void grants_mark_writable_dirty(struct domain *d)
 {
     for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
         if (hold->owner && &hold->owner->domain == d && hold->mapper && hold->type == TYPE_WRITABLE)

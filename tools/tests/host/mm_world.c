@@ -116,6 +116,8 @@ static void free_dead_guests(void)
     for (struct guest *guest = world.guests; guest < world.guests + MAX_GUESTS; guest++) {
         if (guest->references || !guest->domain.mm)
             continue;
+        if (world.before_free)
+            world.before_free(&guest->domain);
         for_each_vcpu (v, &guest->domain) {
             mm_vcpu_destroy(v);
             xpti_vcpu_destroy(v);
@@ -126,15 +128,19 @@ static void free_dead_guests(void)
     }
 }
 
-void world_leave(void)
+void world_leave_unchecked(void)
 {
     enter_guest();
     free_dead_guests();
+}
+
+void world_leave(void)
+{
+    world_leave_unchecked();
     model_check();
 }
 
-/* For what the toolstack does: the hypervisor is entered from whatever runs on CPU 0. */
-static void enter_anywhere(void)
+void world_enter_anywhere(void)
 {
     fake_select_cpu(0);
     enter_hypervisor();
@@ -186,7 +192,7 @@ static void drop_hold(struct hold *hold)
 
 struct hold *hold_frame(struct guest *owner, mfn_t mfn, enum frame_type type)
 {
-    enter_anywhere();
+    world_enter_anywhere();
 
     struct hold *hold = take_hold(owner, mfn, type);
 
@@ -196,7 +202,7 @@ struct hold *hold_frame(struct guest *owner, mfn_t mfn, enum frame_type type)
 
 void release_hold(struct hold *hold)
 {
-    enter_anywhere();
+    world_enter_anywhere();
     drop_hold(hold);
     world_leave();
 }
@@ -295,7 +301,7 @@ struct guest *guest_create(domid_t id, struct isolation isolation)
         guest->vcpu_list[i] = &guest->vcpus[i];
     }
 
-    enter_anywhere();
+    world_enter_anywhere();
     CHECK_EQ(xpti_domain_init(d), 0);
     d->xpti->isolation = isolation;
     CHECK_EQ(mm_domain_init(d), 0);
@@ -323,7 +329,7 @@ void guest_destroy(struct guest *guest)
 
     for (unsigned int round = 0;; round++) {
         CHECK(round < MAX_RESTARTS);
-        enter_anywhere();
+        world_enter_anywhere();
         result = mm_domain_relinquish(d);
         world_leave();
         if (result != -XEN_ERESTART)
@@ -332,7 +338,7 @@ void guest_destroy(struct guest *guest)
     }
     CHECK_EQ(result, 0);
 
-    enter_anywhere();
+    world_enter_anywhere();
     for (struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
         if (hold->mapper == guest || (hold->owner == guest && !hold->mapper))
             drop_hold(hold);

@@ -60,6 +60,7 @@ struct hold {
     /* For a grant. */
     struct guest *mapper;
     paddr_t entry_address;
+    bool refers_to_owner; /* as the real grant code's handles do */
 };
 
 struct world {
@@ -67,6 +68,7 @@ struct world {
     struct hold holds[MAX_HOLDS];
     int budget; /* for each entry to the hypervisor */
     unsigned long restarts;
+    void (*before_free)(struct domain *d); /* may be NULL */
 };
 
 extern struct world world;
@@ -94,6 +96,10 @@ void world_stop(struct vcpu *v);
 /* These bracket a call into the hypervisor. Leaving it runs model_check(). */
 void world_enter(struct vcpu *v);
 void world_leave(void);
+void world_leave_unchecked(void);
+
+/* For what the toolstack does: the hypervisor is entered from whatever runs on CPU 0. */
+void world_enter_anywhere(void);
 
 /* Lets the vCPU run in user mode for a moment, if it has a user root. */
 void world_visit_user_mode(struct vcpu *v);

@@ -1,12 +1,17 @@
-# The fuzz target of the top-level Makefile.
+# The fuzz and coverage targets of the top-level Makefile.
 
 FUZZ_PACKAGES := clang libclang-rt-dev
 
-.PHONY: fuzz
+.PHONY: fuzz coverage
 
 ## make fuzz       run each fuzzer under ASan and UBSan; findings go to build/fuzz
-##     FUZZ_SECONDS=3600  for this long
-##     ONLY=fuzz_mm    only this one
+##     FUZZ_SECONDS=450   each for this long
+##     ONLY=test_acpi     only this one
 fuzz: build-packages
 	@$(INSTALL_PACKAGES) $(FUZZ_PACKAGES)
 	@$(MAKE) -C tools/tests/host FUZZ=1 fuzz
+
+## make coverage   the host tests must reach 95% of lines and 90% of branches in mm, tlb, xpti,
+##                 grants and events; V=1 lists the rest
+coverage: build-packages
+	@$(MAKE) -s -C tools/tests/host COVERAGE=1 coverage

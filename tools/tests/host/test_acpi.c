@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "drivers/acpi.h"
+#include "fuzz.h"
 #include "quiet_log.h"
 #include "test.h"
 
@@ -11,7 +12,9 @@ enum {
     ROOT = 0x1000,
     FADT = 0x2000,
     DSDT = 0x3000,
-    MADT = 0x4000
+    MADT = 0x4000,
+    MCFG = 0x8000,
+    HPET = 0x9000
 };
 
 static uint8_t memory[MIB(1)];
@@ -182,23 +185,60 @@ TEST(acpi_stops_at_an_entry_of_no_length)
     CHECK(logged("the MADT is damaged from byte 60"));
 }
 
+static unsigned int runs_with_cpus;
+
+static void add_random_entry(void)
+{
+    static const uint8_t kinds[][2] = { { 0, 8 }, { 1, 12 }, { 2, 10 }, { 9, 16 }, { 4, 6 } };
+    uint8_t entry[16] = { 0 };
+
+    memcpy(entry, CHOOSE_FROM(kinds), 2);
+    choose_bytes(entry + 2, 3);
+    entry[8] = choose(2);
+    add_entry(entry, entry[1]);
+}
+
+static void add_table(size_t address, const char *signature, size_t size, unsigned int width)
+{
+    size_t root_size = memory[ROOT + 4];
+
+    choose_bytes(memory + address + 44, size - 44);
+    finish_table(address, signature, size);
+    put(ROOT + root_size, width, address);
+    finish_table(ROOT, "", root_size + width);
+}
+
+void fuzz_run(void)
+{
+    static const size_t tables[] = { RSDP, ROOT, FADT, DSDT, MADT, MCFG, HPET };
+    unsigned int revision = 2 * choose(2);
+
+    memset(memory, 0, HPET + PAGE_SIZE);
+    memset(memory + RSDP, 0, PAGE_SIZE);
+    madt_size = 44;
+    for (unsigned int count = rarely() ? 2 * choose(256) : choose(8); count; count--)
+        add_random_entry();
+    finish_machine(revision, choose(2) ? 244 : choose(256));
+    add_table(MCFG, "MCFG", 44 + choose(40), revision ? 8 : 4);
+    add_table(HPET, "HPET", 56, revision ? 8 : 4);
+    do {
+        size_t table = CHOOSE_FROM(tables);
+
+        damage(memory + table, choose(2) ? 64 : 256);
+    } while (choose(2));
+
+    parse(rarely() ? NULL : memory + RSDP);
+    CHECK(info.cpu_count <= MAX_CPUS && info.ioapic_count <= ACPI_MAX_IOAPICS);
+    CHECK(info.ecam_count <= ACPI_MAX_ECAMS);
+    for (unsigned int i = 0; i < info.cpu_count; i++) {
+        for (unsigned int earlier = 0; earlier < i; earlier++)
+            CHECK(info.cpus[earlier].apic_id != info.cpus[i].apic_id);
+    }
+    runs_with_cpus += info.cpu_count > 0;
+}
+
 TEST(acpi_reads_damaged_tables_within_their_bounds)
 {
-    static const size_t tables[] = { ROOT, FADT, DSDT, MADT };
-    unsigned int seed = 1, with_cpus = 0;
-
-    add_x2apic(1);
-    ENTRY(1, 12, 0, 0, 0, 0, 0xc0, 0xfe, 0, 0, 0, 0);
-    ENTRY(2, 10, 0, 0, 2, 0, 0, 0, 0, 0);
-    finish_machine(2, 244);
-    for (unsigned int round = 0; round < 3000; round++) {
-        uint8_t *byte = &memory[tables[rand_r(&seed) % 4] + rand_r(&seed) % madt_size];
-        uint8_t original = *byte;
-
-        *byte = rand_r(&seed);
-        parse(memory + RSDP);
-        with_cpus += info.cpu_count == 1;
-        *byte = original;
-    }
-    CHECK(with_cpus > 2000 && with_cpus < 3000);
+    fuzz_seeded(3000, 200);
+    CHECK(runs_with_cpus > 500);
 }

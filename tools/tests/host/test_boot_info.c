@@ -4,6 +4,7 @@
 
 #include "arch/x86/boot/boot_info.h"
 #include "common/heap.h"
+#include "fuzz.h"
 #include "test.h"
 
 #define WORDS(...) (uint32_t[]){ __VA_ARGS__ }, sizeof((uint32_t[]){ __VA_ARGS__ })
@@ -234,4 +235,87 @@ TEST(overlong_map_loses_its_top_and_says_so)
 
     memory_map_add(&info.memory, 0, MIB(1), E820_RAM);
     check_refused(MULTIBOOT2_MAGIC, "more than 1024");
+}
+
+static unsigned int usable_boots;
+
+static void put_random_tag(void)
+{
+    static const uint32_t types[] = { 1, 2, 3, 4, 6, 8, 12, 14, 15, 17, 99 };
+    uint32_t type = CHOOSE_FROM(types), body[24] = { type == 3 ? 0 : 24 };
+    size_t size = choose(4) ? sizeof(body) : choose(sizeof(body));
+
+    for (unsigned int word = 1; word + 1 < ARRAY_SIZE(body); word += 1 + choose(3))
+        body[word] = choose_number();
+    put_tag(type, body, size);
+}
+
+/* The tags are an exact copy, so that a read past their end is caught. */
+static void *make_random_multiboot2(void)
+{
+    put_memory_tag();
+    for (unsigned int count = choose(20); count; count--)
+        put_random_tag();
+    damage(memory + 2, used - 8);
+    memory[0] -= rarely() ? choose(32) : 0;
+    return memcpy(malloc(memory[0]), memory, memory[0]);
+}
+
+/* This version gives pointers and counts with no bounds, so the loader is trusted for those. */
+static void *make_random_multiboot1(void)
+{
+    uint32_t modules[20][4] = { { 0 } }, map[10][6] = { { 0 } };
+    char text[32] = "GRUB 2 xen.gz\t a=b";
+
+    damage(text, sizeof(text) - 1);
+    choose_bytes(memory, 128);
+    memory[4] = memory[16] = put_string(text);
+    memory[5] = choose(ARRAY_SIZE(modules));
+    for (unsigned int i = 0; i < memory[5]; i++)
+        memcpy(modules[i], WORDS(rarely(), choose(256), memory[4] * choose(2)));
+    for (unsigned int i = 0; i < ARRAY_SIZE(map); i++)
+        memcpy(map[i], WORDS(20, choose_number(), 0, choose_number(), 0, choose(6)));
+    damage(map, sizeof(map));
+    memory[6] = put(modules, sizeof(modules));
+    memory[11] = choose(sizeof(map));
+    memory[12] = put(map, sizeof(map));
+    return memcpy(malloc(used), memory, used);
+}
+
+static void check_memory_map(void)
+{
+    static struct frame_range ram[E820_MAX];
+    mfn_t end = 0;
+
+    memory_map_sanitise(&info.memory, &machine);
+    for (unsigned int i = 0, count = memory_map_ram(&machine, BIT(30), ram); i < count; i++) {
+        CHECK(end <= ram[i].first && ram[i].first < ram[i].end && ram[i].end <= BIT(30));
+        end = ram[i].end;
+    }
+}
+
+void fuzz_run(void)
+{
+    bool is_second = choose(2);
+
+    memset(memory, 0, sizeof(memory));
+    memset(&info, 0, sizeof(info));
+    used = 128;
+    direct_map = (char *)memory;
+    direct_map = is_second ? make_random_multiboot2() : make_random_multiboot1();
+
+    boot_info_read(is_second ? MULTIBOOT2_MAGIC : MULTIBOOT1_MAGIC, 0, &info);
+    CHECK(strlen(info.command_line) < used && strlen(info.loader_name) < used);
+    CHECK(info.module_count <= MAX_MODULES);
+    for (unsigned int i = 0; i < info.module_count; i++)
+        CHECK(strlen(info.modules[i].command_line) < used && info.modules[i].size <= UINT32_MAX);
+    check_memory_map();
+    usable_boots += !info.problem;
+    free(direct_map);
+}
+
+TEST(random_boot_information_is_read_within_its_bounds)
+{
+    fuzz_seeded(3000, 800);
+    CHECK(usable_boots > 500 && usable_boots < 2900);
 }

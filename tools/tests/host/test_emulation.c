@@ -3,6 +3,7 @@
 
 #include "arch/x86/pv/hypercalls.h"
 #include "common/heap.h"
+#include "fuzz.h"
 #include "guest_cpu_rig.h"
 #include "test.h"
 
@@ -293,4 +294,114 @@ TEST(segments_of_32_bit_code_have_bases_limits_and_rights)
     regs->rip = 0x12;
     CHECK(!pv_emulate_privileged(v));
     CHECK_EQ(rig.port_reads, 0);
+}
+
+static unsigned int retired_instructions;
+
+static void choose_code(uint8_t *code, size_t size)
+{
+    static const uint8_t prefixes[] = { 0x26, 0x36, 0x64, 0x65, 0x66, 0x67, 0xf3, 0x44, 0x49 };
+    static const char *const opcodes[] = {
+        RDMSR,      WRMSR,      WRMSR,      FORCED,     "\x0f\x20",     "\x0f\x21",     "\x0f\x22",
+        "\x0f\x23", "\x0f\x23", "\x0f\x06", "\x0f\x31", "\x0f\x01\xd1", "\x0f\x01\xf9", "\x0f\xa2",
+        "\x0f\x09", "\x6d",     "\x6e",     "\xe5",     "\xef",         "\xf4",         "\xfa",
+    };
+    const char *opcode = CHOOSE_FROM(opcodes);
+    unsigned int length = rarely() ? choose(16) : choose(2);
+
+    for (unsigned int i = 0; i < length; i++)
+        code[i] = CHOOSE_FROM(prefixes);
+    memcpy(code + length, opcode, strlen(opcode));
+    code[length + strlen(opcode)] = choose(256);
+    if (rarely())
+        damage(code, size);
+}
+
+static void choose_state(void)
+{
+    static const uint32_t msrs[] = { MSR_FS_BASE, MSR_SHADOW_GS_BASE, MSR_SPEC_CTRL, MSR_PRED_CMD,
+                                     MSR_TSC_AUX, MSR_EFER,           0xc0011027,    0 };
+    static const uint64_t addresses[] = { DATA, END - PAGE_SIZE - 2, HYPERVISOR_START,
+                                          BIT(47) - 1 };
+
+    rig.mode = choose(4) ? MODE_KERNEL : MODE_USER;
+    v->pv->iopl = choose(4);
+    regs->cs = choose(4) ? FLAT_RING3_CS64 : 8 | 3;
+    rig.selectors[SEGMENT_DS] = rig.selectors[SEGMENT_ES] = 16 | 3;
+    rig.gdt[1] = 0x00cffb000000ffff;
+    rig.gdt[2] = 0x00cff3000000ffff;
+    if (rarely())
+        damage(&rig.gdt[1], 2 * sizeof(rig.gdt[0]));
+    regs->rax = choose_number();
+    regs->rcx = choose(4) ? CHOOSE_FROM(msrs) : choose_number();
+    regs->rdx = choose(2) ? 0 : choose_number();
+    regs->rsi = regs->rdi = CHOOSE_FROM(addresses);
+    regs->rflags = choose(2) ? FLAG_DF : 0;
+}
+
+/* All that an instruction of a process must leave alone. */
+static uint64_t kernel_state(void)
+{
+    return rig.cr0_writes + rig.xcr0_writes + rig.debug_writes + rig.blocks + rig.yields +
+           rig.root + v->pv->cr4 + v->pv->msrs->spec_ctrl + rig.bases[GS_KERNEL_BASE];
+}
+
+static void check_real_registers(void)
+{
+    for (unsigned int i = 0; i < BREAKPOINTS; i++)
+        CHECK(rig.debug[i] < HYPERVISOR_START || rig.debug[i] >= HYPERVISOR_END);
+    for (enum segment_base base = 0; base < SEGMENT_BASES; base++)
+        CHECK(is_canonical(rig.bases[base]));
+    CHECK(!(rig.debug[7] & ~0xffff07ffUL));
+    CHECK((rig.xcr0 & XSTATE_LEGACY) == XSTATE_LEGACY && !(rig.xcr0 & ~rig.cpuid.xstate[0].a));
+    CHECK(!rig_msr_writes(MSR_EFER) && !rig.cache_flushes && !rig.crashes);
+    CHECK(!rig.memory[END - PAGE_SIZE - RIG_MEMORY] && !rig.frame_references);
+}
+
+static void run_random_instruction(void)
+{
+    gva_t rip = rarely() ? DATA - choose(4) : RIG_MEMORY;
+
+    choose_state();
+    choose_code(&rig.memory[rip - RIG_MEMORY], 16);
+    regs->rip = rip;
+    rig.exception = NO_EXCEPTION;
+    rig.work_left = 10000;
+
+    struct cpu_regs before = *regs;
+    uint64_t state = kernel_state();
+    unsigned int accesses = rig.port_reads + rig.port_writes;
+
+    if (!pv_emulate_privileged(v) && !pv_emulate_invalid_opcode(v)) {
+        CHECK(!memcmp(regs, &before, sizeof(before)) && kernel_state() == state);
+        CHECK_EQ(rig.exception, NO_EXCEPTION);
+    }
+    CHECK(regs->rip - rip <= 15 && (rig.mode == MODE_KERNEL || kernel_state() == state));
+    if (v->pv->iopl < (rig.mode == MODE_KERNEL ? 1 : 3))
+        CHECK_EQ(rig.port_reads + rig.port_writes, accesses);
+    check_real_registers();
+    retired_instructions += regs->rip != rip;
+}
+
+/* One process has one kind of CPU, so a run resets the vCPU alone. */
+void fuzz_run(void)
+{
+    static char frames[(RIG_OWN_MFN + 1) * PAGE_SIZE];
+
+    if (!v)
+        start(CASCADE_LAKE);
+    direct_map = frames;
+    cpu_state_save(v);
+    cpu_state_vcpu_destroy(v);
+    v->pv->fpu_trapped = false;
+    CHECK_EQ(cpu_state_vcpu_init(v), 0);
+    cpu_state_load(v);
+    while (more_choices())
+        run_random_instruction();
+}
+
+TEST(random_instructions_give_a_guest_no_more_than_its_own_state)
+{
+    fuzz_seeded(50, 20000);
+    CHECK(retired_instructions > 10000);
 }

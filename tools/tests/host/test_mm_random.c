@@ -1,25 +1,20 @@
 /* Seeded random hypercalls from several domains and vCPUs, with the model checked after each. */
-#include <stdlib.h>
-
 #include "mm_script.h"
 #include "mm_world.h"
 
 #define SEEDS        6
 #define SCRIPT_BYTES 40000
 
+void fuzz_run(void)
+{
+    if (!frame_count)
+        world_start();
+    script_run();
+}
+
 TEST(random_hypercalls_keep_every_count_and_never_expose_a_table)
 {
-    static uint8_t script[SCRIPT_BYTES];
-
-    world_start();
-    for (unsigned short seed = 0; seed < SEEDS; seed++) {
-        unsigned short state[3] = { seed, seed, seed };
-
-        for (size_t i = 0; i < sizeof(script); i++)
-            script[i] = nrand48(state) >> 16;
-        script_run(script, sizeof(script));
-    }
-
+    fuzz_seeded(SEEDS, SCRIPT_BYTES);
     CHECK(script_totals.succeeded > 1000 && script_totals.refused > 1000);
     CHECK(world.restarts > 1000 && script_totals.abandoned > 20);
     CHECK(script_totals.root_changes > 200);

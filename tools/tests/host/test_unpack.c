@@ -4,6 +4,7 @@
 #include "common/heap.h"
 #include "lib/assert.h"
 #include "lib/format.h"
+#include "fuzz.h"
 #include "test.h"
 
 #include <elf.h>
@@ -141,6 +142,7 @@ static size_t pack(enum packer packer, const void *data, size_t size)
     if (packer == GZIP) {
         deflateInit2(&stream, 1, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY);
         CHECK_EQ(deflate(&stream, Z_FINISH), Z_STREAM_END);
+        deflateEnd(&stream);
         return stream.total_out;
     }
     if (packer == ZSTD)
@@ -251,27 +253,60 @@ TEST(other_refusals_name_their_cause)
     CHECK_REFUSED(&elf, sizeof(elf), "32-bit");
 }
 
-TEST(a_damaged_elf_file_is_refused_or_stays_in_bounds)
+static unsigned int accepted_kernels;
+
+static bool lies_in(const void *bytes, size_t size, const void *block, size_t block_size)
 {
-    srandom(1);
-    for (unsigned int round = 0; round < 20000; round++) {
-        uint8_t bytes[sizeof(elf)];
-        struct elf_kernel found;
-        char why[128];
+    return bytes >= block && size <= block_size &&
+           (size_t)((const char *)bytes - (const char *)block) <= block_size - size;
+}
 
-        memcpy(bytes, &elf, sizeof(elf));
-        for (unsigned int i = 0; i < 3; i++)
-            bytes[random() % sizeof(bytes)] = random() % 2 ? 0xff : random();
-        if (!elf_read_kernel(bytes, sizeof(bytes), &found, why, sizeof(why))) {
-            CHECK(why[0]);
-            continue;
-        }
-        CHECK(found.virt_base <= found.start && found.start <= found.entry);
-        for (unsigned int i = 0; i < found.segment_count; i++) {
-            const struct elf_segment *segment = &found.segments[i];
+static void check_segments(const struct elf_kernel *found, const void *file, size_t size)
+{
+    CHECK(found->virt_base <= found->start && found->start <= found->entry);
+    CHECK(found->entry < found->end);
+    for (unsigned int i = 0; i < found->segment_count; i++) {
+        const struct elf_segment *segment = &found->segments[i];
 
-            CHECK((const uint8_t *)segment->bytes + segment->file_size <= bytes + sizeof(bytes));
-            CHECK(segment->memory_size <= found.end - segment->address);
+        CHECK(lies_in(segment->bytes, segment->file_size, file, size));
+        CHECK(segment->file_size <= segment->memory_size && segment->address >= found->start);
+        CHECK(segment->memory_size <= found->end - segment->address);
+    }
+}
+
+/* The ELF file, and then often the bzImage around it, with its header and its packed bytes. */
+void fuzz_run(void)
+{
+    const typeof(elf) intact = elf;
+    struct elf_kernel found;
+    char why[128];
+
+    damage(&elf, sizeof(elf));
+    if (elf_read_kernel(&elf, sizeof(elf), &found, why, sizeof(why)))
+        check_segments(&found, &elf, sizeof(elf));
+    else
+        CHECK(why[0]);
+
+    if (choose(8) == 0) {
+        memset(image, 0, SETUP_SIZE);
+        frames_in_all = MIB(1) / PAGE_SIZE;
+
+        size_t size = make_bzimage(choose(PACKERS));
+
+        if (choose(2))
+            damage(image + 0x1f0, 0x60);
+        if (choose(2))
+            damage(packed, size - SETUP_SIZE);
+        if (!*unpack(image, rarely() ? choose_number() % size : size) && kernel.frames) {
+            check_segments(&kernel.elf, direct_map, kernel.frames * PAGE_SIZE);
+            accepted_kernels++;
         }
     }
+    elf = intact;
+}
+
+TEST(a_damaged_elf_file_is_refused_or_stays_in_bounds)
+{
+    fuzz_seeded(8000, 100);
+    CHECK(accepted_kernels > 100);
 }

@@ -3,8 +3,22 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "fuzz.h"
 #include "lib/assert.h"
 #include "test.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    fuzz_input(bytes, size);
+    return 0;
+}
+
+/* The program's tests are linked in, but do not run. */
+void test_register(struct test *test UNUSED)
+{
+}
 
 static NORETURN void abort_with(const char *pattern, va_list arguments)
 {

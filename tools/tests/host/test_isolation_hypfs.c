@@ -1,0 +1,223 @@
+/* Hypfs with the real /isolation, on guests whose roots and TLBs the model checks. */
+#include <stdio.h>
+#include <string.h>
+
+#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/xpti/settings.h"
+#include "common/sched.h"
+#include "fuzz.h"
+#include "lib/uuid.h"
+#include "mm_world.h"
+
+#include <xen/hypfs.h>
+
+#define UUID "00112233-4455-6677-8899-aabbccddeeff"
+
+/* In dom0's argument pages. */
+#define BUFFER_OFFSET (2 * PAGE_SIZE)
+
+static struct vcpu *control, *guest;
+static unsigned int accepted_calls;
+
+/* As on the host, a running vCPU stops only after a restart. */
+int domain_freeze(struct domain *d)
+{
+    unsigned int own_cpu = arch_cpu_id();
+    const struct vcpu *caller = arch_current();
+    int result = 0;
+
+    for_each_vcpu (v, d) {
+        if (v == caller || v->xpti->tlb.cpu == TLB_NOT_LOADED)
+            continue;
+        world_stop(v);
+        result = -XEN_ERESTART;
+    }
+    fake_select_cpu(own_cpu);
+    return result;
+}
+
+int domain_thaw(struct domain *d UNUSED, int result)
+{
+    return result;
+}
+
+void arch_switch_vcpu(struct vcpu *from, struct vcpu *to)
+{
+    if (from)
+        tlb_unload();
+    hw_this_cpu()->vcpu = to;
+    if (to)
+        tlb_load(&to->xpti->tlb);
+}
+
+static void start(void)
+{
+    control = start_vcpu(0);
+    guest = start_vcpu(1);
+    policy_init();
+}
+
+static char *buffer(void)
+{
+    return (char *)arguments_of(control) + BUFFER_OFFSET;
+}
+
+static long call(struct vcpu *v, unsigned int command, const char *path, size_t path_size,
+                 size_t size)
+{
+    unsigned long args[HYPERCALL_ARGS] = { command, argument_address(v), path_size,
+                                           argument_address(v) + BUFFER_OFFSET, size };
+    long result;
+
+    memcpy(arguments_of(v), path, strlen(path) + 1);
+    do
+        result = hypercall_once(v, do_hypfs_op, args);
+    while (result == -XEN_ERESTART);
+    return result;
+}
+
+static long store(const char *path, const char *text)
+{
+    memcpy(buffer(), text, strlen(text) + 1);
+    return call(control, XEN_HYPFS_OP_write_contents, path, strlen(path) + 1, strlen(text) + 1);
+}
+
+static long fetch(const char *path)
+{
+    return call(control, XEN_HYPFS_OP_read, path, strlen(path) + 1, PAGE_SIZE);
+}
+
+static const char *cat(const char *path)
+{
+    CHECK_EQ(fetch(path), 0);
+    return buffer() + sizeof(struct xen_hypfs_direntry);
+}
+
+static bool maps_the_hypervisor(const struct vcpu *v)
+{
+    return v->xpti->in_use[MODE_KERNEL]->table[SLOT_PRIVATE];
+}
+
+TEST(a_change_of_xpti_rewrites_the_roots_of_running_vcpus)
+{
+    hypervisor_l4[SLOT_PRIVATE] = pte_make(WITHHELD_MFN, PTE_PRESENT);
+    start();
+    CHECK_EQ(map_spare(guest, 0), 0);
+    CHECK(!maps_the_hypervisor(guest));
+
+    CHECK_EQ(store("/isolation/domains/1/xpti", "off"), 0);
+    CHECK_STR(cat("/isolation/domains/1/xpti"), "off");
+    CHECK(maps_the_hypervisor(guest) && !maps_the_hypervisor(control));
+    CHECK_EQ(store("/isolation/domains/1/xpti", "on"), 0);
+    CHECK(!maps_the_hypervisor(guest));
+
+    CHECK_EQ(store("/isolation/domains/0/xpti", "off"), 0);
+    CHECK(maps_the_hypervisor(control));
+    CHECK_STR(cat("/isolation/domains/0/tlb-mode"), "global");
+}
+
+TEST(counters_follow_the_flushes_of_their_domain)
+{
+    start();
+    CHECK_EQ(mmuext(guest, MMUEXT_INVLPG_LOCAL, SPARE_ADDRESS), 0);
+    CHECK(!memcmp(cat("/isolation/domains/1/page-flushes"), &(uint64_t){ 1 }, sizeof(uint64_t)));
+    CHECK(!memcmp(cat("/isolation/domains/0/page-flushes"), &(uint64_t){ 0 }, sizeof(uint64_t)));
+    CHECK_EQ(fetch("/isolation/domains/2/page-flushes"), -XEN_ENOENT);
+}
+
+TEST(a_setting_for_a_uuid_binds_the_next_domain_that_has_it)
+{
+    struct domain d = { .id = 2 };
+
+    start();
+    CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "on"), 0);
+    CHECK(uuid_parse(UUID, d.uuid));
+    CHECK_EQ(xpti_domain_init(&d), 0);
+    CHECK(d.xpti->isolation.xpti);
+}
+
+TEST(pcids_are_refused_on_a_cpu_without_them)
+{
+    start();
+    cpu_features.pcid = false;
+    CHECK_EQ(store("/isolation/guests/" UUID "/pcid", "on"), -XEN_EOPNOTSUPP);
+    CHECK_STR(cat("/isolation/guests/" UUID "/pcid"), "default");
+}
+
+TEST(settings_by_uuid_end_at_their_limit_and_a_default_makes_room)
+{
+    xen_domain_handle_t uuid = { 0 };
+
+    start();
+    CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "off"), 0);
+    for (unsigned int i = 1; i <= MAX_GUEST_SETTINGS; i++) {
+        memcpy(uuid, &i, sizeof(i));
+        CHECK_EQ(settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }),
+                 i < MAX_GUEST_SETTINGS ? 0 : -XEN_ENOSPC);
+    }
+    CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "default"), 0);
+    CHECK_EQ(settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }), 0);
+}
+
+static void choose_path(char *path, size_t size)
+{
+    static const char *const folders[] = { "/isolation/domains/0",
+                                           "/isolation/domains/1",
+                                           "/isolation/domains/0x1/",
+                                           ("/isolation/guests/" UUID),
+                                           "/params",
+                                           "/isolation/domains",
+                                           "/isolation",
+                                           "" };
+    static const char *const names[] = { "xpti", "pcid", "xpti",   "pcid",    "",
+                                         "uuid", "*",    "guests", "invpcid", "99999" };
+    const char *folder = CHOOSE_FROM(folders);
+
+    snprintf(path, size, "%s/%s", folder, CHOOSE_FROM(names));
+    if (choose(4) == 3)
+        damage(path, strlen(path));
+}
+
+static void make_random_call(void)
+{
+    static const char *const values[] = { "on", "off", "default", "", "noxpti", "xpti", "2" };
+    const char *value = CHOOSE_FROM(values);
+    unsigned int command = rarely() ? choose(4) : XEN_HYPFS_OP_read + choose(2);
+    size_t size = command == XEN_HYPFS_OP_read ? choose(256) * 4 : strlen(value) + 1;
+    char path[128];
+
+    choose_path(path, sizeof(path));
+    if (rarely())
+        size = choose_number();
+    memset(buffer(), '#', PAGE_SIZE);
+    memcpy(buffer(), value, strlen(value) + 1);
+
+    size_t path_size = rarely() ? choose_number() : strlen(path) + 1;
+
+    if (rarely())
+        CHECK_EQ(call(guest, command, path, path_size, size), -XEN_EPERM);
+    else
+        accepted_calls += call(control, command, path, path_size, size) == 0;
+    for (size_t i = MAX(size, strlen(value) + 1); i < PAGE_SIZE; i++)
+        CHECK_EQ(buffer()[i], '#');
+}
+
+void fuzz_run(void)
+{
+    start();
+    while (more_choices()) {
+        make_random_call();
+        map_spare(guest, choose(2) ? pte_make(first_l1(guest), READ_ONLY) : 0);
+    }
+    guest_destroy(guest_of(guest));
+    guest_destroy(guest_of(control));
+
+    for (xen_domain_handle_t uuid; settings_uuid_at(0, uuid);)
+        settings_store(uuid, (struct isolation_request){ CHOICE_DEFAULT, CHOICE_DEFAULT });
+}
+
+TEST(random_hypfs_calls_stay_in_their_buffers)
+{
+    fuzz_seeded(4, 8000);
+    CHECK(accepted_calls > 200);
+}
