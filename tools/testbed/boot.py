@@ -113,6 +113,7 @@ def hardware(config: Config) -> list[str]:
     options += ["-smp", str(config.cpus), "-m", str(config.memory)]
     options += "-nodefaults -nic none -display none".split()
     options += "-chardev stdio,id=serial,signal=off -serial chardev:serial".split()
+    options += ["-monitor", "unix:monitor,server=on,wait=off"]
     return options if config.reboots else [*options, "-no-reboot"]
 
 

@@ -1,6 +1,7 @@
 """A running emulator and its serial line, which is logged to a file as it goes."""
 
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -23,6 +24,7 @@ class Serial:
         self.text = ""  # all that has arrived, without carriage returns
         self._position = 0  # in the text; what comes before it has been matched
         self._errors = folder / "errors"
+        self._monitor = folder / "monitor"
         log.parent.mkdir(parents=True, exist_ok=True)
         with open(log, "wb") as output, open(self._errors, "wb") as errors:
             # The kernel ends the emulator if we die, even by SIGKILL.
@@ -53,6 +55,16 @@ class Serial:
         assert self._process.stdin
         with suppress(BrokenPipeError):  # the next wait reports that the machine has stopped
             self._process.stdin.write(data)
+
+    def monitor(self, command: str) -> str:
+        """What QEMU's monitor says to a command.  The emulator must have started."""
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(str(self._monitor))
+            connection.sendall(f"{command}\n".encode())
+            reply = b""
+            while reply.count(b"(qemu) ") < 2 and (data := connection.recv(4096)):
+                reply += data
+        return reply.decode()
 
     def receive(self) -> bytes:
         """What has arrived since the last call."""
