@@ -1,6 +1,7 @@
 /*
  * A dom0 kernel that prints what it was started with, one "probe: name=value" line a fact, and
- * powers off. With LIKE_LINUX its notes ask for Linux's layout.
+ * powers off. With LIKE_LINUX its notes ask for Linux's layout. The command line "DMA" makes it
+ * ask for memory below 4 GiB.
  */
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +17,8 @@
 #define PTE_PRESENT      1
 #define ADLER_MODULUS    65521
 #define MAX_E820_ENTRIES 256
+#define DMA_BLOCKS       32
+#define DMA_ORDER        9
 
 /* clang-format off */
 #define TEXT(...) #__VA_ARGS__ "\n"
@@ -141,6 +144,22 @@ static void report_machine_map(void)
     }
 }
 
+/* As much as Linux takes for its bounce buffers. */
+static void report_dma_memory(void)
+{
+    static xen_pfn_t blocks[DMA_BLOCKS];
+    struct xen_memory_reservation request = { .nr_extents = DMA_BLOCKS,
+                                              .extent_order = DMA_ORDER,
+                                              .mem_flags = XENMEMF_address_bits(32),
+                                              .domid = DOMID_SELF };
+    long count;
+
+    set_xen_guest_handle(request.extent_start, blocks);
+    count = hypercall(__HYPERVISOR_memory_op, XENMEM_increase_reservation, (uint64_t)&request, 0);
+    for (long i = 0; i < count; i++)
+        report("dma_block", blocks[i] * PAGE_SIZE);
+}
+
 static __attribute__((used)) void probe(const struct start_info *start)
 {
     const uint8_t *screen = (const uint8_t *)start + start->console.dom0.info_off;
@@ -160,6 +179,8 @@ static __attribute__((used)) void probe(const struct start_info *start)
     report("initrd_adler32", initrd_adler32(start));
     report_frames(start);
     report_machine_map();
+    if (start->cmd_line[0] == 'D')
+        report_dma_memory();
     report("done", 1);
     hypercall(__HYPERVISOR_sched_op, SCHEDOP_shutdown, (uint64_t)&shutdown, 0);
 }

@@ -59,26 +59,30 @@ class Boot:
         return int(value)
 
 
+def finish(serial: Serial) -> Boot:
+    if serial.expect(f"{END}|(Panic on CPU)", TIMEOUT)[1]:
+        serial.expect(END, TIMEOUT)
+    serial.stop()
+    return Boot(serial.text)
+
+
 class BootTest(unittest.TestCase):
     def folder(self) -> Path:
         return Path(self.enterContext(tempfile.TemporaryDirectory(prefix="xenolith-")))
 
-    def emulate(self, folder: Path, options: list[str], **hardware: Any) -> Boot:
-        config = replace(MACHINE, **hardware)
+    def emulate(self, folder: Path, options: list[str], **hardware: Any) -> Serial:
+        command = boot.hardware(replace(MACHINE, **hardware)) + options
         log = host.BUILD / "logs" / f"{self._testMethodName}.log"
-        with closing(Serial(boot.hardware(config) + options, folder, log, False)) as serial:
-            if serial.expect(f"{END}|(Panic on CPU)", TIMEOUT)[1]:
-                serial.expect(END, TIMEOUT)
-            return Boot(serial.text)
+        return self.enterContext(closing(Serial(command, folder, log, False)))
 
-    def boot(
+    def power_on(
         self,
         options: str = "",
         modules: list[bytes] | None = None,
         line: str = "",
         extra: Sequence[str] = (),
         **machine: Any,
-    ) -> Boot:
+    ) -> Serial:
         """`line` is dom0's."""
         folder, config = self.folder(), replace(MACHINE, **machine)
         (folder / "hypervisor").write_bytes(config.hypervisor.read_bytes())
@@ -95,6 +99,9 @@ class BootTest(unittest.TestCase):
             names = ["hypervisor", *(entry[0] for entry in entries)]
             loading = boot.grub_loader(config, folder, script, names)
         return self.emulate(folder, [*loading, *extra], **machine)
+
+    def boot(self, *arguments: Any, **settings: Any) -> Boot:
+        return finish(self.power_on(*arguments, **settings))
 
     def assert_started(self, result: Boot) -> Boot:
         self.assertEqual(result.values("done"), ["1"], result.log)

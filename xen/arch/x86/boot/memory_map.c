@@ -5,7 +5,6 @@
 #include "arch/x86/boot/memory_map.h"
 
 #define E820_NONE              0
-#define E820_UNUSABLE          5
 #define E820_PERSISTENT        7
 #define E820_LEGACY_PERSISTENT 12
 

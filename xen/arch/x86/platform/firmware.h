@@ -6,6 +6,7 @@
 #define E820_RAM      1
 #define E820_RESERVED 2
 #define E820_ACPI     3
+#define E820_UNUSABLE 5
 #define E820_MAX      256
 
 /* The layout that XENMEM_machine_memory_map uses. */

@@ -111,6 +111,27 @@ static void plan_memory(const struct dom0_parts *parts)
         refuse_size(available);
 }
 
+/*
+ * Linux lays its memory out like the machine's, but cannot move its own image. It takes an unusable
+ * range for its own RAM, which suits one that is only reserved; ACPI's must stay within its reach.
+ */
+static void clear_map_under_kernel(const struct elf_kernel *kernel)
+{
+    paddr_t start = kernel->start - kernel->virt_base, end = layout.mapped_end * PAGE_SIZE;
+
+    for (unsigned int i = 0; i < firmware.memory_map_entries; i++) {
+        struct e820_entry *entry = &firmware.memory_map[i];
+
+        if (entry->type == E820_RAM || entry->start >= end || entry->start + entry->size <= start)
+            continue;
+        if (entry->type == E820_RESERVED)
+            entry->type = E820_UNUSABLE;
+        log_at(LOG_WARNING, "The firmware keeps memory at %#lx, where dom0's kernel runs: %s",
+               entry->start,
+               entry->type == E820_UNUSABLE ? "it is hidden from dom0" : "Linux may stop there");
+    }
+}
+
 static void load_segments(const struct elf_kernel *kernel)
 {
     for (unsigned int i = 0; i < kernel->segment_count; i++) {
@@ -137,6 +158,7 @@ void dom0_load_kernel(const struct dom0_parts *parts)
     memory.domain = create_domain();
     memory.initrd = parts->initrd;
     plan_memory(parts);
+    clear_map_under_kernel(parts->kernel);
     memory.domain->max_pages = size.max_pages;
 
     free_frames = heap_free_frames();

@@ -1,0 +1,38 @@
+"""The hypervisor starts dom0 on old and new CPUs of both makers, in any topology."""
+
+from probing import BootTest
+
+XPTI = "XPTI (64-bit PV only): Dom0 {0}, DomU {0}"
+IN_TURN = ["-accel", "tcg,thread=single"]  # more CPUs than the host has
+
+
+class Models(BootTest):
+    def check(self, models, xpti):
+        for model in models.split():
+            with self.subTest(model):
+                self.assertIn(XPTI.format(xpti), self.started("dom0_mem=16M", cpu=model).log)
+
+    def test_intel_from_before_xsave_to_the_newest_has_xpti(self):
+        self.check("kvm64 Conroe Westmere SandyBridge Icelake-Server Snowridge", "enabled")
+
+    def test_amd_and_hygon_have_no_xpti(self):
+        # Without XSAVEOPT, QEMU 7.2 hangs when XSAVE is turned on.
+        self.check("Opteron_G1 phenom Opteron_G5,+xsaveopt EPYC-Milan Dhyana max", "disabled")
+
+
+class Topologies(BootTest):
+    def test_smt_off_keeps_one_thread_of_each_core_in_each_socket(self):
+        for cpu in "Haswell", "Conroe", "EPYC":
+            with self.subTest(cpu):
+                extra = [*IN_TURN, "-smp", "8,sockets=2,cores=2,threads=2"]
+                result = self.started("smt=0 dom0_mem=16M", cpu=cpu, extra=extra)
+                self.assertEqual(result["vcpus"], 4)
+
+    def test_sparse_apic_ids_start_and_empty_sockets_are_not_waited_for(self):
+        extra = [*IN_TURN, "-smp", "1,maxcpus=72,sockets=8,cores=9"]
+        for socket, core in (0, 8), (7, 3):
+            place = f"socket-id={socket},core-id={core},thread-id=0"
+            extra += ["-device", f"Haswell-x86_64-cpu,{place}"]
+        result = self.started("dom0_mem=16M", cpu="Haswell", extra=extra)
+        self.assertIn("CPUs: 3, in xAPIC mode", result.log)
+        self.assertEqual(result["vcpus"], 3)
