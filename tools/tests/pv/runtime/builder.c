@@ -161,12 +161,24 @@ struct guest *create_guest_as(struct xen_domctl request, void (*entry)(void))
     set_mailbox_mapping(guest, true);
     mask_guest_events(guest);
     set_boot_context(guest);
+    if (options.tracked)
+        track_guest(guest, true);
     return guest;
 }
 
 struct guest *create_guest(void (*entry)(void))
 {
     return create_guest_as(creation_request(), entry);
+}
+
+void track_guest(const struct guest *guest, bool on)
+{
+    struct xen_domctl op = { .u.shadow_op.op = XEN_DOMCTL_SHADOW_OP_OFF };
+
+    MUST(domctl(XEN_DOMCTL_shadow_op, guest->id, &op));
+    op.u.shadow_op.op = XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
+    if (on)
+        MUST(domctl(XEN_DOMCTL_shadow_op, guest->id, &op));
 }
 
 /* For the domctls that take no argument. */

@@ -204,6 +204,8 @@ static void parse_command_line(void)
             options.xenolith = true;
         if (after(word, "brief"))
             options.brief = true;
+        if (after(word, "tracked"))
+            options.tracked = true;
         if (after(word, "machine-nmis"))
             options.machine_nmis = true;
         parse_number(after(word, "resume="), &options.resume);

@@ -25,6 +25,7 @@ struct options {
     uint64_t seed;
     bool xenolith;
     bool machine_nmis; /* The emulator sends NMIs, which the hypervisor passes on to dom0. */
+    bool tracked;      /* Every domU runs with its writes tracked, as during a migration. */
     bool brief;        /* Do not repeat in a domU what has run in dom0. */
 };
 
@@ -210,6 +211,7 @@ struct guest *create_guest(void (*entry)(void));
 struct guest *create_guest_as(struct xen_domctl request, void (*entry)(void));
 struct guest *start_guest(void (*entry)(void));
 struct xen_domctl creation_request(void);
+void track_guest(const struct guest *guest, bool on);
 void control_guest(const struct guest *guest, uint32_t cmd);
 struct xen_domctl_getdomaininfo guest_info(const struct guest *guest);
 int await_shutdown(const struct guest *guest);

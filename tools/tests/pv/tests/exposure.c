@@ -191,13 +191,14 @@ static void plant_and_audit(const struct guest *guest, bool from_guest, enum hid
 }
 
 /* XPTI goes off first, so that the TLB is full of what it must then hide. */
-static void audit_each_place(bool from_guest)
+static void audit_each_place(bool from_guest, bool tracked)
 {
     struct guest *guest;
 
     require_emulator();
     guest = start_guest(follow_orders);
     share_cpu_with(guest);
+    track_guest(guest, tracked);
     give_order(guest, PLANT);
     for (unsigned int xpti = 0; xpti < 2; xpti++) {
         MUST(hypfs_write(domain_leaf(from_guest ? guest->id : 0, "xpti"), xpti ? "on" : "off"));
@@ -212,13 +213,19 @@ static void audit_each_place(bool from_guest)
 TEST(audit_from_dom0_finds_canaries_only_without_xpti, .rows = "T13 T14", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
-    audit_each_place(false);
+    audit_each_place(false, false);
 }
 
 TEST(audit_from_a_guest_finds_canaries_only_without_xpti, .rows = "T13", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
-    audit_each_place(true);
+    audit_each_place(true, false);
+}
+
+TEST(audit_from_a_migrating_guest_finds_canaries_only_without_xpti, .rows = "T13", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
+{
+    audit_each_place(true, true);
 }
 
 /* Maps a frame from outside the image, which both roots show, into one root, and marks it. */

@@ -1,6 +1,7 @@
 /*
  * Seeded random hypercalls, with random registers and stacks, from unprivileged domains.  A domain
- * may crash or stall itself, and is then replaced.  The host and dom0 must notice nothing.
+ * may crash or stall itself, and is then replaced.  The host, dom0 and a neighbour must notice
+ * nothing.
  */
 #include "test.h"
 #include "snippets.h"
@@ -23,6 +24,7 @@ enum {
 enum {
     SEED = 2,
     DOM0_FRAME,
+    NEIGHBOURS_FRAME,
     OWN_ID
 };
 
@@ -54,7 +56,7 @@ static uint64_t random_frame(struct fuzzer *fuzzer)
 {
     switch (below(fuzzer, 16)) {
     case 0:
-        return mailbox->value[DOM0_FRAME];
+        return mailbox->value[below(fuzzer, 2) ? DOM0_FRAME : NEIGHBOURS_FRAME];
     case 1:
         return below(fuzzer, BIT(17));
     default:
@@ -252,13 +254,14 @@ static uint64_t calls_made(const struct guest *guest)
     return calls <= 2UL * CALLS_PER_LIFE ? calls : 0;
 }
 
-static uint64_t run_one_life(uint64_t seed, const void *canary_page)
+static uint64_t run_one_life(uint64_t seed, const void *canary_page, const struct guest *neighbour)
 {
     struct guest *guest = create_guest(live);
     uint64_t calls = 0;
 
     guest->mailbox->value[SEED] = seed;
     guest->mailbox->value[DOM0_FRAME] = mfn_of(canary_page);
+    guest->mailbox->value[NEIGHBOURS_FRAME] = neighbour->mailbox->value[NEIGHBOURS_FRAME];
     guest->mailbox->value[OWN_ID] = guest->id;
     control_guest(guest, XEN_DOMCTL_unpausedomain);
     AWAIT(guest->mailbox->value[0] || guest_info(guest).flags & XEN_DOMINF_shutdown);
@@ -279,20 +282,58 @@ static uint64_t run_one_life(uint64_t seed, const void *canary_page)
     return calls;
 }
 
-TEST(random_hypercalls_harm_only_the_caller, .rows = "L6 P2 P5", .place = IN_DOM0,
-     .xenolith_only = HOSTILE)
+static uint64_t *new_canary(void)
 {
-    uint64_t *canary = alloc_page(), before = free_pages(), calls = 0, lives = 0;
+    uint64_t *canary = alloc_page();
 
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++)
         canary[i] = CANARY;
+    return canary;
+}
+
+static void require_intact(const uint64_t *canary)
+{
+    for (unsigned int i = 0; i < TABLE_ENTRIES; i++)
+        REQUIRE_EQ(canary[i], CANARY);
+}
+
+/* Needs its memory, its page tables, its user mode and its timer. */
+static void work_next_door(void)
+{
+    const uint64_t *canary = new_canary();
+
+    mailbox->value[NEIGHBOURS_FRAME] = mfn_of(canary);
+    for (;; mailbox->step++) {
+        map(SCRATCH(0), pte_of(canary, PTE_DATA | PTE_U));
+        REQUIRE_EQ(user_result(peek, SCRATCH(0)), CANARY);
+        require_intact(canary);
+        sleep_for(5 * MILLISECOND);
+    }
+}
+
+static void await_work(const struct guest *neighbour)
+{
+    uint64_t step = neighbour->mailbox->step;
+
+    AWAIT((sleep_for(MILLISECOND), neighbour->mailbox->step > step));
+}
+
+TEST(random_hypercalls_harm_only_the_caller, .rows = "L6 P2 P5", .place = IN_DOM0,
+     .xenolith_only = HOSTILE)
+{
+    const struct guest *neighbour = start_guest(work_next_door);
+
+    await_work(neighbour);
+
+    uint64_t *canary = new_canary(), before = free_pages(), calls = 0, lives = 0;
+
     while (calls < options.calls) {
         print("pv: # life %ld, after %ld calls\n", lives, calls);
-        calls += run_one_life(options.seed << 32 | lives++, canary);
+        calls += run_one_life(options.seed << 32 | lives++, canary, neighbour);
         REQUIRE(lives < 10 + calls / 20);
         REQUIRE_EQ(free_pages(), before);
-        for (unsigned int i = 0; i < TABLE_ENTRIES; i++)
-            REQUIRE_EQ(canary[i], CANARY);
+        require_intact(canary);
+        await_work(neighbour);
     }
     /* A reference that a dead domain had left on this frame would stop it from changing type. */
     memset(canary, 0, PAGE_SIZE);

@@ -63,7 +63,7 @@ TEST(syscall_callback_starts_with_clean_flags, .rows = "A1 E3")
 
     frame.rflags |= FLAG_DF | FLAG_NT | FLAG_AC;
     REQUIRE_EQ(run_frame(frame), VEC_SYSCALL);
-    EXPECT_EQ(CAUGHT.frame.rflags & (FLAG_DF | FLAG_AC), FLAG_DF | FLAG_AC);
+    EXPECT_EQ(CAUGHT.frame.rflags & (FLAG_DF | FLAG_NT | FLAG_AC), FLAG_DF | FLAG_NT | FLAG_AC);
     EXPECT_EQ(CAUGHT.frame.entry_rflags & (FLAG_NT | FLAG_AC | FLAG_TF | FLAG_IF), FLAG_IF);
     EXPECT_EQ(CAUGHT.frame.entry_rflags & FLAG_DF, DIFFERS(0, FLAG_DF));
     EXPECT_EQ(CAUGHT.entry_cs, FLAT_KERNEL_CS);

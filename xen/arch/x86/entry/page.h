@@ -38,7 +38,7 @@
 /* Flags that a guest may choose, and those that its callbacks start without. */
 #define GUEST_FLAGS                                                                                \
     (FLAG_CF | FLAG_PF | FLAG_AF | FLAG_ZF | FLAG_SF | FLAG_TF | FLAG_DF | FLAG_OF | FLAG_RF |     \
-     FLAG_AC | FLAG_ID)
+     FLAG_NT | FLAG_AC | FLAG_ID)
 #define CALLBACK_CLEARS (FLAG_TF | FLAG_NT | FLAG_RF | FLAG_AC)
 
 /* Offsets for assembly, checked in page.c. */
