@@ -8,7 +8,8 @@ RUN_TESTS = $(PYTHON) tools/tests/run
 .PHONY: test test-packages test-long
 
 ## make test       lint, host tests, PV test guests, and Linux in the emulator
-##     PARTS=pv        only some of: lint tooling host boot pv isolation linux migration
+##     PARTS=pv        only some of: lint tooling model host boot pv isolation linux admin
+##                     migration
 ##     MATCH=TEXT      only the Python tests with this in their names
 ##     SUITE=NAME      the Python tests of another suite, or all
 test: hypervisor test-packages

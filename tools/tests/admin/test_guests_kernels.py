@@ -1,0 +1,71 @@
+"""Debian's other kernels, as shipped, run as guests and, where the build allows it, as dom0."""
+
+from dataclasses import replace
+
+from guest_software import ONE_CPU, Kernel, program
+from testbed import Guest, archives
+from testbed.guest import DOM0_ADDRESS
+from testbed.testing import MachineTest, suite
+
+
+class OtherKernels(MachineTest):
+    builds = []  # the first is dom0's
+
+    @classmethod
+    def setUpClass(cls):
+        cls.kernels = {build: Kernel(f"linux-image-{build}-amd64") for build in cls.builds}
+        dom0 = cls.kernels[cls.builds[0]]
+        programs = {"/calls32": program("calls32", "-m32"), "/vectors": program("vectors")}
+        config = replace(cls.config, guest_files=programs)
+        files = dom0.dom0_files()
+        for build, kernel in cls.kernels.items():
+            files[f"/boot/{build}"] = kernel.image
+            files[f"/boot/{build}-initrd"] = archives.guest_initrd(kernel.debian, config)
+        cls.config = replace(config, files=files, modules=dom0.dom0_modules(config))
+        super().setUpClass()
+
+    def check_guest(self, build, fast_call):
+        images = {"kernel": f"/boot/{build}", "ramdisk": f"/boot/{build}-initrd"}
+        guest = Guest(self.machine, memory=200, **images).create()
+        self.assertEqual(guest.check("uname -r; nproc").split(), [self.kernels[build].release, "2"])
+        guest.check(f"ping -c 1 -w 60 {DOM0_ADDRESS} && /vectors")
+        guest.check(f"echo {build} | dd of=/dev/xvda conv=fsync")
+        self.assertEqual(guest.check("/calls32"), f"int80 {fast_call}\n")
+        self.assert_clean_log(guest)
+        guest.shutdown()
+        self.assertEqual(self.machine.check(f"head -n 1 {guest.disk}"), f"{build}\n")
+
+    def check_dom0(self):
+        release = self.kernels[self.builds[0]].release
+        self.assertEqual(self.machine.check("uname -r").strip(), release)
+        self.assert_clean_log(self.machine)
+        self.machine.power_off()
+
+
+@suite("long")
+class Linux612OnAmd(OtherKernels):
+    """Only on AMD's CPUs does a 32-bit program use SYSCALL."""
+
+    builds = ["6.12", "cloud"]
+    config = replace(ONE_CPU, cpu="EPYC-Milan,-x2apic,-erms,-fsrm")
+
+    def test_guest(self):
+        self.check_guest("6.12", "syscall")
+
+    def test_guest_of_the_cloud_build(self):
+        self.check_guest("cloud", "syscall")
+
+    def test_zz_dom0(self):
+        self.check_dom0()
+
+
+@suite("long")
+class RealTime(OtherKernels):
+    builds = ["rt"]
+    config = ONE_CPU
+
+    def test_guest(self):
+        self.check_guest("rt", "sysenter")
+
+    def test_zz_dom0(self):
+        self.check_dom0()

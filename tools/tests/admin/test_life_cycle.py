@@ -1,0 +1,113 @@
+"""How a guest starts and ends: boot loaders, reboots, crashes and watchdogs."""
+
+from administration import BARE, AdminTest
+from testbed import Config, Guest
+from testbed.guest import LINUX_ARGS
+from testbed.testing import suite
+
+CRASH = "echo c >/proc/sysrq-trigger"
+WATCHDOG_SECONDS = 10
+BOOT_DISK = "/var/lib/xen/boot.img"
+GRUB_MENU = f"""set timeout=0
+menuentry Debian {{
+    linux /boot/vmlinuz {LINUX_ARGS} NAME=guest from-the-disk
+    initrd /boot/initrd
+}}
+"""
+
+
+@suite("long")
+class Endings(AdminTest):
+    config = Config(loader="qemu", cpus=1, guest_modules=["xen_wdt"])
+
+    def start(self, **settings):
+        self.addCleanup(self.wait_for_no_guest)
+        return super().start(**BARE, **settings)
+
+    def end(self, guest, command):
+        """Run a command that ends the guest, once the console is ours again."""
+        guest.check(f"(sleep 3; {command}) </dev/null >/dev/null 2>&1 &")
+
+    def assert_restarts(self, guest, old_id):
+        new = f"xl list guest | grep -Ev '^guest +{old_id} ' | grep -q '^guest .* [r-][b-]---- '"
+        self.wait_until(self.machine, new)
+        guest.wait_for_boot()
+        self.assertEqual(self.machine.domains(), ["Domain-0", "guest"])
+
+    def reason(self):
+        """The shutdown reason of a guest that is preserved, once it has one."""
+        self.wait_until(self.machine, "xl list | grep -q '^guest.* ---s'")
+        return self.rows("list -v")[1][7]
+
+    def test_guest_restarts_after_xl_reboot_and_after_a_crash(self):
+        guest = self.start(on_crash="restart")
+        domain = self.listed().id
+        self.xl("reboot guest")
+        self.assert_restarts(guest, domain)
+        domain = self.listed().id
+        self.end(guest, CRASH)
+        self.assert_restarts(guest, domain)
+        guest.shutdown()
+
+    def test_on_crash_dumps_the_core(self):
+        self.machine.check("mkdir -p /var/lib/xen/dump")
+        self.end(self.start(on_crash="coredump-destroy"), CRASH)
+        self.wait_for_no_guest()
+        self.machine.check("grep -qF 'sysrq triggered crash' /var/lib/xen/dump/guest")
+
+    def test_on_reboot_destroys(self):
+        self.end(self.start(on_reboot="destroy"), "reboot")
+        self.wait_for_no_guest()
+        self.assertIn("Action for shutdown reason code 1 is destroy", self.xl_log())
+
+    def test_on_watchdog_preserves_a_guest_that_stops_feeding_it(self):
+        guest = self.start(on_watchdog="preserve")
+        guest.check(f"watchdog -T {WATCHDOG_SECONDS} -t 1 /dev/watchdog")
+        guest.check(f"sleep {2 * WATCHDOG_SECONDS}; killall -STOP watchdog")
+        self.assertEqual(self.reason(), "4")
+        self.assertIn("Watchdog timer fired for domain", self.xl("dmesg"))
+
+    def xl_log(self):
+        return self.machine.check("cat /var/log/xen/xl-guest.log")
+
+
+@suite("long")
+class BootLoaders(AdminTest):
+    """Both read GRUB's menu and Debian's kernel, as shipped, from the guest's disk."""
+
+    config = Config(loader="qemu", cpus=1, files={"/tree/boot/grub/grub.cfg": GRUB_MENU})
+
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.machine.check(
+            "cp /boot/vmlinuz-* /tree/boot/vmlinuz && cp /testbed/guest-initrd /tree/boot/initrd"
+            f" && mke2fs -q -t ext4 -d /tree {BOOT_DISK} 32M"
+        )
+
+    def assert_boots_from_disk(self, **loader):
+        disk = f"vdev=xvda,script=block-quick,target={BOOT_DISK}"
+        guest = Guest(self.machine, memory=256, vcpus=1, disk=[disk], vif=[])
+        for key in "kernel", "ramdisk", "extra":
+            del guest.settings[key]
+        guest.settings |= loader
+        self.addCleanup(self.machine.run, "xl destroy guest")
+        self.assertIn("from-the-disk", guest.create().check("cat /proc/cmdline"))
+        self.assert_clean_log(guest)
+
+    def test_pvgrub2(self):
+        self.assert_boots_from_disk(kernel="/usr/lib/grub-xen/grub-x86_64-xen.bin")
+
+    def test_pygrub(self):
+        self.assert_boots_from_disk(bootloader="pygrub")
+
+
+@suite("long")
+class HostWatchdog(AdminTest):
+    config = Config(loader="qemu", cpus=1)
+
+    def test_host_resets_once_the_daemon_stops(self):
+        self.machine.check(f"xenwatchdogd {WATCHDOG_SECONDS} 1; sleep {2 * WATCHDOG_SECONDS}")
+        self.machine.launch("pkill -STOP -x xenwatchdogd")
+        log = self.machine.serial.wait_for_exit(self.config.timeout)
+        self.assertIn("Hardware Dom0 shutdown: watchdog rebooting machine", log)

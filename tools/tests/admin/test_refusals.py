@@ -1,0 +1,58 @@
+"""What is not supported fails with an error, and leaves the host as it was."""
+
+from administration import BARE, AdminTest, differs_from_xen
+from testbed import Config, Guest
+from testbed.testing import suite
+
+
+@suite("long")
+class Refusals(AdminTest):
+    config = Config(loader="qemu", cpus=1)
+
+    def assert_not_created(self, error, logged=None, **settings):
+        Guest(self.machine, **{**BARE, **settings}).write_config()
+        free = self.machine.info()["free_memory"]
+        self.xl("dmesg -c")
+        self.addCleanup(self.machine.run, "xl destroy guest")
+        self.assertIn(error, self.refusal("xl create /etc/xen/guest.cfg"))
+        if logged:
+            self.assertIn(logged, self.xl("dmesg"))
+        self.wait_for_no_guest()
+        self.assertEqual(self.machine.info()["free_memory"], free)
+        self.assertEqual(self.machine.check("xenstore-list /local/domain"), "0\n")
+
+    def test_hvm_guest(self):
+        self.assert_not_created("neither hap nor shadow paging available", type="hvm")
+
+    def test_pvh_guest(self):
+        self.assert_not_created("neither hap nor shadow paging available", type="pvh")
+
+    def test_32_bit_kernel(self):
+        kernel = "/usr/lib/grub-xen/grub-i386-xen.bin"
+        self.assert_not_created("xen-3.0-x86_32p not supported", kernel=kernel)
+
+    def test_pci_passthrough(self):
+        self.assert_not_created("passthrough not supported", pci=["00:01.1"])
+
+    @differs_from_xen
+    def test_ports_for_a_guest(self):
+        logged = "only dom0 drives devices"
+        self.assert_not_created("Operation not supported", logged, ioports=["2f8-2ff"])
+
+    def test_guest_too_big_for_the_free_memory(self):
+        free = int(self.machine.info()["free_memory"])
+        for memory in free + 1, 1 << 20:
+            with self.subTest(memory):
+                self.assert_not_created("Out of memory", memory=memory)
+
+    @differs_from_xen
+    def test_second_pool(self):
+        self.refusal("""xl cpupool-create 'name="second"' 'cpus=[]'""")
+        self.assertIn("Changing CPU pools is not supported", self.xl("dmesg"))
+        self.assertEqual([row[0] for row in self.rows("cpupool-list")], ["Pool-0"])
+
+    @differs_from_xen
+    def test_suspend_of_the_host(self):
+        self.machine.run("echo deep >/sys/power/mem_sleep && echo mem >/sys/power/state")
+        self.assertIn("host suspend (ACPI S3) is not supported", self.xl("dmesg"))
+        self.start(**BARE).check("true")

@@ -1,0 +1,41 @@
+"""Guests come and go many times, and leave nothing behind."""
+
+import re
+
+from administration import PING, AdminTest, differs_from_xen
+from testbed import Config, Guest
+from testbed.guest import DOM0_ADDRESS
+from testbed.testing import suite
+
+ROUNDS = 50
+WRITE = "dd if=/dev/zero of=/dev/xvda bs=1M count=1 oflag=direct"
+TRAFFIC = f"(while {WRITE}; do :; done & ping -i 0.2 {DOM0_ADDRESS} &) </dev/null >/dev/null 2>&1"
+
+
+@suite("long")
+@differs_from_xen
+class Rounds(AdminTest):
+    config = Config(loader="qemu", cpus=1, linux_args="norandmaps")
+
+    def memory(self):
+        """The KiB that are free, and those of dom0: finer than the MiB of `xl info`."""
+        self.wait_for_no_guest()
+        log = self.xl("dmesg -c >/dev/null; xl debug-keys m; xl dmesg")
+        return int(re.search(r"(\d+) KiB free", log)[1]), int(re.search(r"d0: (\d+) KiB", log)[1])
+
+    def one_round(self):
+        """The guest is destroyed while its disk and its network card are in use."""
+        guest = Guest(self.machine, vcpus=1).create()
+        guest.check(f"{WRITE} && {PING} && {TRAFFIC}")
+        guest.destroy()
+
+    def test_free_memory_is_what_it_was(self):
+        at_first = self.memory()
+        history = []
+        for _ in range(ROUNDS):
+            self.one_round()
+            history.append(self.memory())
+        print(f"    KiB free and in dom0: {at_first} at first, then {sorted(set(history))}")
+        self.assertEqual(history[-1], at_first)
+        self.assertEqual(self.machine.domains(), ["Domain-0"])
+        self.assert_clean_log(self.machine)
