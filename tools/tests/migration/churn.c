@@ -1,6 +1,6 @@
 /*
  * Keeps using and checking all that must survive a migration, and exits at the first loss.
- * Usage: churn PROGRESS DISK ADDRESS
+ * Usage: churn PROGRESS DISK [ADDRESS]
  *
  * One process rewrites memory, forks, and passes pages through the disk and through one connection
  * to the echo server at ADDRESS. It counts its rounds in the file PROGRESS. Another has the last
@@ -186,14 +186,14 @@ int main(int argc, char **argv)
     unsigned int next = 0, on_disk = 0;
     pid_t keeper;
 
-    require(argc == 4, "usage: churn PROGRESS DISK ADDRESS");
+    require(argc >= 3, "usage: churn PROGRESS DISK [ADDRESS]");
     keeper = fork();
     if (keeper == 0)
         keep_registers(sysconf(_SC_NPROCESSORS_ONLN) - 1);
 
     int progress = open(argv[1], O_WRONLY | O_CREAT, 0644);
     int disk = open(argv[2], O_RDWR | O_DIRECT);
-    int connection = connect_to(argv[3]);
+    int connection = argv[3] ? connect_to(argv[3]) : -1;
 
     run_on(0);
     require(progress >= 0 && pwrite(disk, memory[on_disk], PAGE, 0) == PAGE, "open");
@@ -204,7 +204,8 @@ int main(int argc, char **argv)
         }
         pass_through_disk(disk, on_disk, next);
         on_disk = next;
-        pass_through_network(connection, next);
+        if (connection >= 0)
+            pass_through_network(connection, next);
         check_all_in_a_child();
         check_clock();
         require(waitpid(keeper, NULL, WNOHANG) == 0, "the other process has ended");

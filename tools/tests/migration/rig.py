@@ -4,6 +4,7 @@ import functools
 import re
 from pathlib import Path
 
+from bench.peers import debian_xen
 from testbed import Config, Guest, Machine, host
 from testbed.guest import DOM0_ADDRESS
 
@@ -34,7 +35,7 @@ def small_host(name: str) -> Config:
 
 
 class BusyGuest(Guest):
-    """Runs churn.c, which talks to an echo server in the dom0 where it starts."""
+    """Runs churn.c, which, given a network, talks to the dom0 where it starts."""
 
     def __init__(self, machine: Machine, **settings: object) -> None:
         super().__init__(machine, memory=GUEST_MIB, cpu_weight=GUEST_WEIGHT)
@@ -43,7 +44,8 @@ class BusyGuest(Guest):
     def start(self) -> None:
         self.machine.check("busybox nc -l -p 7 -e cat >/dev/null 2>&1 &")
         self.create()
-        self.check(f"echo 0 >/rounds; /churn /rounds /dev/xvda {DOM0_ADDRESS} >/losses 2>&1 &")
+        server = DOM0_ADDRESS if self.settings["vif"] else ""
+        self.check(f"echo 0 >/rounds; /churn /rounds /dev/xvda {server} >/losses 2>&1 &")
         self.require_intact()
 
     def arrive_at(self, machine: Machine) -> None:
@@ -59,6 +61,10 @@ class BusyGuest(Guest):
         )
         if complaints:
             raise self.serial.failure(f"the guest has lost something: {complaints}")
+
+
+def xen_with_shadow_paging() -> Path:
+    return debian_xen("4.17.5")
 
 
 def local_migration(transport: str = RECEIVE, options: str = "") -> str:

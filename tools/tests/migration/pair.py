@@ -1,0 +1,106 @@
+"""Two machines on one Ethernet, with ssh between them and a guest's disk on NBD."""
+
+import socket
+import unittest
+from dataclasses import replace
+
+from rig import BusyGuest, small_host
+from testbed import MORE_PACKAGES, Config, Machine
+from testbed.guest import DISK_MIB, DOM0_ADDRESS
+
+SECOND_ADDRESS = "10.0.0.3"
+
+# Both machines have the same host key, which also serves as root's.
+KEY = "/etc/ssh/ssh_host_ed25519_key"
+SSH = f"""Host *
+IdentityFile {KEY}
+KexAlgorithms curve25519-sha256
+"""
+NBD = f"""[generic]
+listenaddr = {DOM0_ADDRESS}
+[disk]
+exportname = /var/lib/xen/shared.img
+"""
+JOIN = f"""#!/bin/sh -e
+modprobe virtio_net
+modprobe nbd nbds_max=1
+busybox sh -ec "
+    ip address flush dev xenbr0
+    ip address add $1/24 dev xenbr0
+    brctl addif xenbr0 eth0
+    ip link set eth0 up
+    mkdir -p /run/sshd
+    cp {KEY}.pub /root/.ssh/authorized_keys
+    sed 's/^/* /' {KEY}.pub >/root/.ssh/known_hosts"
+/usr/sbin/sshd -f /dev/null -h {KEY} -o ClientAliveInterval=10
+if [ "$1" = {DOM0_ADDRESS} ]; then
+    truncate -s {DISK_MIB}M /var/lib/xen/shared.img
+    nbd-server -C /testbed/nbd.conf
+fi
+nbd-client {DOM0_ADDRESS} /dev/nbd0 -name disk -nonetlink
+"""
+FILES = {"/testbed/join": JOIN, "/testbed/nbd.conf": NBD, "/root/.ssh/config": SSH}
+SHARED_DISK = "vdev=xvda,format=raw,backendtype=phy,target=/dev/nbd0"
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def networked(config: Config, end: str, number: int) -> Config:
+    network = ["-netdev", f"socket,id=link,{end}"]
+    network += ["-device", f"virtio-net-pci,netdev=link,romfile=,mac=52:54:00:00:00:0{number}"]
+    return replace(
+        config,
+        packages=MORE_PACKAGES,
+        files={**FILES, **config.files},
+        qemu_args=[*network, *config.qemu_args],
+    )
+
+
+class PairTest(unittest.TestCase):
+    """A busy guest starts on `first`, which also serves its disk and its connection."""
+
+    first: Machine
+    second: Machine
+    guest: BusyGuest
+    guest_class = BusyGuest
+    guest_settings: dict[str, object] = {}
+
+    @classmethod
+    def configure(cls, first: Config, second: Config) -> tuple[Config, Config]:
+        return first, second
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        link = f"127.0.0.1:{free_port()}"
+        first, second = cls.configure(*(small_host(f"{cls.__name__}-{end}") for end in (1, 2)))
+
+        first = networked(first, f"listen={link}", 1)
+        cls.first = cls.enterClassContext(Machine(first, wait=False))
+        cls.first.serial.expect(r"\(XEN\)", first.timeout)  # it is listening by now
+        second = networked(second, f"connect={link}", 2)
+        cls.second = cls.enterClassContext(Machine(second, wait=False))
+        for machine in (cls.first, cls.second):
+            machine.wait_for_dom0()
+            machine.check(f"/testbed/join {cls.address(machine)} </dev/null >/run/log 2>&1")
+        cls.guest = cls.guest_class(cls.first, disk=[SHARED_DISK], **cls.guest_settings)
+        cls.guest.start()
+
+    @classmethod
+    def address(cls, machine: Machine) -> str:
+        return DOM0_ADDRESS if machine is cls.first else SECOND_ADDRESS
+
+    def other_host(self) -> Machine:
+        return self.second if self.guest.machine is self.first else self.first
+
+    def assert_arrives(self) -> None:
+        source = self.guest.machine
+        self.guest.arrive_at(self.other_host())
+        self.guest.require_intact()
+        self.assertNotIn("guest", source.domains())
+
+    def migrate(self) -> None:
+        self.guest.machine.check(f"xl migrate guest {self.address(self.other_host())}")
+        self.assert_arrives()
