@@ -18,7 +18,7 @@ def pattern_of(symbols):
 
 def rows_of_cells(picture):
     header = re.match(rb"P6\s(\d+)\s(\d+)\s255\s", picture)
-    width, height, red = int(header[1]), int(header[2]), picture[header.end() :: 3]
+    width, height, red = int(header[1]), int(header[2]), picture[header.end()::3]
     lines = [red[y * width:(y + 1) * width] for y in range(height)]
     return [
         [
