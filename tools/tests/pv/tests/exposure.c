@@ -47,8 +47,11 @@ static void make_canary(volatile void *place, uint64_t seed)
     }
 }
 
+/* A probe takes no fault, and a tracked guest's pages come into its roots only by one. */
 static uint64_t search(uint64_t scope)
 {
+    memset(&found, 0, sizeof(found));
+    peek((uint64_t)wanted);
     return tlbcpu_search(scope, wanted, sizeof(wanted), &found);
 }
 

@@ -4,28 +4,20 @@
  * nothing.
  */
 #include "test.h"
+#include "random-calls.h"
 #include "snippets.h"
 
-#define CALLS_PER_LIFE 2500
-#define STALL_TIME     (30 * MILLISECOND)
-#define VICTIM_PAGES   16
-#define BUFFER_WORDS   12
-#define HYPERCALLS     44
-#define CANARY         0xca9a21ca9a21ca9a
+#define STALL_TIME   (30 * MILLISECOND)
+#define VICTIM_PAGES 16
+#define BUFFER_WORDS 12
+#define HYPERCALLS   44
+#define CANARY       0xca9a21ca9a21ca9a
 
 enum {
     RAX,
     RSP = 4,
     RSI = 6,
     RDI
-};
-
-/* The words of a mailbox.  Each vCPU counts its calls in the first two. */
-enum {
-    SEED = 2,
-    DOM0_FRAME,
-    NEIGHBOURS_FRAME,
-    OWN_ID
 };
 
 struct fuzzer {
@@ -229,7 +221,7 @@ static void grant_victims(void)
                                             mfn_of(victims[i]) };
 }
 
-static void live(void)
+static void live_at_random(void)
 {
     uint64_t seed = mailbox->value[SEED];
 
@@ -246,17 +238,9 @@ static void live(void)
     make_calls();
 }
 
-static uint64_t calls_made(const struct guest *guest)
-{
-    uint64_t calls = guest->mailbox->value[0] + guest->mailbox->value[1];
-
-    /* The domain may have overwritten its own mailbox. */
-    return calls <= 2UL * CALLS_PER_LIFE ? calls : 0;
-}
-
 static uint64_t run_one_life(uint64_t seed, const void *canary_page, const struct guest *neighbour)
 {
-    struct guest *guest = create_guest(live);
+    struct guest *guest = create_guest(live_at_random);
     uint64_t calls = 0;
 
     guest->mailbox->value[SEED] = seed;
@@ -269,8 +253,8 @@ static uint64_t run_one_life(uint64_t seed, const void *canary_page, const struc
     for (uint64_t progress = now(); now() - progress < STALL_TIME; sleep_for(MILLISECOND)) {
         bool stopped = guest_info(guest).flags & XEN_DOMINF_shutdown;
 
-        if (calls_made(guest) > calls) {
-            calls = calls_made(guest);
+        if (calls_made(guest->mailbox) > calls) {
+            calls = calls_made(guest->mailbox);
             progress = now();
         }
         if (stopped)
