@@ -10,7 +10,10 @@ struct frame {
     /* While a domain owns the frame, its mm lock guards the rest. Otherwise the heap's does. */
     uint32_t references;
     uint32_t type_count;
-    uint32_t flush_stamp;
+    union {
+        uint32_t flush_stamp; /* while type_count is zero */
+        uint32_t mirror;      /* while the frame is in use as a table */
+    };
     uint16_t owner; /* a domain id, FRAME_OWNER_HYPERVISOR, FRAME_OWNER_HEAP or FRAME_NOT_RAM */
     uint8_t type;
     uint8_t flags;

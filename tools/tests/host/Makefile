@@ -28,6 +28,8 @@ DRIVER := fuzz_driver.c
 SOURCES := $(shell grep -l '^void fuzz_run' $(SOURCES))
 CC := clang
 SANITIZE += -fsanitize=fuzzer
+# Otherwise the tables of coverage keep every function, used or not.
+LDFLAGS += -Wl,-z,start-stop-gc
 else ifeq ($(COVERAGE),1)
 OUT := $(BUILD)/coverage
 SANITIZE := --coverage -fprofile-update=atomic -O0 -D_exit=exit # which writes the counts
@@ -41,7 +43,7 @@ LANGUAGE := -std=gnu11 $(WARNINGS)
 
 # Dropping unused functions spares a test from faking what only they call.
 CFLAGS := $(LANGUAGE) -O1 -g -fno-omit-frame-pointer -fno-strict-aliasing -ffunction-sections
-LDFLAGS := -pthread -Wl,--gc-sections
+LDFLAGS += -pthread -Wl,--gc-sections
 
 .PHONY: all run fuzz coverage print-cflags
 .DELETE_ON_ERROR:

@@ -200,6 +200,14 @@ static void check_translation(const struct guest *guest, mfn_t mfn, bool writabl
     CHECK(!writable || !has_use_other_than(mfn, TYPE_WRITABLE));
 }
 
+static bool write_would_be_missed(const struct guest *guest, mfn_t mfn)
+{
+    const struct log_dirty *log = &guest->domain.mm->log_dirty;
+
+    return log->enabled && owner_of(mfn) == guest && m2p_table[mfn] < log->tracked &&
+           !bitmap_test(log->marks, m2p_table[mfn]);
+}
+
 void model_check_tlb(void)
 {
     struct vcpu *v = arch_current();
@@ -211,7 +219,8 @@ void model_check_tlb(void)
 
         if (entry->level == 1) {
             check_translation(guest_of(v), entry->mfn, entry->writable);
-        } else if (v->xpti->soft_tlb) {
+            CHECK(!entry->writable || !write_would_be_missed(guest_of(v), entry->mfn));
+        } else if (shadows_are_tracked(v)) {
             CHECK_EQ(frame_table[entry->mfn].owner, FRAME_OWNER_HYPERVISOR);
         } else {
             CHECK(owner_of(entry->mfn) == guest_of(v));
@@ -238,12 +247,35 @@ void model_check_tlb_is_fresh(const struct vcpu *v)
             writable = writable && (now & PTE_WRITABLE);
             mfn = pte_mfn(now);
         }
-        CHECK_EQ(entry->mfn, mfn);
-        CHECK_EQ(entry->writable, writable);
+        if (shadows_are_tracked(v)) {
+            CHECK((entry->level > 1 || entry->mfn == mfn) && entry->writable <= writable);
+        } else {
+            CHECK_EQ(entry->mfn, mfn);
+            CHECK_EQ(entry->writable, writable);
+        }
     }
 }
 
-/* T10: the loaded root shows every write to the guest's L4, or else none of its tables. */
+/* A tracked guest can do nothing through a mirror that its own entry does not allow now. */
+static void check_mirrored(pte_t copy, pte_t original, unsigned int level) // NOLINT(*-recursion)
+{
+    if (!copy)
+        return;
+    CHECK(copy & PTE_PRESENT);
+    if (level == 1) {
+        const pte_t writable = PTE_WRITABLE | PTE_DIRTY;
+
+        CHECK_EQ(copy | writable, original | writable);
+        CHECK(!(copy & PTE_WRITABLE) || (original & writable) == writable);
+        return;
+    }
+    CHECK_EQ(copy & ~PTE_ADDRESS, original & ~PTE_ADDRESS);
+    CHECK_EQ(frame_table[pte_mfn(copy)].owner, FRAME_OWNER_HYPERVISOR);
+    for (unsigned int i = 0; i < TABLE_ENTRIES; i++)
+        check_mirrored(table_of(pte_mfn(copy))[i], table_of(pte_mfn(original))[i], level - 1);
+}
+
+/* T10: the loaded root shows every write to the guest's L4. */
 static void check_shadow(const struct vcpu *v)
 {
     const pte_t *shadow = table_of(pte_mfn(v->xpti->entry->tlb.cr3[MODE_KERNEL]));
@@ -252,8 +284,8 @@ static void check_shadow(const struct vcpu *v)
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++) {
         if (i >= SLOT_M2P && i < SLOT_GUEST_AGAIN)
             continue;
-        if (v->xpti->soft_tlb)
-            CHECK(!shadow[i] || frame_table[pte_mfn(shadow[i])].owner == FRAME_OWNER_HYPERVISOR);
+        if (shadows_are_tracked(v))
+            check_mirrored(shadow[i], l4[i], TOP_LEVEL);
         else
             CHECK_EQ(shadow[i] | PTE_ACCESSED, l4[i] | PTE_ACCESSED);
     }

@@ -8,6 +8,8 @@
 
 #include "mm_world.h"
 
+#include <xen/domctl.h>
+
 #define SCRIPT_GUESTS   3
 #define ROLES           (TOP_LEVEL + 1) /* data, and the four levels */
 #define FRAMES_PER_ROLE 3
@@ -315,6 +317,36 @@ static void use_grant_or_hold(struct vcpu *v)
     }
 }
 
+/* Dirty tracking. */
+
+static void control_tracking(struct vcpu *v)
+{
+    struct xen_domctl_shadow_op op = { .op = XEN_DOMCTL_SHADOW_OP_CLEAN, .pages = WORLD_FRAMES };
+
+    if (choose(4) == 0)
+        op.op = shadows_are_tracked(v) ? XEN_DOMCTL_SHADOW_OP_OFF
+                                       : XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
+    else if (choose(2))
+        return;
+    for_each_vcpu (each, v->domain)
+        world_stop(each);
+    world_enter_anywhere();
+    mm_shadow_op(v->domain, &op);
+    world_leave();
+}
+
+static void touch_while_tracked(struct vcpu *v)
+{
+    unsigned int access = choose(2) ? FAULT_WRITE : 0;
+    gva_t address = choose(4) ? choose_address() : argument_address(v);
+
+    if (!shadows_are_tracked(v))
+        return;
+    world_enter(v);
+    script_totals.tracking_faults += mm_handle_tracking_fault(v, MODE_KERNEL, address, &access);
+    world_leave();
+}
+
 /* The machine. */
 
 static void create_guest(domid_t id)
@@ -385,6 +417,9 @@ static void act(struct vcpu *v)
         replace_frame,
         exchange_frames,
         use_grant_or_hold,
+        control_tracking,
+        touch_while_tracked,
+        touch_while_tracked,
         change_machine,
         change_machine,
         world_visit_user_mode,

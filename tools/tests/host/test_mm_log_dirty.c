@@ -1,8 +1,8 @@
 /* Dirty tracking: every kind of write is reported, and nothing else is. */
 #include <string.h>
 
+#include "arch/x86/mm/mirror.h"
 #include "arch/x86/xpti/hypervisor_map.h"
-#include "arch/x86/xpti/soft_tlb.h"
 #include "mm_world.h"
 
 #include <xen/domctl.h>
@@ -71,24 +71,36 @@ static void start_tracking(pte_t flags)
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), 0);
 }
 
-/* What the CPU would find for SPARE_ADDRESS, after a fault if one is asked for. */
-static pte_t soft_entry_after(bool faults, unsigned int access, bool handled)
+static bool touch(gva_t address, unsigned int access)
 {
-    pte_t entry;
+    bool handled;
 
     world_enter(guest);
-    if (faults)
-        CHECK_EQ(mm_handle_tracking_fault(guest, MODE_KERNEL, SPARE_ADDRESS, &access), handled);
-    soft_tlb_catch_up(guest);
-    entry = soft_tlb_leaves(guest, MODE_KERNEL, SPARE_ADDRESS)[SPARE_SLOT];
+    handled = mm_handle_tracking_fault(guest, MODE_KERNEL, address, &access);
     world_leave();
+    return handled;
+}
+
+/* What the CPU would find for an address. */
+static pte_t seen_at(gva_t address)
+{
+    pte_t entry = pte_make(virt_to_mfn(shadow_table(guest, MODE_KERNEL)), PTE_PRESENT);
+
+    for (unsigned int level = TOP_LEVEL; entry && level; level--)
+        entry = table_of(pte_mfn(entry))[table_index(address, level)];
     return entry;
+}
+
+static pte_t rights_after(unsigned int access)
+{
+    CHECK(touch(SPARE_ADDRESS, access));
+    return seen_at(SPARE_ADDRESS) & READ_WRITE;
 }
 
 TEST(a_read_gives_no_write_access_and_no_mark)
 {
     start_tracking(READ_WRITE | PTE_DIRTY);
-    CHECK_EQ(soft_entry_after(true, 0, true) & READ_WRITE, READ_ONLY);
+    CHECK_EQ(rights_after(0), READ_ONLY);
     CHECK(!next_round_has(PAGE_NUMBER));
 }
 
@@ -96,18 +108,18 @@ TEST(a_write_is_reported_once_and_must_fault_again_after_that)
 {
     start_tracking(READ_WRITE | PTE_DIRTY);
     world.budget = 1;
-    CHECK_EQ(soft_entry_after(true, FAULT_WRITE, true) & READ_WRITE, READ_WRITE);
+    CHECK_EQ(rights_after(FAULT_WRITE), READ_WRITE);
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_PEEK, 0), 0);
     CHECK(was_reported(PAGE_NUMBER));
     CHECK(next_round_has(PAGE_NUMBER));
-    CHECK_EQ(soft_entry_after(false, 0, false), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS), 0);
     CHECK(!next_round_has(PAGE_NUMBER));
 }
 
 TEST(setting_the_dirty_bit_dirties_the_table)
 {
     start_tracking(READ_WRITE);
-    soft_entry_after(true, FAULT_WRITE, true);
+    CHECK(touch(SPARE_ADDRESS, FAULT_WRITE));
     CHECK(spare_entry(guest) & PTE_DIRTY);
     CHECK(next_round_has(TABLE_NUMBER));
 }
@@ -115,26 +127,73 @@ TEST(setting_the_dirty_bit_dirties_the_table)
 TEST(a_write_to_a_read_only_page_stays_the_guests_fault)
 {
     start_tracking(READ_ONLY);
-    CHECK_EQ(soft_entry_after(true, FAULT_WRITE, false), 0);
+    CHECK(!touch(SPARE_ADDRESS, FAULT_WRITE));
     CHECK(!next_round_has(PAGE_NUMBER));
 }
 
-TEST(a_page_flush_drops_the_soft_entry)
+TEST(a_write_to_a_table_goes_through_to_its_mirror)
 {
-    start_tracking(READ_WRITE);
-    CHECK(soft_entry_after(true, 0, true));
+    start_tracking(READ_WRITE | PTE_DIRTY);
+    CHECK_EQ(rights_after(FAULT_WRITE), READ_WRITE);
     CHECK_EQ(map_spare(guest, 0), 0);
-    CHECK_EQ(mmuext(guest, MMUEXT_INVLPG_LOCAL, SPARE_ADDRESS), 0);
-    CHECK_EQ(soft_entry_after(false, 0, false), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS), 0);
+    CHECK_EQ(map_spare(guest, pte_make(page, READ_WRITE | PTE_DIRTY)), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_entry(guest));
+
+    /* The walker must get its chance to set D and A again. */
+    CHECK_EQ(map_spare(guest, pte_make(page, READ_WRITE)), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS) & READ_WRITE, READ_ONLY);
+    CHECK_EQ(map_spare(guest, pte_make(page, PTE_PRESENT)), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS), 0);
     CHECK(next_round_has(TABLE_NUMBER));
 }
 
-TEST(a_page_flush_leaves_the_hypervisors_tables_alone)
+TEST(a_new_root_leads_to_the_mirrors_that_exist)
 {
-    start_tracking(READ_WRITE);
-    CHECK_EQ(mmuext(guest, MMUEXT_INVLPG_LOCAL, ENTRY_PAGE_START), 0);
-    soft_entry_after(false, 0, false);
-    CHECK(guest->xpti->window.l1[WINDOW_ENTRY_PAGE] & PTE_PRESENT);
+    start_tracking(READ_ONLY);
+    CHECK_EQ(rights_after(0), READ_ONLY);
+
+    mfn_t l4 = new_frame(guest);
+
+    table_of(l4)[BASE_SLOT] = pte_make(guest_of(guest)->tables[3], READ_WRITE);
+    CHECK_EQ(mmuext(guest, MMUEXT_NEW_BASEPTR, l4), 0);
+    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_entry(guest));
+}
+
+/* Each life of a table takes a new mirror, and shows nothing of the last. */
+static void remake_a_table(unsigned int times)
+{
+    const gva_t address = BASE_ADDRESS + TABLE_ENTRIES * PAGE_SIZE;
+    mfn_t l1 = new_frame(guest), l2 = guest_of(guest)->tables[2];
+
+    for (unsigned int turn = 0; turn < times; turn++) {
+        unsigned int slot = turn % 2;
+
+        CHECK_EQ(write_entry(guest, l1, slot, pte_make(page, READ_ONLY)), 0);
+        CHECK_EQ(write_entry(guest, l1, !slot, 0), 0);
+        CHECK_EQ(write_entry(guest, l2, 1, pte_make(l1, READ_WRITE)), 0);
+        CHECK(touch(address + slot * PAGE_SIZE, 0));
+        CHECK(seen_at(address + slot * PAGE_SIZE) && !seen_at(address + !slot * PAGE_SIZE));
+        CHECK_EQ(write_entry(guest, l2, 1, 0), 0);
+    }
+}
+
+TEST(mirrors_are_reused_once_they_reach_their_cap)
+{
+    start_tracking(READ_ONLY);
+
+    const struct mirror_pool *pool = &guest->domain->mm->mirrors;
+
+    remake_a_table(pool->cap + 10);
+    CHECK(pool->allocated == pool->cap && pool->used < 20);
+}
+
+TEST(tracking_goes_on_when_the_host_has_no_more_memory)
+{
+    start_tracking(READ_ONLY);
+    world_hog_memory(1);
+    remake_a_table(3 * FIRST_MIRRORS);
+    CHECK_EQ(guest->domain->mm->mirrors.allocated, FIRST_MIRRORS);
 }
 
 TEST(the_hypervisors_own_write_is_reported)
@@ -317,9 +376,9 @@ TEST(tracking_gives_its_tables_back_and_refuses_reports_when_off)
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), -XEN_EINVAL);
     free_when_off = heap_free_frames();
 
-    world_hog_memory(SOFT_TLB_TABLES + 8);
+    world_hog_memory(FIRST_MIRRORS - 1);
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), -XEN_ENOMEM);
     world_release_memory();
     CHECK_EQ(heap_free_frames(), free_when_off);
-    CHECK(!soft_tlb_is_on(guest));
+    CHECK(!shadows_are_tracked(guest));
 }

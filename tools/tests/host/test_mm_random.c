@@ -17,6 +17,6 @@ TEST(random_hypercalls_keep_every_count_and_never_expose_a_table)
     fuzz_seeded(SEEDS, SCRIPT_BYTES);
     CHECK(script_totals.succeeded > 1000 && script_totals.refused > 1000);
     CHECK(world.restarts > 1000 && script_totals.abandoned > 20);
-    CHECK(script_totals.root_changes > 200);
+    CHECK(script_totals.root_changes > 200 && script_totals.tracking_faults > 100);
     CHECK(script_totals.grants > 20 && script_totals.emulated_writes > 50);
 }

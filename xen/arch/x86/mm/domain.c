@@ -1,6 +1,7 @@
 /* The beginning and end of a domain's memory state. Relinquishing leaves only others' references.
  */
 #include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/mirror.h"
 #include "common/arch.h"
 
 #define VISIT_CYCLES 50
@@ -108,8 +109,10 @@ void mm_vcpu_destroy(struct vcpu *v)
 void mm_domain_destroy(struct domain *d)
 {
     ASSERT(!d->mm || !d->mm->frames);
-    if (d->mm)
+    if (d->mm) {
+        mirrors_free(d->mm);
         object_free(d->mm->log_dirty.marks);
+    }
     object_free(d->mm);
     d->mm = NULL;
 }

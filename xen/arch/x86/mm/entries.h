@@ -74,9 +74,6 @@ static inline bool branch_flags_are_valid(pte_t entry)
 /* walk.c: the L1 entry for an address in the loaded vCPU's kernel root, or NULL. */
 pte_t *walk_to_leaf(struct vcpu *v, gva_t address);
 
-/* The L1 table for an address, which may be empty_table, and the RW and NX of the levels above. */
-const pte_t *walk_to_leaves(struct vcpu *v, enum guest_mode mode, gva_t address, pte_t *rights);
-
 /* The whole walk, with no cache: for faults, and for entries that lack A or D. Gives the page. */
 char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
                   struct guest_fault *fault);

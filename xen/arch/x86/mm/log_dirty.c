@@ -2,13 +2,14 @@
  * Tracks which pages of a domain are written, for live migration.
  *
  * The guest owns the RW and D bits of its entries, so neither can be borrowed. Its vCPUs run on
- * soft TLBs instead, which allow a write only to a page that is marked already. A report clears
- * marks and then flushes. The hypervisor marks its own writes afterwards, without a lock. A frame
- * that is held for writing, as by a grant, is marked when that hold ends, or in the final round.
+ * mirrors of its tables instead, which allow a write only to a page that is marked already. A
+ * report clears marks and then drops the mirrors. The hypervisor marks its own writes afterwards,
+ * without a lock. A frame that is held for writing, as by a grant, is marked when that hold ends,
+ * or in the final round.
  */
 #include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/mirror.h"
 #include "arch/x86/xpti/hypervisor_map.h"
-#include "arch/x86/xpti/soft_tlb.h"
 #include "common/arch.h"
 #include "common/console.h"
 #include "common/event.h"
@@ -25,9 +26,6 @@
 
 #define REPORT_WORDS  64
 #define REPORT_CYCLES 2000
-
-/* A fault also brings in the entries around it, as a TLB may. */
-#define NEIGHBOURS 16
 
 /* The frame's number in the bitmap, or one beyond it if the frame is not tracked. */
 static pfn_t number_of(const struct mm_domain *mm, mfn_t mfn)
@@ -52,79 +50,44 @@ void arch_mark_dirty(struct domain *d, mfn_t mfn)
 
 /* Faults. */
 
-static bool needs_no_mark(const struct mm_domain *mm, mfn_t mfn)
+bool page_needs_mark(const struct mm_domain *mm, mfn_t mfn)
 {
     pfn_t pfn = number_of(mm, mfn);
 
-    return pfn >= mm->log_dirty.tracked || bitmap_test(mm->log_dirty.marks, pfn);
-}
-
-/* An entry that lacks A or D must fault again, for the walker to set it. */
-static pte_t soft_entry(const struct mm_domain *mm, pte_t entry, pte_t rights)
-{
-    const pte_t readable = PTE_PRESENT | PTE_ACCESSED, writable = PTE_WRITABLE | PTE_DIRTY;
-    pte_t soft = (entry & PTE_ADDRESS) | readable | PTE_USER | ((entry | rights) & PTE_NO_EXECUTE);
-
-    if ((entry & readable) != readable)
-        return 0;
-    if ((entry & writable) == writable && (rights & PTE_WRITABLE) &&
-        needs_no_mark(mm, pte_mfn(entry)))
-        soft |= writable;
-    return soft;
+    return pfn < mm->log_dirty.tracked && !bitmap_test(mm->log_dirty.marks, pfn);
 }
 
 bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
                               unsigned int *error_code)
 {
     unsigned int access = *error_code & FAULT_WRITE ? FAULT_WRITE : *error_code & FAULT_FETCH;
-    unsigned int first = ALIGN_DOWN(table_index(address, 1), NEIGHBOURS);
-    struct mm_domain *mm = v->domain->mm;
     struct guest_fault fault;
-    const pte_t *leaves;
-    const char *page;
-    pte_t *soft, rights;
+    const char *page = walk_slowly(v, mode, address, access, &fault);
 
-    soft_tlb_catch_up(v);
-    page = walk_slowly(v, mode, address, access, &fault);
     if (!page) {
-        /* A fault drops the TLB's entry for its address. */
-        if (*error_code & FAULT_PRESENT)
-            flush_local(v, ALIGN_DOWN(address, PAGE_SIZE));
         *error_code = fault.error_code;
         return false;
     }
     if (access == FAULT_WRITE)
-        mark(mm, virt_to_mfn(page));
+        mark(v->domain->mm, virt_to_mfn(page));
 
-    /* If another vCPU has changed the tables since, the guest just faults again. */
-    soft = soft_tlb_leaves(v, mode, address);
-    leaves = walk_to_leaves(v, mode, address, &rights);
-    for (unsigned int index = first; index < first + NEIGHBOURS; index++) {
-        if (!soft[index] || index == table_index(address, 1))
-            WRITE_ONCE(soft[index], soft_entry(mm, READ_ONCE(leaves[index]), rights));
-    }
+    struct mm_domain *mm = mm_lock(v->domain);
+
+    mirror_address(mm, v, mode, address);
     mm->log_dirty.faults++;
+    mm_unlock(mm);
     return true;
 }
 
 /* The toolstack's requests. The domain is stopped for each. */
 
-static void reload_roots(struct mm_domain *mm, struct vcpu *v)
-{
-    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++)
-        shadow_switch(v, mode, v->mm->roots[mode], mm->changes);
-}
-
 /* The marks stay until the domain goes, since a marker may still be on its way to them. */
 static void disable(struct mm_domain *mm)
 {
+    if (!mm->log_dirty.enabled)
+        return;
     WRITE_ONCE(mm->log_dirty.enabled, false);
-    for_each_vcpu (v, mm->domain) {
-        if (soft_tlb_is_on(v)) {
-            soft_tlb_stop(v);
-            reload_roots(mm, v);
-        }
-    }
+    mirrors_stop(mm);
 }
 
 static int enable(struct mm_domain *mm)
@@ -145,13 +108,8 @@ static int enable(struct mm_domain *mm)
     for (unsigned long word = 0; word < BITMAP_WORDS(log->tracked); word++)
         WRITE_ONCE(log->marks[word], 0);
 
-    for_each_vcpu (v, d) {
-        if (soft_tlb_start(v)) {
-            disable(mm);
-            return -XEN_ENOMEM;
-        }
-        reload_roots(mm, v);
-    }
+    if (mirrors_start(mm))
+        return -XEN_ENOMEM;
     log->words_reported = 0;
     STORE_RELEASE(log->enabled, true);
     return 0;
@@ -224,7 +182,7 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
     op->stats = (struct xen_domctl_shadow_op_stats){ log->faults, log->pages_reported };
 
     if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN)
-        flush_domain(mm->domain);
+        mirrors_drop_all(mm);
     if (!error && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
         printk("d%u: %lu of %lu pages are dirty in the last round", mm->domain->id,
                log->pages_reported, mm->domain->pages);

@@ -77,8 +77,8 @@ bool guest_write(struct vcpu *v, enum guest_mode mode, gva_t to, const void *fro
                  struct guest_fault *fault);
 
 /*
- * For a page fault at a guest address while the vCPU's soft TLB is on. Returns true if the guest
- * may try again, and otherwise gives the error code that its own tables call for.
+ * For a page fault at a guest address while the domain's writes are tracked. Returns true if the
+ * guest may try again, and otherwise gives the error code that its own tables call for.
  */
 bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
                               unsigned int *error_code);

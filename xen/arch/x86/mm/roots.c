@@ -1,5 +1,6 @@
 /* The references that keep whole trees valid: pins, and the roots of vCPUs. */
 #include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/mirror.h"
 #include "common/arch.h"
 
 static int pin_table(struct mm_domain *mm, mfn_t mfn, unsigned int level)
@@ -62,7 +63,8 @@ static void install_root(struct mm_domain *mm, struct vcpu *v, enum guest_mode m
 
     v->mm->roots[mode] = l4;
     v->mm->root_tables[mode] = l4 == INVALID_MFN ? empty_table : mfn_to_virt(l4);
-    shadow_switch(v, mode, l4, mm->changes);
+    if (shadow_switch(v, mode, l4, mm->changes) && unlikely(mm->log_dirty.enabled))
+        mirror_root(mm, v, mode);
     put_root(mm, old);
 }
 

@@ -28,7 +28,7 @@ struct log_dirty {
     unsigned long *marks; /* by the guest's page numbers */
     unsigned long tracked;
 
-    uint32_t faults; /* a rough count: vCPUs add to it with no lock */
+    uint32_t faults;
 
     /*
      * The frames that dom0 maps writable by number, kept even while tracking is off, and how many
@@ -40,6 +40,17 @@ struct log_dirty {
     /* How far an interrupted report to this address has come. */
     gva_t bitmap;
     unsigned long words_reported, pages_reported;
+};
+
+struct mirror {
+    mfn_t source; /* INVALID_MFN once that table is gone */
+    pte_t *table;
+};
+
+/* The first `used` of the list have a source, and the first `allocated` a table. */
+struct mirror_pool {
+    struct mirror *list;
+    unsigned int used, allocated, cap;
 };
 
 struct mm_domain {
@@ -58,6 +69,7 @@ struct mm_domain {
     unsigned long frames; /* all that it owns, shared ones included */
     struct cursor cursor;
     struct log_dirty log_dirty;
+    struct mirror_pool mirrors;
 };
 
 /* Written under the domain's mm lock, while the vCPU is loaded here or stopped. */
@@ -65,5 +77,3 @@ struct mm_vcpu {
     mfn_t roots[GUEST_MODES];
     const pte_t *root_tables[GUEST_MODES]; /* empty_table if there is no root */
 };
-
-extern const pte_t empty_table[TABLE_ENTRIES];

@@ -11,6 +11,7 @@
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/mirror.h"
 #include "common/arch.h"
 #include "common/console.h"
 #include "lib/string.h"
@@ -183,7 +184,10 @@ static void begin_put(struct mm_domain *mm, mfn_t mfn)
     }
 
     mm->changes++;
-    arch_mark_dirty(mm->domain, mfn);
+    if (unlikely(mm->log_dirty.enabled)) {
+        arch_mark_dirty(mm->domain, mfn);
+        mirror_forget(mm, mfn);
+    }
     if (frame->type == TYPE_L1) {
         put_leaves(mm, mfn_to_virt(mfn));
         frame_put_type(mm, frame);

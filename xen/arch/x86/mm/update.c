@@ -6,6 +6,7 @@
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/mirror.h"
 #include "common/arch.h"
 #include "common/console.h"
 
@@ -37,13 +38,20 @@ static NOINLINE void store_keeping_accessed_dirty(pte_t *slot, pte_t entry)
         continue;
 }
 
+static NOINLINE void track_write(struct mm_domain *mm, const pte_t *slot)
+{
+    arch_mark_dirty(mm->domain, virt_to_mfn(slot));
+    mirror_write(mm, slot);
+}
+
 static void store(struct mm_domain *mm, pte_t *slot, pte_t entry, bool keep_accessed_dirty)
 {
     if (keep_accessed_dirty)
         store_keeping_accessed_dirty(slot, entry);
     else
         STORE_RELEASE(*slot, entry);
-    arch_mark_dirty(mm->domain, virt_to_mfn(slot));
+    if (unlikely(mm->log_dirty.enabled))
+        track_write(mm, slot);
 }
 
 /* L1 entries. */
@@ -114,7 +122,8 @@ int mm_swap_entry(struct mm_domain *mm, pte_t *slot, pte_t old, pte_t entry)
             leaf_put(mm, leaf.entry);
         return -XEN_ERESTART;
     }
-    arch_mark_dirty(mm->domain, virt_to_mfn(slot));
+    if (unlikely(mm->log_dirty.enabled))
+        track_write(mm, slot);
     retire_leaf(mm, old, leaf.inherits);
     return 0;
 }

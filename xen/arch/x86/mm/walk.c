@@ -10,8 +10,6 @@
 #include "common/arch.h"
 #include "lib/string.h"
 
-const pte_t empty_table[TABLE_ENTRIES];
-
 /*
  * Where an entry leads, or empty_table if it is not present. The address of such an entry is the
  * guest's choice, so there is no branch here for speculation to bypass.
@@ -55,15 +53,6 @@ pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
     if (unlikely(!(path.all & PTE_PRESENT) || !is_canonical(address)))
         return NULL;
     return &l1[table_index(address, 1)];
-}
-
-const pte_t *walk_to_leaves(struct vcpu *v, enum guest_mode mode, gva_t address, pte_t *rights)
-{
-    struct path path = { .all = ~0UL };
-    const pte_t *l1 = descend(v->mm->root_tables[mode], address, &path);
-
-    *rights = (path.all & PTE_WRITABLE) | (path.any & PTE_NO_EXECUTE);
-    return l1;
 }
 
 static bool allows(struct path path, pte_t leaf, unsigned int access)

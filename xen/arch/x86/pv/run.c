@@ -5,7 +5,6 @@
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/xpti/soft_tlb.h"
 #include "arch/x86/xpti/state.h"
 #include "common/hypercall.h"
 #include "common/heap.h"
@@ -93,8 +92,6 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
 
     if (unlikely(sched_is_due() || pv_has_upcall(v)))
         v = find_guest_to_enter();
-    if (unlikely(v->pv->entry->slow & SLOW_LOG_DIRTY))
-        soft_tlb_catch_up(v);
 
     regs = &v->pv->regs;
     page = v->pv->entry;

@@ -2,7 +2,7 @@
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/pv/cpu_state.h"
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/xpti/soft_tlb.h"
+#include "arch/x86/xpti/xpti.h"
 
 /* A #GP's error code when a gate refused `int n`. */
 #define ERROR_NAMES_GATE(error_code) (((error_code)&3) == 2)
@@ -63,7 +63,7 @@ static void page_fault(struct vcpu *v, gva_t address, unsigned int error_code)
 {
     const unsigned int kind = FAULT_PRESENT | FAULT_WRITE | FAULT_RESERVED | FAULT_FETCH;
 
-    if (unlikely(soft_tlb_is_on(v)) && !is_hypervisor_address(address) &&
+    if (unlikely(shadows_are_tracked(v)) && !is_hypervisor_address(address) &&
         mm_handle_tracking_fault(v, pv_mode(v), address, &error_code))
         return;
     if (pv_mode(v) == MODE_KERNEL && (error_code & kind) == (FAULT_PRESENT | FAULT_WRITE) &&

@@ -135,14 +135,6 @@ static bool claim_slot(struct pcid_slot *slot, const struct tlb_vcpu *vcpu)
     return fresh;
 }
 
-static COLD void record_flush(struct flush_record *record, unsigned long address)
-{
-    if (address == TLB_EVERYTHING || record->page_count == ARRAY_SIZE(record->pages))
-        record->everything = true;
-    else
-        record->pages[record->page_count++] = address;
-}
-
 void tlb_load(struct tlb_vcpu *vcpu)
 {
     struct tlb_cpu *cpu = this_tlb();
@@ -175,8 +167,6 @@ void tlb_load(struct tlb_vcpu *vcpu)
     shared->walked.page = WALK_CACHE_EMPTY;
     if (fresh)
         return;
-    if (vcpu->record)
-        record_flush(vcpu->record, TLB_EVERYTHING);
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
         vcpu->clean_roots[mode] = 0;
         compute_cr3(cpu, mode, false);
@@ -334,8 +324,6 @@ void tlb_flush_loaded(unsigned long address)
     cpu->vcpu->shared->walked.page = WALK_CACHE_EMPTY;
     if (!tlb_settings.selective)
         address = TLB_EVERYTHING;
-    if (unlikely(cpu->vcpu->record))
-        record_flush(cpu->vcpu->record, address);
     if (address == TLB_EVERYTHING)
         flush_everything(cpu);
     else if (is_canonical(address)) /* INVPCID would fault, and no entry can match */

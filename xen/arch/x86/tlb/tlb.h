@@ -32,13 +32,6 @@ struct tlb_counters {
     uint64_t page_flushes, full_flushes, shootdowns;
 };
 
-/* The flushes that a software cache of translations has yet to follow. */
-struct flush_record {
-    bool everything;
-    unsigned int page_count;
-    unsigned long pages[16];
-};
-
 struct tlb_vcpu {
     /* Fixed at creation. The ids are never reused. */
     uint64_t id, domain_id;
@@ -53,7 +46,6 @@ struct tlb_vcpu {
     unsigned int clean_roots[GUEST_MODES]; /* by index: roots not in use that are owed no flush */
     unsigned int last_cpu;
     struct tlb_counters counters;
-    struct flush_record *record; /* NULL unless there is such a cache */
 
     /* Read and bumped by any CPU. */
     unsigned int cpu;

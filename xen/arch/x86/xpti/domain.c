@@ -1,7 +1,6 @@
 /* Creates and frees a domain's and a vCPU's roots, and applies a choice of isolation to them. */
 #include "arch/x86/xpti/state.h"
 #include "arch/x86/xpti/settings.h"
-#include "arch/x86/xpti/soft_tlb.h"
 #include "common/console.h"
 #include "common/heap.h"
 
@@ -89,7 +88,6 @@ void xpti_vcpu_destroy(struct vcpu *v)
 
     if (!state)
         return;
-    soft_tlb_stop(v);
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
         for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
             page_free(state->shadows[mode][index].table);

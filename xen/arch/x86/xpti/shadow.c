@@ -8,9 +8,12 @@
 #include "arch/x86/xpti/state.h"
 #include "common/arch.h"
 #include "common/heap.h"
-#include "lib/string.h"
 
-#define WRITE_THROUGH_CYCLES 30 /* for each vCPU */
+/* For each vCPU. */
+#define WRITE_THROUGH_CYCLES 30
+#define EMPTYING_CYCLES      1000
+
+const pte_t empty_table[TABLE_ENTRIES];
 
 static void fill_hypervisor_slots(const struct vcpu *v, enum guest_mode mode, pte_t *table)
 {
@@ -32,20 +35,48 @@ void shadows_fill_hypervisor_slots(struct vcpu *v)
     }
 }
 
-void shadow_empty(struct shadow *shadow)
+bool shadows_are_tracked(const struct vcpu *v)
 {
-    memset(shadow->table, 0, SLOT_M2P * sizeof(pte_t));
-    memset(shadow->table + SLOT_GUEST_AGAIN, 0, (TABLE_ENTRIES - SLOT_GUEST_AGAIN) * sizeof(pte_t));
+    return v->xpti->entry->slow & SLOW_LOG_DIRTY;
 }
 
-static void refill(struct shadow *shadow, mfn_t l4)
+/* No shadow may be trusted across the change, neither its slots nor its TLB entries. */
+void shadows_set_tracked(struct vcpu *v, bool tracked)
 {
-    const pte_t *source = mfn_to_virt(l4);
+    struct xpti_vcpu *state = v->xpti;
 
+    if (tracked)
+        state->entry->slow |= SLOW_LOG_DIRTY;
+    else
+        state->entry->slow &= ~SLOW_LOG_DIRTY;
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
+            state->shadows[mode][index].source = INVALID_MFN;
+    }
+}
+
+pte_t *shadow_table(struct vcpu *v, enum guest_mode mode)
+{
+    return v->xpti->in_use[mode] ? v->xpti->in_use[mode]->table : NULL;
+}
+
+/* In whole words, since another CPU may be walking it. */
+static void copy_guest_slots(struct shadow *shadow, const pte_t *source)
+{
     hw_copy_words(shadow->table, source, SLOT_M2P);
     hw_copy_words(shadow->table + SLOT_GUEST_AGAIN, source + SLOT_GUEST_AGAIN,
                   TABLE_ENTRIES - SLOT_GUEST_AGAIN);
-    shadow->source = l4;
+}
+
+void shadows_empty(struct domain *d)
+{
+    for_each_vcpu (v, d) {
+        for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+            if (v->xpti->in_use[mode])
+                copy_guest_slots(v->xpti->in_use[mode], empty_table);
+        }
+    }
+    arch_work_spend(d->vcpu_count * EMPTYING_CYCLES);
 }
 
 /* The last shadow of this L4, or else the least recently used, which is never the one in CR3. */
@@ -70,17 +101,15 @@ static void flush_user_root_if_changed(struct xpti_vcpu *state, uint64_t changes
 
     if (!user || user->changes == changes)
         return;
-    if (unlikely(state->soft_tlb))
-        shadow_empty(user);
     tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
 }
 
-void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
+bool shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
 {
     struct xpti_vcpu *state = v->xpti;
     struct shadow *shadow;
     unsigned int index;
-    bool unchanged;
+    bool unchanged, refilled;
 
     if (mode == MODE_USER && l4 == INVALID_MFN)
         state->entry->slow |= SLOW_NO_USER_ROOT;
@@ -88,19 +117,18 @@ void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t chan
         state->entry->slow &= ~SLOW_NO_USER_ROOT;
     if (l4 == INVALID_MFN) {
         state->in_use[mode] = NULL;
-        return;
+        return false;
     }
 
     index = choose_shadow(state->shadows[mode], l4);
     shadow = &state->shadows[mode][index];
     unchanged = shadow->source == l4 && shadow->changes == changes;
 
-    if (!unchanged && unlikely(state->soft_tlb)) {
-        shadow_empty(shadow);
+    /* One that is in use has had every write to its L4. */
+    refilled = !unchanged && !(shadow == state->in_use[mode] && shadow->source == l4);
+    if (refilled) {
+        copy_guest_slots(shadow, unlikely(shadows_are_tracked(v)) ? empty_table : mfn_to_virt(l4));
         shadow->source = l4;
-    } else if (!unchanged && !(shadow == state->in_use[mode] && shadow->source == l4)) {
-        /* Otherwise it is in use, and has had every write to its L4. */
-        refill(shadow, l4);
         state->refills++;
     }
     shadow->changes = changes;
@@ -110,6 +138,7 @@ void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t chan
                  unchanged && tlb_settings.selective);
     if (mode == MODE_KERNEL)
         flush_user_root_if_changed(state, changes);
+    return refilled;
 }
 
 void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry)
@@ -118,8 +147,8 @@ void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t e
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
             struct shadow *shadow = v->xpti->in_use[mode];
 
-            if (shadow && shadow->source == l4 && !v->xpti->soft_tlb)
-                WRITE_ONCE(shadow->table[slot], entry);
+            if (shadow && shadow->source == l4)
+                WRITE_ONCE(shadow->table[slot], shadows_are_tracked(v) ? 0 : entry);
         }
     }
     arch_work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);

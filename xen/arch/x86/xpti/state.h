@@ -30,7 +30,6 @@ struct xpti_vcpu {
 
     /* Changed by the CPU that has the vCPU loaded, or while it is stopped. */
     struct slot_tables window, info;
-    struct soft_tlb *soft_tlb; /* NULL unless writes are tracked */
 };
 
 struct xpti_domain {
@@ -65,9 +64,6 @@ extern pte_t switcher_l4_entry;
 /* shadow.c */
 
 void shadows_fill_hypervisor_slots(struct vcpu *v);
-
-/* Clears the guest slots. */
-void shadow_empty(struct shadow *shadow);
 
 /* domain.c */
 

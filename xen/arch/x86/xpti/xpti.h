@@ -28,11 +28,25 @@ void xpti_domain_destroy(struct domain *d);
  *
  * `changes` is the domain's count of writes over present entries, L4 writes and table teardowns.
  * A recent shadow of this L4 is reused, with its TLB entries, only if that count has not moved.
+ * Returns whether the shadow had to be refilled.
  */
-void shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes);
+bool shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes);
 
 /* Copies a validated write of a guest slot to every shadow in use that mirrors this L4. */
 void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry);
+
+/*
+ * A tracked vCPU's shadows take nothing from the guest's L4: they start empty, a write clears its
+ * slot, and mm fills them in. The vCPU is stopped for a change, and its roots are then set again.
+ */
+void shadows_set_tracked(struct vcpu *v, bool tracked);
+bool shadows_are_tracked(const struct vcpu *v);
+pte_t *shadow_table(struct vcpu *v, enum guest_mode mode); /* NULL without a root */
+
+/* Clears the guest slots of every shadow in use. */
+void shadows_empty(struct domain *d);
+
+extern const pte_t empty_table[TABLE_ENTRIES];
 
 /* Flushes. None takes a lock, and each returns only when the entries are unusable. */
 
