@@ -24,18 +24,24 @@ PERSISTENT_GRANTS = "/sys/module/xen_blkback/parameters/feature_persistent"
 
 # A name, a verb of traffic.c, the number of operations, their KiB, and the target.
 TRANSFERS = [
-    ("disk-write-1M", "write", 20, 1024, "/dev/xvda"),
-    ("disk-read-1M", "read", 20, 1024, "/dev/xvda"),
-    ("unmapped-write-1M", "write", 20, 1024, "/dev/xvdb"),
-    ("unmapped-read-1M", "read", 20, 1024, "/dev/xvdb"),
+    ("disk-write-1M", "write", 100, 1024, "/dev/xvda"),
+    ("disk-read-1M", "read", 100, 1024, "/dev/xvda"),
+    ("unmapped-write-1M", "write", 100, 1024, "/dev/xvdb"),
+    ("unmapped-read-1M", "read", 100, 1024, "/dev/xvdb"),
     ("unmapped-write-4K", "write", 200, 4, "/dev/xvdb"),
     ("unmapped-read-4K", "read", 200, 4, "/dev/xvdb"),
-    ("net-send-1M", "send", 20, 1024, DOM0_ADDRESS),
-    ("net-receive-1M", "receive", 20, 1024, DOM0_ADDRESS),
+    ("net-send-1M", "send", 100, 1024, DOM0_ADDRESS),
+    ("net-receive-1M", "receive", 100, 1024, DOM0_ADDRESS),
     ("net-echo-1K", "echo", 200, 1, DOM0_ADDRESS),
 ]
 SHOOTDOWNS = [("munmap-4K", "munmap", 500, 4, ""), ("munmap-64K", "munmap", 500, 64, "")]
 APART = "apart/"  # before the name of a load that ran on several CPUs
+
+
+def compiled(source: Path, folder: Path) -> Path:
+    program = folder / source.stem
+    host.call("gcc", "-O2", "-Wall", "-Wextra", "-static", "-pthread", "-o", program, source)
+    return program
 
 
 def marked(name: str, command: str) -> str:
@@ -66,7 +72,7 @@ def create(machine: Machine) -> Guest:
     return guest
 
 
-def await_label(machine: Machine, label: str) -> None:
+def await_label(machine: Machine, label: str, times: int = 1) -> None:
     """Watches the probes, since to use the console meanwhile would add to the counts."""
     assert machine.config.tlb_log
     deadline = time.monotonic() + machine.timeout
@@ -78,7 +84,8 @@ def await_label(machine: Machine, label: str) -> None:
                 time.sleep(0.2)
                 continue
             seen, line = json.loads(line).get("label", ""), ""
-            if seen == label:
+            times -= seen == label
+            if times == 0:
                 return
             if seen.startswith("fail "):
                 raise machine.serial.failure(seen)
@@ -90,12 +97,11 @@ def run_loads(guest: Guest, loads: list[tuple[str, str, int, int, str]], prefix:
         guest.check(f"traffic {verb} {prefix}{name} {count} {kib} {target}")
 
 
-def run_workloads(machine: Machine, guest: Guest) -> None:
-    guest.check(
-        f"mkdir /work && cd /work && cpio -id </work.cpio && echo {' '.join(WORKLOADS)} >workloads"
-    )
-    guest.check("chroot /work /init >/dev/null 2>&1 &")
-    await_label(machine, "done")
+def run_workloads(machine: Machine, guest: Guest, turn: int = 1) -> None:
+    root, names = f"/work{turn}", " ".join(WORKLOADS)
+    guest.check(f"mkdir {root} && cd {root} && cpio -id </work.cpio && echo {names} >workloads")
+    guest.check(f"chroot {root} /init >/dev/null 2>&1 &")
+    await_label(machine, "done", turn)
 
 
 def session(machine: Machine) -> None:
@@ -123,8 +129,7 @@ def measure(system: System) -> meter.Run:
     work = meter.tlbcpu_bench()["guest_root"]()
 
     def boot(folder: Path) -> None:
-        program = folder / "traffic"
-        host.call("gcc", "-O2", "-Wall", "-Wextra", "-static", "-pthread", "-o", program, SOURCE)
+        program = compiled(SOURCE, folder)
         first = f"#!/bin/busybox sh\n{PROGRAM} mark 'end boot 1'\nexec /init\n"
         config = meter.machine(
             system,

@@ -1,20 +1,13 @@
 """`make bench-guests`: a Linux guest's costs, against those on Xen with isolation off."""
 
-import json
 import sys
 from concurrent.futures import Executor
-
-from testbed import host
 
 from . import guest_session
 from .dom0 import OURS, XEN_OFF
 from .guest_session import APART
 from .meter import Run
-from .verdicts import Results, number, run_benchmark
-
-
-def compare(results: Results, ours: float, xens: float) -> list[str]:
-    return [number(ours), number(xens), results.judge(f"{ours / xens:.2f}", ours <= xens)]
+from .verdicts import Results, compare, run_benchmark, save_profiles
 
 
 def add_one_cpu_table(results: Results, ours: Run, xens: Run) -> None:
@@ -51,7 +44,7 @@ def fill(results: Results, pool: Executor) -> None:
     add_one_cpu_table(results, ours, xens)
     add_several_cpus_table(results, ours, xens)
     results.figures = {OURS.name: ours.figures(), XEN_OFF.name: xens.figures()}
-    (host.BUILD / "bench/guests-profile.json").write_text(json.dumps(ours.profiles))
+    save_profiles("guests", ours.profiles)
 
 
 if __name__ == "__main__":

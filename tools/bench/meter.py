@@ -1,7 +1,8 @@
 """A machine whose clock is its instruction count, and the costs between its probes.
 
 The emulated CPUs take turns.  A guest puts probes labelled "begin NAME" and "end NAME OPERATIONS"
-around each measured stretch, and reports a number with "value NAME NUMBER".
+around each measured stretch, and reports a number with "value NAME NUMBER".  After "section WORD",
+the stretches are called WORD/NAME.
 """
 
 import functools
@@ -118,9 +119,20 @@ def cost_of(result: dict[str, Any], spun: int) -> Cost:
     )
 
 
+def name_by_section(records: list[dict[str, Any]]) -> None:
+    prefix = ""
+    for record in records:
+        match record.get("label", "").split():
+            case ["section", word]:
+                prefix = f"{word}/"
+            case ["begin" | "end" as kind, name, *rest]:
+                record["label"] = " ".join([kind, prefix + name, *rest])
+
+
 def read_run(folder: Path, image: Path) -> Run:
     bench, pauses = tlbcpu_bench(), pause_offsets(image)
     records = [json.loads(line) for line in (folder / "probes").read_text().splitlines()]
+    name_by_section(records)
     profiles = bench["profiles"](records)
     costs = {
         name: cost_of(result, spinning(profiles[name]["rows"], pauses))

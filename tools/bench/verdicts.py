@@ -31,6 +31,15 @@ class Results:
         self.tables.append("".join(f"| {' | '.join(cells)} |\n" for cells in lines))
 
 
+def compare(results: Results, ours: float, xens: float) -> list[str]:
+    return [number(ours), number(xens), results.judge(f"{ours / xens:.2f}", ours <= xens)]
+
+
+def save_profiles(name: str, profiles: dict[str, Any]) -> None:
+    """For tlbcpu/profile."""
+    (host.BUILD / f"bench/{name}-profile.json").write_text(json.dumps(profiles))
+
+
 def run_benchmark(name: str, fill: Callable[[Results, Executor], None]) -> int:
     """Writes NAME.md and NAME.json.  The status says whether every target is met."""
     parser = argparse.ArgumentParser(prog=f"make bench-{name}")
