@@ -14,12 +14,12 @@ RECEIVE = "xl migrate-receive"
 
 
 @functools.cache
-def program(name: str, *libraries: str) -> Path:
-    """Compiles NAME.c.  Without libraries it is static, for a guest that has none."""
-    path = host.BUILD / "tests" / name
+def program(source: Path, *libraries: str) -> Path:
+    """Without libraries it is static, for a guest that has none."""
+    path = host.BUILD / "tests" / source.stem
     path.parent.mkdir(parents=True, exist_ok=True)
     options = ["-O2", "-Wall", "-Wextra", "-Werror", "-o", str(path)]
-    host.call("gcc", *options, Path(__file__).with_name(f"{name}.c"), *libraries or ["-static"])
+    host.call("gcc", *options, source, *libraries or ["-static"])
     return path
 
 
@@ -30,7 +30,7 @@ def small_host(name: str) -> Config:
         cpus=1,
         loader="qemu",
         cpu_flags=["hypervisor=off"],
-        guest_files={"/churn": program("churn")},
+        guest_files={"/churn": program(Path(__file__).with_name("churn.c"))},
     )
 
 

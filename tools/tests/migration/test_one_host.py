@@ -25,7 +25,7 @@ class OneHost(unittest.TestCase):
     def setUpClass(cls):
         cls.image = image.Image(Path(cls.enterClassContext(tempfile.TemporaryDirectory())))
         config = small_host(cls.__name__)
-        files = {**config.guest_files, "/audit": program("audit")}
+        files = {**config.guest_files, "/audit": program(Path(__file__).with_name("audit.c"))}
         config = replace(config, qemu_args=cls.image.qemu_args, guest_files=files)
         cls.machine = cls.enterClassContext(Machine(config))
         cls.guest = BusyGuest(cls.machine)

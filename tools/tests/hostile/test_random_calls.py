@@ -1,0 +1,38 @@
+"""Domains make a million random hypercalls beside a Linux guest that checks its own work."""
+
+import re
+import subprocess
+import unittest
+from dataclasses import replace
+from pathlib import Path
+
+from testbed import Machine, host
+from testbed.testing import KERNEL_COMPLAINT, suite
+from tests.migration.rig import BusyGuest, free_mib, program, small_host
+
+BATCHES, CALLS_IN_BATCH = 10, 100_000
+KERNEL = host.BUILD / "tests/pv/guest"
+
+
+@suite("hostile")
+class RandomCalls(unittest.TestCase):
+    def test_host_and_linux_neighbour_carry_on(self):
+        host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
+        symbols = subprocess.check_output(["nm", KERNEL], text=True)
+        entry = re.search(r"(\w+) . live_at_random", symbols)[1]
+        lives = program(Path(__file__).with_name("lives.c"), "-lxenctrl", "-lxenguest")
+        config = replace(small_host(self.id()), files={"/lives": lives, "/kernel": KERNEL})
+        machine = self.enterContext(Machine(replace(config, xen_args="guest_loglvl=none")))
+        neighbour = BusyGuest(machine)
+        neighbour.start()
+        free_at_first = free_mib(machine)
+
+        # The calls often name these two: the neighbour's console ring, and an arbitrary frame.
+        ring = machine.check("xenstore-read /local/domain/1/console/ring-ref").strip()
+        for batch in range(BATCHES):
+            arguments = f"0x{entry} {batch << 32} {CALLS_IN_BATCH} 0x20000 {ring}"
+            print("   ", machine.check(f"/lives /kernel {arguments}"), end="", flush=True)
+            neighbour.require_intact()
+            self.assertEqual(free_mib(machine), free_at_first)
+        self.assertEqual(machine.domains(), ["Domain-0", "guest"])
+        self.assertIsNone(KERNEL_COMPLAINT.search(machine.check("dmesg")))
