@@ -41,7 +41,8 @@ class Debian:
 
     def modules(self, names: list[str]) -> list[Path]:
         """The named kernel modules and those that they need, in an order to load them in."""
-        needs = {}
+        built_in = (self.folder / "modules/modules.builtin").read_text().split()
+        needs: dict[str, list[str]] = {Path(path).stem.replace("-", "_"): [] for path in built_in}
         for line in (self.folder / "modules/modules.dep").read_text().splitlines():
             paths = line.replace(":", "").split()
             needs[Path(paths[0]).stem.replace("-", "_")] = paths[::-1]

@@ -12,7 +12,8 @@ from .shell import Shell
 
 Test = TypeVar("Test")
 
-KERNEL_COMPLAINT = re.compile(r".*(WARNING|\bBUG\b|\bOops\b|Call Trace:).*")
+# "WARNING: See" is advice about a CPU that lacks new microcode.
+KERNEL_COMPLAINT = re.compile(r".*(WARNING(?!: See )|\bBUG\b|\bOops\b|Call Trace:).*")
 
 
 def suite(name: str) -> Callable[[Test], Test]:

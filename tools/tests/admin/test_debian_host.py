@@ -72,10 +72,13 @@ class DebianHost(BootChecks, AdminTest):
         self.assert_disk_is_served("xvdb", "format=raw,target=/dev/group/lv", read)
 
     def test_qcow2_disk(self):
+        """xl starts QEMU only with a guest, so such a disk cannot be the first one attached."""
         image = "/var/tmp/disk.qcow2"
         self.machine.check(f"qemu-img create -f qcow2 {image} 8M")
         read = f"qemu-img convert -U -O raw {image} /var/tmp/copy && cat /var/tmp/copy"
-        self.assert_disk_is_served("xvdc", f"format=qcow2,target={image}", read)
+        disk = f"vdev=xvda,format=qcow2,target={image}"
+        guest = self.start("qcow2", vcpus=1, disk=[disk], vif=[])
+        self.assert_disk_works(guest, "/dev/xvda", read)
 
     def test_raw_disk(self):
         image = "/var/tmp/disk.img"

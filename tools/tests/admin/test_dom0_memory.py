@@ -21,5 +21,6 @@ class Dom0Memory(AdminTest):
             self.xl(f"mem-set 0 {size}")
             self.wait_for_memory("0", size)
         self.xl("mem-max 0 720")
-        self.assertRegex(self.machine.check("xentop -b -i 1"), rf"Domain-0 .* {720 << 10} ")
+        limit = (720 + 1) << 10  # xl adds a MiB of slack
+        self.assertRegex(self.machine.check("xentop -b -i 1"), rf"Domain-0 .* {limit} ")
         self.assert_clean_log(self.machine)

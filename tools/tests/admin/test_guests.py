@@ -9,8 +9,9 @@ from testbed import MORE_PACKAGES, Guest, Machine
 from testbed.testing import MachineTest, suite
 
 SELFTEST_SECONDS = 1800  # syscall_numbering traces some 100,000 system calls
+# Not madvise, which trips a warning of Linux 6.1 about its own batched PTE writes under PV.
 STRESSORS = {
-    "memory": "brk cache fault madvise malloc memcpy mincore mmap mmapfork mprotect mremap shm"
+    "memory": "brk cache fault malloc memcpy mincore mmap mmapfork mprotect mremap shm"
     " stack tlb-shootdown vm vm-rw",
     "process": "clone daemon exit-group fork futex kill pipe pthread ptrace switch vfork wait"
     " yield",

@@ -9,7 +9,7 @@ CRASH = "echo c >/proc/sysrq-trigger"
 WATCHDOG_SECONDS = 10
 BOOT_DISK = "/var/lib/xen/boot.img"
 GRUB_MENU = f"""set timeout=0
-menuentry Debian {{
+menuentry 'Debian' {{
     linux /boot/vmlinuz {LINUX_ARGS} NAME=guest from-the-disk
     initrd /boot/initrd
 }}
@@ -56,7 +56,7 @@ class Endings(AdminTest):
         self.machine.check("grep -qF 'sysrq triggered crash' /var/lib/xen/dump/guest")
 
     def test_on_reboot_destroys(self):
-        self.end(self.start(on_reboot="destroy"), "reboot")
+        self.end(self.start(on_reboot="destroy"), "reboot -f")
         self.wait_for_no_guest()
         self.assertIn("Action for shutdown reason code 1 is destroy", self.xl_log())
 
@@ -99,6 +99,7 @@ class BootLoaders(AdminTest):
         self.assert_boots_from_disk(kernel="/usr/lib/grub-xen/grub-x86_64-xen.bin")
 
     def test_pygrub(self):
+        self.machine.check("modprobe xen-blkfront")  # xl attaches the disk to dom0 first
         self.assert_boots_from_disk(bootloader="pygrub")
 
 

@@ -67,7 +67,7 @@ class RunningGuest(AdminTest):
 
     def test_list_describes_the_guest(self):
         self.assertEqual(self.listed()[1:3], (160, 2))
-        (domain,) = json.loads(self.xl("list -l guest"))
+        (domain,) = json.loads(self.xl("list -l guest 2>/dev/null"))
         self.assertEqual(domain["config"]["c_info"]["uuid"], UUID)
         self.assertEqual(domain["config"]["b_info"]["max_memkb"], 192 << 10)
         self.assertEqual(self.guest.check("cat /sys/hypervisor/uuid"), f"{UUID}\n")
