@@ -36,3 +36,8 @@ class Topologies(BootTest):
         result = self.started("dom0_mem=16M", cpu="Haswell", extra=extra)
         self.assertIn("CPUs: 3, in xAPIC mode", result.log)
         self.assertEqual(result["vcpus"], 3)
+
+    def test_as_many_cpus_start_as_the_emulator_has(self):
+        result = self.started("dom0_mem=16M", cpu="Haswell", extra=[*IN_TURN, "-smp", "255"])
+        self.assertIn("Brought up 255 CPUs", result.log)
+        self.assertEqual(result["vcpus"], 128)
