@@ -19,7 +19,7 @@
 #define MEMORY_MIB  8
 #define POLL_US     10000
 #define START_POLLS 3000
-#define STALL_POLLS 10
+#define STALL_POLLS 3
 
 #define MUST(call) ((call) == 0 ? (void)0 : err(1, #call))
 
