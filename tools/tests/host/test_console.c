@@ -235,10 +235,11 @@ TEST(three_ctrl_a_switch_the_input_and_fewer_pass)
     CHECK(console_virqs);
 }
 
+/* Only a debug build lets a guest write to the log. */
 TEST(a_guests_text_stays_text)
 {
-    CHECK_EQ(write_text(&guest_vcpu, "\033[2J\n(XEN) Panic\n"), 0);
-    CHECK_STR(dmesg(false), "(XEN) d7: \\x1b[2J\n(XEN) d7: (XEN) Panic\n");
+    CHECK_EQ(write_text(&guest_vcpu, "\033[2J\n(XEN) Panic\n"), DEBUG_BUILD ? 0 : -XEN_EPERM);
+    CHECK_STR(dmesg(false), DEBUG_BUILD ? "(XEN) d7: \\x1b[2J\n(XEN) d7: (XEN) Panic\n" : "");
 }
 
 TEST(levels_filter_and_guests_are_rate_limited)

@@ -154,6 +154,9 @@ TEST(control_registers_keep_the_bits_that_a_guest_may_not_choose)
     CHECK_EQ(RUN("\x41\x0f\x22\xe1"), RETIRED);
     CHECK_EQ(v->pv->cr4 & (CR4_PCIDE | CR4_PGE | CR4_SMEP | CR4_SMAP), 0);
     CHECK(v->pv->cr4 & CR4_FSGSBASE);
+    regs->r9 = 0;
+    CHECK_EQ(RUN("\x41\x0f\x22\xe1"), RETIRED);
+    CHECK_EQ(v->pv->cr4, CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXMMEXCPT);
 
     CHECK_EQ(RUN("\x0f\x20\xc3"), RETIRED);
     regs->rbx |= CR0_TS;

@@ -173,5 +173,8 @@ TEST(locks_go_by_rank_and_then_by_key)
 
     spin_lock(&held);
     CHECK(may_take(LOCK_MM, 6) && may_take(LOCK_EVENTS, 0));
-    CHECK(!may_take(LOCK_MM, 5) && !may_take(LOCK_MM, 4) && !may_take(LOCK_GRANTS, 9));
+    /* Only a debug build checks the order. */
+    CHECK_EQ(may_take(LOCK_MM, 5), !DEBUG_BUILD);
+    CHECK_EQ(may_take(LOCK_MM, 4), !DEBUG_BUILD);
+    CHECK_EQ(may_take(LOCK_GRANTS, 9), !DEBUG_BUILD);
 }

@@ -101,6 +101,8 @@ TEST(exchange_takes_only_unused_frames_and_is_all_or_nothing)
     v->domain->max_pages = v->domain->pages;
     CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(mapped, READ_ONLY)), 0);
     CHECK_EQ(exchange_pair(v, first, mapped, 0), -XEN_EINVAL);
+    CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(mapped, READ_WRITE)), 0);
+    CHECK_EQ(exchange_pair(v, first, mapped, 0), -XEN_EINVAL);
     CHECK_EQ(exchange_pair(v, first, first, 0), -XEN_EINVAL);
     CHECK_EQ(exchange_pair(v, first, new_frame(other), 0), -XEN_EINVAL);
     CHECK_EQ(exchange_pair(v, first, second, 18), -XEN_ENOMEM);

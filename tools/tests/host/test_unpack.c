@@ -246,6 +246,8 @@ TEST(other_refusals_name_their_cause)
 
     elf.notes[1].value = 0;
     CHECK_REFUSED(&elf, sizeof(elf), "entry point");
+    elf.notes[1].header.n_descsz++;
+    CHECK_REFUSED(&elf, sizeof(elf), "a note runs past its segment");
     elf.file.e_phnum = 1;
     CHECK_REFUSED(&elf, sizeof(elf), "not a Xen PV kernel");
     elf.file.e_ident[EI_CLASS] = ELFCLASS32;
