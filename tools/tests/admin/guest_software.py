@@ -38,10 +38,10 @@ def selftests() -> list[Path]:
 
 
 class Kernel:
-    """The kernel that a package such as linux-image-rt-amd64 stands for today."""
+    """The kernel that a package such as linux-image-rt-amd64 stands for, today or in `version`."""
 
-    def __init__(self, metapackage: str) -> None:
-        package = packages.field(metapackage, "Depends").split()[0]
+    def __init__(self, metapackage: str, version: str = "") -> None:
+        package = packages.field(metapackage, "Depends", version).split()[0]
         self.release = package.removeprefix("linux-image-")
         tree = packages.unpacked(package)
         self.image = tree / f"boot/vmlinuz-{self.release}"

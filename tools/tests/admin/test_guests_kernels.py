@@ -14,10 +14,13 @@ BOOT_SECONDS = 45
 
 class OtherKernels(MachineTest):
     builds = []  # the first is dom0's
+    version = ""  # by default the latest
 
     @classmethod
     def setUpClass(cls):
-        cls.kernels = {build: Kernel(f"linux-image-{build}-amd64") for build in cls.builds}
+        cls.kernels = {
+            build: Kernel(f"linux-image-{build}-amd64", cls.version) for build in cls.builds
+        }
         dom0 = cls.kernels[cls.builds[0]]
         programs = {"/calls32": program("calls32", "-m32"), "/vectors": program("vectors")}
         config = replace(cls.config, guest_files=programs)
@@ -64,7 +67,22 @@ class Linux612OnAmd(OtherKernels):
 
 
 @suite("long")
-class RealTime(unittest.TestCase):
+class RealTime(OtherKernels):
+    """The build in Debian's main archive."""
+
+    builds = ["rt"]
+    version = "6.1.176"
+    config = ONE_CPU
+
+    def test_guest(self):
+        self.check_guest("rt", "sysenter")
+
+    def test_zz_dom0(self):
+        self.check_dom0()
+
+
+@suite("long")
+class LatestRealTime(unittest.TestCase):
     def guest_starts(self, **choices):
         kernel = Kernel("linux-image-rt-amd64")
         files = {"/rt": kernel.image, "/rt-initrd": archives.guest_initrd(kernel.debian, ONE_CPU)}
@@ -78,6 +96,6 @@ class RealTime(unittest.TestCase):
 
     def test_guest_starts_if_it_does_on_xen(self):
         """Linux 6.1.195's RCU sends itself an IPI from each event upcall, without end."""
-        if not self.guest_starts(name="RealTime"):
-            self.assertFalse(self.guest_starts(name="RealTimeOnXen", hypervisor=debian_xen()))
+        if not self.guest_starts(name="LatestRealTime"):
+            self.assertFalse(self.guest_starts(name="OnXen", hypervisor=debian_xen()))
             self.skipTest("this kernel does not start on Xen either")
