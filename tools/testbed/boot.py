@@ -83,6 +83,7 @@ def uefi_firmware(folder: Path) -> list[str]:
 
 def grub_loader(config: Config, folder: Path, script: str, names: list[str]) -> list[str]:
     """GRUB reads its script and the named files from a FAT disk."""
+    host.install(["grub-common", "grub-pc-bin", "mtools"])
     (folder / "grub.cfg").write_text(script)
     paths = [folder / name for name in ("grub.cfg", *names)]
     options = "-drive if=none,id=boot,format=raw,file=boot.img".split()

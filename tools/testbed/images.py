@@ -7,10 +7,7 @@ from pathlib import Path
 
 from . import host
 
-HOST_PACKAGES = [
-    *("mmdebstrap", "debian-archive-keyring", "fakeroot", "e2fsprogs", "xz-utils"),
-    *("grub-common", "grub-pc-bin", "mtools"),
-]
+HOST_PACKAGES = ["mmdebstrap", "debian-archive-keyring", "fakeroot", "e2fsprogs", "xz-utils"]
 
 
 @dataclass(frozen=True)

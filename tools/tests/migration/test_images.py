@@ -18,6 +18,7 @@ OURS = Config().hypervisor
 
 def earlier_hypervisor():
     def build(folder):
+        host.install(["git"])
         archive = folder / "source.tar"
         host.call("git", "-C", host.TOP, "archive", "-o", archive, EARLIER_COMMIT)
         host.call("tar", "-xf", archive, "-C", folder)

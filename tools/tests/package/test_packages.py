@@ -34,6 +34,7 @@ class Packages(unittest.TestCase):
         host.call("lintian", "--fail-on=error,warning", HYPERVISOR, UTILS)
 
     def test_hypervisor_comes_with_the_manual(self):
+        host.install(["grub-common"])
         host.call("dpkg-deb", "--extract", HYPERVISOR, self.folder)
         host.call("grub-file", "--is-x86-multiboot2", self.folder / IMAGE)
         for page in host.TOP.glob("docs/*.md"):
