@@ -50,7 +50,7 @@ def add_one_cpu_table(results: Results, runs: Runs) -> None:
 
 
 def counts(cost: Cost) -> str:
-    return f"{number(cost.instructions)}, {cost.interrupts:.0f}, {cost.flushes:.0f}"
+    return f"{number(cost.instructions)}, {cost.ipis:.0f}, {cost.flushes:.0f}"
 
 
 def growth_with_cpus(name: str, costs: list[Cost]) -> float:

@@ -30,11 +30,11 @@ def add_several_cpus_table(results: Results, ours: Run, xens: Run) -> None:
                 [
                     name.removeprefix(APART),
                     *compare(results, cost.instructions, other.instructions),
-                    *compare(results, cost.interrupts, other.interrupts),
+                    *compare(results, cost.ipis, other.ipis),
                     *compare(results, cost.flushes, other.flushes),
                 ]
             )
-    titles = ("Instructions", "Interrupts", "Flushes")
+    titles = ("Instructions", "IPIs", "Flushes")
     columns = [cell for title in titles for cell in (title, "Xen's", "Ratio")]
     results.add_table(["On several CPUs", *columns], rows)
 

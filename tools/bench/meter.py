@@ -45,7 +45,8 @@ class Cost:
     hypervisor_cycles: float  # all but the instructions of ring 3, whose TLB misses do count
     instructions: float  # in ring 0, outside spin loops
     spinning: float  # instructions in ring 0's spin loops
-    interrupts: float  # IPIs, and any timer's
+    ipis: float  # every interrupt but the timer's: no device is at work
+    timer_interrupts: float
     flushes: float
 
 
@@ -114,7 +115,8 @@ def cost_of(result: dict[str, Any], spun: int) -> Cost:
         hypervisor_cycles=result["cycles"] - price * (total["insn"] - ring0["insn"]) / operations,
         instructions=(ring0["insn"] - spun) / operations,
         spinning=spun / operations,
-        interrupts=total["interrupt"] / operations,
+        ipis=(total["interrupt"] - total["timer"]) / operations,
+        timer_interrupts=total["timer"] / operations,
         flushes=sum(total[event] for event in FLUSHES) / operations,
     )
 
