@@ -30,6 +30,8 @@ def small_host(name: str) -> Config:
         cpus=1,
         loader="qemu",
         cpu_flags=["hypervisor=off"],
+        # Linux prints a line in pieces, so its news of a bridge could end up in a guest's answer.
+        linux_args="loglevel=5",
         guest_files={"/churn": program(Path(__file__).with_name("churn.c"))},
     )
 
