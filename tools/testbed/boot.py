@@ -3,12 +3,11 @@
 The emulator runs in that folder, so that no path needs quoting in its options.
 """
 
-import gzip
 import shlex
 import shutil
 from pathlib import Path
 
-from . import archives, host, images
+from . import archives, emulator, host, images
 from .config import Config
 
 GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo".split()
@@ -41,13 +40,8 @@ def stage_modules(config: Config, debian: images.Debian, folder: Path) -> list[l
 
 
 def qemu_loader(folder: Path, xen_args: list[str], modules: list[list[str]]) -> list[str]:
-    image = folder / "hypervisor"
-    if (data := image.read_bytes()).startswith(b"\x1f\x8b"):
-        image.write_bytes(gzip.decompress(data))
-    options = ["-kernel", image.name, "-append", " ".join(xen_args)]
-    if modules:
-        options += ["-initrd", ",".join(" ".join(words).replace(",", ",,") for words in modules)]
-    return options
+    image = emulator.read_image(folder / "hypervisor")
+    return emulator.multiboot(folder, image, " ".join(xen_args), [*map(" ".join, modules)])
 
 
 def grub_script(config: Config, xen_args: list[str], modules: list[list[str]]) -> str:
@@ -105,17 +99,18 @@ def grub_loader(config: Config, folder: Path, script: str, names: list[str]) -> 
 
 
 def hardware(config: Config) -> list[str]:
-    options = [config.qemu or str(images.emulator())]
-    if not config.qemu:
-        log = f",log={config.tlb_log.resolve()}" if config.tlb_log else ""
-        log += ",profile=on" if config.tlb_profile else ""
-        options += ["-device", f"tlbcpu,mode={config.tlb_mode},defect={config.tlb_defect}{log}"]
-    options += ["-machine", config.board, "-cpu", ",".join([config.cpu, *config.cpu_flags])]
-    options += ["-smp", str(config.cpus), "-m", str(config.memory)]
-    options += "-nodefaults -nic none -display none".split()
-    options += "-chardev stdio,id=serial,signal=off -serial chardev:serial".split()
-    options += ["-monitor", "unix:monitor,server=on,wait=off"]
-    return options if config.reboots else [*options, "-no-reboot"]
+    model = f"mode={config.tlb_mode},defect={config.tlb_defect}"
+    model += f",log={config.tlb_log.resolve()}" if config.tlb_log else ""
+    model += ",profile=on" if config.tlb_profile else ""
+    options = emulator.options(
+        board=config.board,
+        cpu=",".join([config.cpu, *config.cpu_flags]),
+        cpus=config.cpus,
+        memory=config.memory,
+        reboots=config.reboots,
+        tlb_model="" if config.qemu else model,
+    )
+    return [emulator.program(config.qemu), *options, *emulator.MONITOR]
 
 
 def disks(config: Config, debian: images.Debian, folder: Path) -> list[str]:
@@ -134,10 +129,9 @@ def prepare(config: Config, folder: Path) -> list[str]:
     """Fill the folder, and return the command to run in it."""
     if not config.hypervisor.is_file():
         raise host.Failure(f"{config.hypervisor}: no such hypervisor image")
-    if config.qemu and not shutil.which(config.qemu):
-        raise host.Failure(f"{config.qemu}: no such emulator")
+    command = hardware(config)
     debian = images.debian(config.packages)
-    command = hardware(config) + disks(config, debian, folder)
+    command += disks(config, debian, folder)
     shutil.copyfile(config.hypervisor, folder / "hypervisor")
     modules = stage_modules(config, debian, folder)
     xen_args = f"{config.base_xen_args} {config.xen_args}".split()

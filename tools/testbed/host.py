@@ -91,6 +91,13 @@ def install(packages: Iterable[str]) -> None:
         raise Failure("could not install the packages that are missing")
 
 
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """A folder that lasts as long as the `with` block."""
+    with tempfile.TemporaryDirectory(prefix="xenolith-") as name:
+        yield Path(name)
+
+
 def digest(*parts: str | Path) -> str:
     """A short name for some words and the contents of some files."""
     contents = [part.read_bytes() if isinstance(part, Path) else part for part in parts]

@@ -1,6 +1,5 @@
 """An emulated machine.  Leaving its `with` block ends the emulator and removes its files."""
 
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -25,7 +24,7 @@ class Machine(Shell):
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="xenolith-")))
+            folder = cleanup.enter_context(host.scratch())
             log = host.BUILD / "logs" / f"{self.config.name}.log"
             self.serial = Serial(self.prepare(folder), folder, log, self.config.echo)
             cleanup.callback(self.serial.close)

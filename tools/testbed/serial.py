@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +19,7 @@ LAST_WORDS_SECONDS = 2
 
 
 class Serial:
-    def __init__(self, command: list[str], folder: Path, log: Path, echo: bool) -> None:
+    def __init__(self, command: list[str], folder: Path, log: Path, echo: bool = False) -> None:
         self.log = log
         self.echo = echo
         self.text = ""  # all that has arrived, without carriage returns
@@ -75,11 +76,16 @@ class Serial:
             sys.stderr.flush()
         return data
 
+    @property
+    def errors(self) -> str:
+        """What the emulator itself has complained of."""
+        return self._errors.read_text()
+
     def failure(self, reason: str) -> host.Failure:
         self.receive()
         parts = [reason, f"--- the end of {self.log} ---", host.tail(self.text, 60)]
         if not self.running:
-            parts.append(self._errors.read_text())
+            parts.append(self.errors)
         return host.Failure("\n".join(parts).rstrip())
 
     def expect(self, pattern: str, timeout: float, messages: bool = True) -> re.Match[str]:
@@ -102,6 +108,30 @@ class Serial:
                 raise self.failure(f"the machine stopped (status {self._process.returncode})")
             if time.monotonic() > deadline:
                 raise self.failure(f"no {pattern!r} on the serial line after {timeout:g} s")
+            time.sleep(POLL_SECONDS)
+
+    def lines(self, timeout: float, progress: str) -> Iterator[str]:
+        """Each new line, and then one in brackets that says why no more will come.
+
+        A machine counts as hung once no line has held the text `progress` for `timeout` seconds.
+        """
+        deadline = time.monotonic() + timeout
+        while True:
+            running = self.running
+            self.receive()
+            *lines, partial = self.text[self._position:].split("\n")
+            for line in lines:
+                self._position += len(line) + 1
+                if progress in line:
+                    deadline = time.monotonic() + timeout
+                yield line.rstrip()
+            if not running:
+                yield from self.errors.splitlines()
+                yield f"{partial}[the machine stopped]"
+                return
+            if time.monotonic() > deadline:
+                yield f"{partial}[no progress for {timeout:g} s]"
+                return
             time.sleep(POLL_SECONDS)
 
     def wait_for_exit(self, timeout: float) -> str:
