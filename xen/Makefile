@@ -49,7 +49,7 @@ $(BUILD)/include/xen:
 # The decompression libraries' headers join them. The macro keeps <limits.h> from asking for libc's.
 LIBRARY_HEADERS := lzma.h lzma zstd.h zstd_errors.h lz4.h zlib.h zconf.h
 CPPFLAGS += -D_LIBC_LIMITS_H_
-print-cflags $(OBJ)/arch/x86/boot/unpack_decoders.c.o: | $(BUILD)/include/lzma.h
+print-cflags $(OBJ)/arch/x86/boot/unpack/decoders.c.o: | $(BUILD)/include/lzma.h
 $(BUILD)/include/lzma.h: | $(BUILD)/include/xen
 	@ln -sf $(LIBRARY_HEADERS:%=/usr/include/%) $(@D)
 

@@ -1,5 +1,19 @@
-/* Which physical CPUs there are. The boot CPU is online from the start. */
+/* The records of the physical CPUs. The boot CPU is online from the start. */
 #include "common/cpu.h"
+#include "common/port/processor.h"
 
+struct cpu cpus[MAX_CPUS];
 struct cpu_set online_cpus = { .bits = { BIT(0) } };
 unsigned int cpu_count = 1;
+
+void request_schedule(unsigned int cpu)
+{
+    STORE_RELEASE(cpus[cpu].schedule_due, true);
+    if (cpu != this_cpu()->id)
+        arch_kick_cpu(cpu);
+}
+
+bool schedule_is_due(void)
+{
+    return READ_ONCE(this_cpu()->schedule_due);
+}

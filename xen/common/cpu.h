@@ -1,7 +1,43 @@
-/* The physical CPUs, as common code sees them. CPU 0 booted the machine. */
+/*
+ * The physical CPUs, and the one record that holds all that the hypervisor keeps for each. CPU 0
+ * booted the machine. As in a domain, a subsystem with much to keep has a pointer here.
+ */
 #pragma once
 
+#include "common/lock.h"
+#include "common/port/processor.h"
+#include "common/timer.h"
 #include "lib/bitmap.h"
+
+struct cpu {
+    /* Fixed before the CPU first runs. The pointers stay valid while it is offline. */
+    unsigned int id;
+    uint32_t apic_id;
+    struct tlb_cpu *tlb;
+    struct hypervisor_root *root;
+    struct run_queue *run_queue;
+    struct msi_vectors *msi_vectors;
+
+    /* Only the CPU itself touches these. */
+    struct vcpu *vcpu; /* the loaded one, or NULL while idle */
+    int work_left;     /* of this entry's WORK_BUDGET */
+    nanos_t next_error_poll;
+    struct held_locks held_locks;
+
+    /* What its registers hold, so that a context switch can skip a write that changes nothing. */
+    uint64_t xcr0;
+    uint32_t tsc_aux, spec_ctrl;
+    uint64_t predictor_owner; /* the vCPU that last trained the branch predictors */
+
+    /* An NMI or machine check can interrupt any code, so it only leaves a note here. Atomic. */
+    bool nmi_noted, machine_check_noted;
+
+    /* Other CPUs write these, so they have a cache line of their own. */
+    bool schedule_due CACHE_ALIGNED; /* atomic */
+    struct timer_queue timers;
+};
+
+extern struct cpu cpus[MAX_CPUS];
 
 extern struct cpu_set online_cpus;
 
@@ -9,3 +45,9 @@ extern struct cpu_set online_cpus;
 extern unsigned int cpu_count;
 
 #define for_each_online_cpu(cpu) for_each_cpu (cpu, &online_cpus)
+
+/* Makes a CPU run the scheduler soon. It takes no lock, so it may be called under any. */
+void request_schedule(unsigned int cpu);
+
+/* Whether this CPU must run the scheduler before it enters a guest or halts. */
+bool schedule_is_due(void);

@@ -3,20 +3,13 @@
  * list the locks that each CPU holds, and panic on an order that could deadlock.
  */
 #include "common/lock.h"
-#include "common/arch.h"
+#include "common/cpu.h"
+#include "common/port/processor.h"
 #include "lib/assert.h"
-
-#define MAX_HELD 16
-
-/* Each entry is touched by its own CPU alone. */
-static struct held_locks {
-    const struct spinlock *locks[MAX_HELD];
-    unsigned int count;
-} held_by[DEBUG_BUILD ? MAX_CPUS : 1];
 
 static void check_order(const struct spinlock *wanted)
 {
-    const struct held_locks *held = &held_by[arch_cpu_id()];
+    const struct held_locks *held = &this_cpu()->held_locks;
 
     for (unsigned int i = 0; i < held->count; i++) {
         const struct spinlock *lock = held->locks[i];
@@ -29,15 +22,15 @@ static void check_order(const struct spinlock *wanted)
 
 static void note_taken(const struct spinlock *lock)
 {
-    struct held_locks *held = &held_by[arch_cpu_id()];
+    struct held_locks *held = &this_cpu()->held_locks;
 
-    ASSERT(held->count < MAX_HELD);
+    ASSERT(held->count < ARRAY_SIZE(held->locks));
     held->locks[held->count++] = lock;
 }
 
 static void note_released(const struct spinlock *lock)
 {
-    struct held_locks *held = &held_by[arch_cpu_id()];
+    struct held_locks *held = &this_cpu()->held_locks;
 
     for (unsigned int i = 0; i < held->count; i++) {
         if (held->locks[i] == lock) {

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/assert.h"
 #include "lib/types.h"
 
 /* Locks are taken in this order; two of one rank in rising order of their key. */
@@ -29,6 +30,12 @@ struct spinlock {
     uint16_t now_serving;
     uint16_t rank;
     uint16_t key; /* a domain id or a CPU number */
+};
+
+/* The locks that one CPU holds. Only debug builds keep the list. */
+struct held_locks {
+    const struct spinlock *locks[DEBUG_BUILD ? 16 : 1];
+    unsigned int count;
 };
 
 #define SPINLOCK_INIT(lock_rank, lock_key)                                                         \

@@ -5,19 +5,13 @@
  */
 #include "common/timer.h"
 
-#include "common/arch.h"
-
-struct timer_queue {
-    struct spinlock lock;
-    struct priority_queue timers;
-    nanos_t programmed;
-} CACHE_ALIGNED;
-
-static struct timer_queue timer_queues[MAX_CPUS];
+#include "common/cpu.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
 
 void timers_init_cpu(unsigned int cpu)
 {
-    struct timer_queue *queue = &timer_queues[cpu];
+    struct timer_queue *queue = &cpus[cpu].timers;
 
     /* A CPU that comes back keeps its lock, which stopped timers still name. */
     if (queue->lock.rank != LOCK_TIMERS)
@@ -27,7 +21,7 @@ void timers_init_cpu(unsigned int cpu)
 
 void timer_init(struct timer *timer, void (*expire)(struct timer *timer))
 {
-    *timer = (struct timer){ .expire = expire, .cpu = arch_cpu_id() };
+    *timer = (struct timer){ .expire = expire, .cpu = this_cpu()->id };
 }
 
 /* Takes the timer out of its queue, and returns that queue locked. */
@@ -35,7 +29,7 @@ static struct timer_queue *lock_and_disarm(struct timer *timer)
 {
     for (;;) {
         unsigned int cpu = READ_ONCE(timer->cpu);
-        struct timer_queue *queue = &timer_queues[cpu];
+        struct timer_queue *queue = &cpus[cpu].timers;
 
         spin_lock(&queue->lock);
         if (LOAD_ACQUIRE(timer->cpu) == cpu) {
@@ -58,10 +52,10 @@ static void program_interrupt(struct timer_queue *own)
 
 void timer_set(struct timer *timer, nanos_t deadline)
 {
-    unsigned int cpu = arch_cpu_id();
+    unsigned int cpu = this_cpu()->id;
     struct timer_queue *queue = lock_and_disarm(timer);
 
-    while (queue != &timer_queues[cpu]) {
+    while (queue != &cpus[cpu].timers) {
         STORE_RELEASE(timer->cpu, cpu);
         spin_unlock(&queue->lock);
         queue = lock_and_disarm(timer);
@@ -90,7 +84,7 @@ void timer_kill(struct timer *timer)
 
 void timers_interrupt(void)
 {
-    struct timer_queue *queue = &timer_queues[arch_cpu_id()];
+    struct timer_queue *queue = &this_cpu()->timers;
     nanos_t now = arch_now();
 
     spin_lock(&queue->lock);
@@ -113,11 +107,11 @@ void timers_interrupt(void)
 
 void timers_adopt(unsigned int cpu)
 {
-    unsigned int self = arch_cpu_id();
-    struct timer_queue *own = &timer_queues[self], *orphans = &timer_queues[cpu];
+    unsigned int self = this_cpu()->id;
+    struct timer_queue *own = &cpus[self].timers, *orphans = &cpus[cpu].timers;
 
-    spin_lock(&timer_queues[MIN(cpu, self)].lock);
-    spin_lock(&timer_queues[MAX(cpu, self)].lock);
+    spin_lock(&cpus[MIN(cpu, self)].timers.lock);
+    spin_lock(&cpus[MAX(cpu, self)].timers.lock);
     while (orphans->timers.first) {
         struct timer *timer = container_of(orphans->timers.first, struct timer, node);
 

@@ -1,6 +1,7 @@
 /* One-shot timers. Callbacks run in the timer interrupt, with no lock held. */
 #pragma once
 
+#include "common/lock.h"
 #include "lib/list.h"
 #include "lib/priority_queue.h"
 
@@ -13,6 +14,13 @@ struct timer {
     bool killed;
 
     unsigned int running_callbacks; /* atomic */
+};
+
+/* The armed timers of one CPU. */
+struct timer_queue {
+    struct spinlock lock;
+    struct priority_queue timers;
+    nanos_t programmed; /* the deadline that the CPU's timer interrupt was last set for */
 };
 
 void timer_init(struct timer *timer, void (*expire)(struct timer *timer));

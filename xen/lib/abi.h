@@ -14,4 +14,4 @@
 #define XEN_ERESTART 85
 
 /* A guest handle is a guest's address, whatever its C type says. */
-#define handle_gva(handle) ((gva_t)(handle).p)
+#define handle_gva(handle) as_gva((unsigned long)(handle).p)

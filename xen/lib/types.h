@@ -13,13 +13,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-typedef unsigned long paddr_t; /* a machine address */
-typedef unsigned long mfn_t;   /* a machine frame number */
-typedef unsigned long pfn_t;   /* a frame number in a guest's own numbering */
-typedef unsigned long gva_t;   /* a guest's virtual address: C code never dereferences it */
+#include "lib/addresses.h"
+
 typedef int64_t nanos_t;       /* a duration, or a time since boot */
 
-#define INVALID_MFN          (~0UL)
 #define PAGE_OFFSET(address) ((unsigned long)(address) & (PAGE_SIZE - 1))
 
 #define KIB(n) ((unsigned long)(n) << 10)

@@ -2,6 +2,11 @@
 
 #include <sched.h>
 #include <string.h>
+#include "common/cpu.h"
+#include "common/port/guest_copy.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
+#include "common/work.h"
 
 __thread unsigned int rig_cpu;
 __thread long rig_work_left = WORK_BUDGET;
@@ -19,9 +24,9 @@ long rig_call(long (*hypercall)(struct vcpu *, unsigned long *), struct vcpu *v,
     return result;
 }
 
-unsigned int arch_cpu_id(void)
+struct cpu *this_cpu(void)
 {
-    return rig_cpu;
+    return &cpus[rig_cpu];
 }
 
 void arch_spin_relax(void)
@@ -39,12 +44,12 @@ nanos_t arch_wallclock(void)
     return SECONDS(1709251199) + rig_now; /* starts at 2024-02-29 23:59:59 */
 }
 
-void arch_work_spend(unsigned int cycles)
+void work_spend(unsigned int cycles)
 {
     rig_work_left -= cycles;
 }
 
-bool arch_work_exhausted(void)
+bool work_exhausted(void)
 {
     return rig_work_left <= 0;
 }

@@ -1,8 +1,19 @@
 /* The least of the machine that locks, the console, events and hypfs need. Guest memory is ours. */
 #pragma once
 
-#include "common/arch.h"
-#include "common/hypercall.h"
+#include "common/cpu.h"
+#include "common/domain/hypercall.h"
+#include "common/event/vcpu_timers.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/port/control_calls.h"
+#include "common/port/device_events.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/port/power.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
+#include "common/port/vcpu.h"
+#include "common/work.h"
 
 #define BAD_ADDRESS 0x10 /* guest copies fail in the first page */
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "channel_script.h"
-#include "common/event_port.h"
+#include "common/event/port.h"
 
 #define MAX_FIFO_PAGES 4
 
@@ -61,7 +61,7 @@ static void connect_ports(struct vcpu *v)
     offer->remote_dom = choose(4) ? peer->domain.id : choose_domain();
     if (call(v, EVTCHNOP_alloc_unbound) || !peer->domain.shared)
         return;
-    CHECK(offer->dom == DOMID_SELF || offer->dom == v->domain->id || v->domain->privileged);
+    CHECK(offer->dom == DOMID_SELF || offer->dom == v->domain->id || v->domain->controls_domains);
 
     struct evtchn_bind_interdomain *bind = arguments_of(peer->vcpus);
     struct evtchn_bind_interdomain request = { .remote_port = offer->port };

@@ -7,14 +7,15 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
+#include "arch/x86/space/hypervisor_map.h"
 #include "common/cpu.h"
-#include "common/event.h"
-#include "common/heap.h"
-#include "common/sched.h"
-#include "drivers/pci.h"
-#include "drivers/uart.h"
+#include "common/event/event.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/sched/sched.h"
+#include "drivers/pci/pci.h"
+#include "drivers/console/uart.h"
 #include "test.h"
 
 struct fake_devices fake;
@@ -22,7 +23,10 @@ struct acpi_info acpi;
 struct cpu_features cpu_features = { .physical_bits = 40 };
 struct cpu_set online_cpus = { { 3 } };
 unsigned int cpu_count = 2, gsi_count = ARRAY_SIZE(fake.pins);
-uint32_t lapic_ids[MAX_CPUS] = { 0, 6 };
+static __attribute__((constructor)) void give_apic_ids(void)
+{
+    cpus[1].apic_id = 6;
+}
 
 /* Frame 0 is the EOI map, and frame 1 is RAM too. */
 static struct frame frames[2] = { { .owner = 1 }, { .owner = 1 } };
@@ -134,9 +138,9 @@ void event_send_port(struct domain *d UNUSED, unsigned int port)
     fake.events++;
 }
 
-unsigned int arch_cpu_id(void)
+struct cpu *this_cpu(void)
 {
-    return fake.cpu;
+    return &cpus[fake.cpu];
 }
 
 unsigned int vcpu_cpu(const struct vcpu *v UNUSED)

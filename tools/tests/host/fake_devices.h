@@ -1,7 +1,7 @@
 /* A machine of two CPUs, 24 pins, a UART and one PCI function that has both MSI and MSI-X. */
 #pragma once
 
-#include "arch/x86/platform/irq.h"
+#include "arch/x86/platform/irq/irq.h"
 
 #define FAKE_BDF       0x0118
 #define FAKE_BAR       0xfe000000

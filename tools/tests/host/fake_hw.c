@@ -4,14 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/heap.h"
+#include "common/cpu.h"
+#include "common/mem/heap.h"
 #include "test.h"
 
 #define PCIDS     128
 #define PCID_MASK 0xfffUL
 
 struct fake_cpu {
-    struct cpu_local local;
     unsigned long cr3, cr4;
     bool ipi_pending;
     struct fake_tlb tlbs[PCIDS];
@@ -19,18 +19,18 @@ struct fake_cpu {
 
 struct cpu_features cpu_features;
 
-static struct fake_cpu cpus[FAKE_CPUS];
-static struct fake_cpu *cpu = cpus;
+static struct fake_cpu fake_cpus[FAKE_CPUS];
+static struct fake_cpu *cpu = fake_cpus;
 
 void fake_select_cpu(unsigned int id)
 {
-    cpu = &cpus[id];
-    cpu->local.id = id;
+    cpu = &fake_cpus[id];
+    this_cpu()->id = id;
 }
 
-struct cpu_local *hw_this_cpu(void)
+struct cpu *this_cpu(void)
 {
-    return &cpu->local;
+    return &cpus[cpu - fake_cpus];
 }
 
 static struct fake_tlb *tlb_of(unsigned long pcid)
@@ -178,18 +178,18 @@ void hw_invpcid(enum invpcid_kind kind, unsigned int pcid, unsigned long address
 
 void hw_send_ipi(unsigned int target, unsigned int vector UNUSED)
 {
-    cpus[target].ipi_pending = true;
+    fake_cpus[target].ipi_pending = true;
 }
 
 void hw_pause(void)
 {
-    unsigned int waiter = cpu->local.id;
+    unsigned int waiter = this_cpu()->id;
     bool others_ran = false;
 
     for (unsigned int id = 0; id < FAKE_CPUS; id++) {
-        if (id == waiter || !cpus[id].ipi_pending)
+        if (id == waiter || !fake_cpus[id].ipi_pending)
             continue;
-        cpus[id].ipi_pending = false;
+        fake_cpus[id].ipi_pending = false;
         fake_select_cpu(id);
         fake_handle_ipi();
         others_ran = true;

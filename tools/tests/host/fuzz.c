@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include "common/cpu.h"
 
 static const uint8_t *next_byte, *end_of_input;
 
@@ -75,4 +76,13 @@ void damage(void *bytes, size_t size)
 
         memcpy((char *)bytes + at, &value, MIN(width, size - at));
     }
+}
+
+/* For the programs that do not link the real records. */
+__attribute__((weak)) struct cpu cpus[MAX_CPUS];
+
+static __attribute__((constructor)) void number_cpus(void)
+{
+    for (unsigned int cpu = 0; cpu < MAX_CPUS; cpu++)
+        cpus[cpu].id = cpu;
 }

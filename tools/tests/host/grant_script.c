@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "channel_script.h"
-#include "common/grant_internal.h"
+#include "common/grant/pins.h"
 
 #define REFS      3
 #define MAX_BATCH 3
@@ -81,7 +81,7 @@ static void grow_table(struct vcpu *v)
             CHECK(i < GRANT_FRAMES);
             if (tables[id][i])
                 continue;
-            CHECK(guest == guest_of(v) || v->domain->privileged);
+            CHECK(guest == guest_of(v) || v->domain->controls_domains);
             tables[id][i] = note_hold((struct hold){
                 .owner = guest, .mfn = virt_to_mfn(grants->frames[i].shared), TYPE_WRITABLE });
         }

@@ -10,12 +10,16 @@
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/hypercalls.h"
-#include "arch/x86/pv/speculation.h"
-#include "common/arch.h"
-#include "common/console.h"
-#include "common/heap.h"
-#include "common/sched.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
+#include "arch/x86/cpu/defences.h"
+#include "common/console/console.h"
+#include "common/cpu.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/sched/sched.h"
+#include "common/work.h"
 #include "lib/options.h"
 #include "test.h"
 
@@ -150,11 +154,9 @@ bool hw_try_write_msr(uint32_t msr, uint64_t value)
     return true;
 }
 
-struct cpu_local *hw_this_cpu(void)
+struct cpu *this_cpu(void)
 {
-    static struct cpu_local local;
-
-    return &local;
+    return &cpus[0];
 }
 
 uint64_t pvclock_guest_tsc(UNUSED const struct domain *d)
@@ -263,7 +265,7 @@ struct vcpu *rig_make_vcpu(bool privileged)
     struct domain *d = object_alloc(sizeof(*d));
     struct vcpu *v = object_alloc(sizeof(*v));
 
-    d->privileged = privileged;
+    d->controls_domains = d->owns_hardware = privileged;
     d->pv = object_alloc(sizeof(*d->pv));
     d->vcpus = object_alloc(sizeof(void *));
     d->vcpus[d->vcpu_count++] = v;
@@ -455,12 +457,12 @@ unsigned long platform_tsc_khz(void)
     return 2000000;
 }
 
-void arch_work_spend(unsigned int cycles)
+void work_spend(unsigned int cycles)
 {
     rig.work_left -= (int)cycles;
 }
 
-bool arch_work_exhausted(void)
+bool work_exhausted(void)
 {
     return rig.work_left <= 0;
 }

@@ -1,9 +1,9 @@
 /* A made-up CPU and one guest on it, for the real policy, emulation and speculation code. */
 #pragma once
 
-#include "arch/x86/hw/fpu.h"
-#include "arch/x86/pv/cpu_policy.h"
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/hw/fpu_instructions.h"
+#include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/pv.h"
 
 /* The guest has four pages here. The last is read-only. */

@@ -1,3 +1,3 @@
-GUEST_CPU_SOURCES := lib/options.c lib/string.c $(addprefix arch/x86/pv/,cpu_policy.c \
-	cpu_policy_ops.c cpu_state.c cpuid.c debug_registers.c decode.c emulate.c emulate_io.c fpu.c \
-	msr.c speculation.c weaknesses.c)
+GUEST_CPU_SOURCES := lib/options.c lib/string.c arch/x86/pv/cpu/cpu_policy.c \
+	arch/x86/pv/cpu/cpu_policy_ops.c arch/x86/pv/cpu/cpu_state.c arch/x86/pv/cpu/cpuid.c arch/x86/pv/cpu/debug_registers.c arch/x86/pv/emulate/decode.c arch/x86/pv/emulate/privileged.c arch/x86/pv/emulate/port_io.c arch/x86/pv/cpu/fpu.c \
+	arch/x86/pv/cpu/guest_msrs.c arch/x86/cpu/defences.c arch/x86/cpu/weaknesses.c

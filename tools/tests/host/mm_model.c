@@ -6,7 +6,8 @@
  */
 #include <string.h>
 
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/cpu.h"
 #include "mm_world.h"
 
 /* By frame and type. TYPE_NONE counts the references that need no type. */
@@ -41,7 +42,7 @@ static void count_leaf(const struct guest *guest, pte_t entry)
         CHECK(guest->domain.dying || is_granted(guest, mfn, writable));
         return;
     }
-    CHECK(guest->domain.privileged || (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
+    CHECK(guest->domain.controls_domains || (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
 
     if (owner_of(mfn))
         uses[mfn][writable ? TYPE_WRITABLE : TYPE_NONE]++;
@@ -194,7 +195,7 @@ static bool has_use_other_than(mfn_t mfn, unsigned int type)
 static void check_translation(const struct guest *guest, mfn_t mfn, bool writable)
 {
     /* dom0 is trusted to flush its mappings of what is not its own. */
-    if (guest->domain.privileged && owner_of(mfn) != guest)
+    if (guest->domain.controls_domains && owner_of(mfn) != guest)
         return;
     CHECK(owner_of(mfn) == guest || is_granted(guest, mfn, writable));
     CHECK(!writable || !has_use_other_than(mfn, TYPE_WRITABLE));
@@ -210,7 +211,7 @@ static bool write_would_be_missed(const struct guest *guest, mfn_t mfn)
 
 void model_check_tlb(void)
 {
-    struct vcpu *v = arch_current();
+    struct vcpu *v = this_cpu()->vcpu;
     const struct walk_cache *walked = xpti_walk_cache(v);
     const struct fake_tlb *tlb = fake_tlb_fill();
 
@@ -293,15 +294,15 @@ static void check_shadow(const struct vcpu *v)
 
 void model_check(void)
 {
-    unsigned int selected = arch_cpu_id();
+    unsigned int selected = this_cpu()->id;
 
     recount();
     check_frames();
     for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
         fake_select_cpu(cpu);
-        if (!arch_current())
+        if (!this_cpu()->vcpu)
             continue;
-        check_shadow(arch_current());
+        check_shadow(this_cpu()->vcpu);
         model_check_tlb();
     }
     fake_select_cpu(selected);

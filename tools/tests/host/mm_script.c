@@ -9,6 +9,7 @@
 #include "mm_world.h"
 
 #include <xen/domctl.h>
+#include "common/work.h"
 
 #define SCRIPT_GUESTS   3
 #define ROLES           (TOP_LEVEL + 1) /* data, and the four levels */
@@ -81,7 +82,7 @@ static gva_t choose_address(void)
 /* dom0 often acts on another domain, and others rarely try to. */
 static domid_t choose_target(const struct vcpu *v)
 {
-    return (v->domain->privileged ? choose(2) : rarely()) ? choose(SCRIPT_GUESTS) : v->domain->id;
+    return (v->domain->controls_domains ? choose(2) : rarely()) ? choose(SCRIPT_GUESTS) : v->domain->id;
 }
 
 static domid_t name_of(const struct vcpu *v, domid_t id)
@@ -264,7 +265,7 @@ static void replace_frame(struct vcpu *v)
     mfn_t *place = &frames[v->domain->id][choose(ROLES)][choose(FRAMES_PER_ROLE)];
     xen_pfn_t old = *place, fresh = choose(256);
 
-    if (v->domain->privileged)
+    if (v->domain->controls_domains)
         return;
     change_extent(v, XENMEM_decrease_reservation, &old, 0);
     if (choose(4) && change_extent(v, XENMEM_populate_physmap, &fresh, 0) == 1)
@@ -279,7 +280,7 @@ static void exchange_frames(struct vcpu *v)
     mfn_t *role = frames[v->domain->id][choose(ROLES)];
     unsigned int first = choose(FRAMES_PER_ROLE), second = choose(FRAMES_PER_ROLE);
 
-    if (v->domain->privileged)
+    if (v->domain->controls_domains)
         return;
     *op = (struct xen_memory_exchange){
         .in = { .extent_start.p = guest_list, .nr_extents = 2, .domid = DOMID_SELF },

@@ -1,10 +1,13 @@
 /* Simple versions of what mm calls in the rest of the hypervisor. */
-#include "arch/x86/platform/firmware.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/console.h"
-#include "common/event.h"
-#include "common/grant.h"
-#include "common/iomem.h"
+#include "arch/x86/platform/firmware/firmware.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/event/event.h"
+#include "common/grant/grant.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/device_memory.h"
+#include "common/port/guest_frames.h"
+#include "common/port/time.h"
 #include "mm_world.h"
 
 pte_t hypervisor_l4[TABLE_ENTRIES];
@@ -85,7 +88,7 @@ struct domain *domain_get_next(struct domain *d)
 
 int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
 {
-    if (id != DOMID_SELF && id != caller->id && !caller->privileged)
+    if (id != DOMID_SELF && id != caller->id && !caller->controls_domains)
         return -XEN_EPERM;
     *target = domain_get(id == DOMID_SELF ? caller->id : id);
     return *target ? 0 : -XEN_ESRCH;

@@ -4,7 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/cpu.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 
 #define MAX_RESTARTS 10000
 #define GUEST_PAGES  1200
@@ -36,7 +39,6 @@ void world_start(void)
     for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
         fake_select_cpu(cpu);
         tlb_start_cpu(&tlb_cpus[cpu], heap_alloc(0, ANY_ADDRESS));
-        tlb_join_shootdowns(&tlb_cpus[cpu]);
     }
     world.budget = WORK_BUDGET;
 }
@@ -60,16 +62,16 @@ void world_release_memory(void)
 
 static void enter_hypervisor(void)
 {
-    const struct vcpu *v = arch_current();
+    const struct vcpu *v = this_cpu()->vcpu;
 
     if (v && v->xpti->entry->tlb.hypervisor_cr3)
         hw_write_cr3(v->xpti->entry->tlb.hypervisor_cr3);
-    hw_this_cpu()->work_left = world.budget;
+    this_cpu()->work_left = world.budget;
 }
 
 static void enter_guest(void)
 {
-    unsigned long cr3 = arch_current() ? tlb_prepare_exit() : 0;
+    unsigned long cr3 = this_cpu()->vcpu ? tlb_prepare_exit() : 0;
 
     if (cr3)
         hw_write_cr3(cr3);
@@ -89,16 +91,16 @@ void world_stop(struct vcpu *v)
     fake_select_cpu(v->xpti->tlb.cpu);
     enter_hypervisor();
     tlb_unload();
-    hw_this_cpu()->vcpu = NULL;
+    this_cpu()->vcpu = NULL;
 }
 
 void world_run(struct vcpu *v, unsigned int cpu)
 {
     world_stop(v);
     fake_select_cpu(cpu);
-    if (arch_current())
-        world_stop(arch_current());
-    hw_this_cpu()->vcpu = v;
+    if (this_cpu()->vcpu)
+        world_stop(this_cpu()->vcpu);
+    this_cpu()->vcpu = v;
     tlb_load(&v->xpti->tlb);
     enter_guest();
 }
@@ -290,7 +292,7 @@ struct guest *guest_create(domid_t id, struct isolation isolation)
     CHECK_EQ(guest->references, 0);
     *guest = (struct guest){ .references = 1 };
     *d = (struct domain){ .id = id,
-                          .privileged = id == 0,
+                          .controls_domains = id == 0, .owns_hardware = id == 0,
                           .vcpu_count = GUEST_VCPUS,
                           .vcpus = guest->vcpu_list,
                           .pv = &guest->pv,
@@ -310,7 +312,7 @@ struct guest *guest_create(domid_t id, struct isolation isolation)
         create_vcpu(guest, i);
     build_tables(guest);
 
-    hw_this_cpu()->work_left = WORK_BUDGET;
+    this_cpu()->work_left = WORK_BUDGET;
     CHECK_EQ(mm_pin_table(d, guest->tables[TOP_LEVEL], TOP_LEVEL), 0);
     for_each_vcpu (v, d)
         CHECK_EQ(mm_set_roots(v, guest->tables[TOP_LEVEL], INVALID_MFN), 0);

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "common/console.h"
+#include "common/console/console.h"
 #include "test.h"
 
 static char text[16384];

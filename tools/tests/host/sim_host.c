@@ -7,10 +7,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/console.h"
-#include "common/event.h"
-#include "common/grant.h"
-#include "common/heap.h"
+#include "common/console/console.h"
+#include "common/cpu.h"
+#include "common/event/event.h"
+#include "common/event/vcpu_timers.h"
+#include "common/grant/grant.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
+#include "common/port/control_calls.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/port/power.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
+#include "common/port/vcpu.h"
 #include "test.h"
 
 #define SIM_FRAMES 2048
@@ -33,6 +43,7 @@ void sim_start(unsigned int cpus)
     for (unsigned int cpu = 0; cpu < cpus; cpu++) {
         sim.cpus[cpu].interrupt_at = NANOS_NEVER;
         timers_init_cpu(cpu);
+        CHECK_EQ(sched_prepare_cpu(cpu), 0);
         sched_init_cpu(cpu);
     }
     CHECK_EQ(domain_create(0, &config, &dom0), 0);
@@ -49,8 +60,10 @@ void sim_step(void)
         cpu->interrupts++;
         timers_interrupt();
     }
-    if (sched_is_due())
+    while (schedule_is_due()) {
         schedule();
+        domains_free_dead();
+    }
 }
 
 void sim_run(nanos_t duration)
@@ -141,19 +154,14 @@ nanos_t sim_cpu_time(const struct domain *d)
 
 /* CPUs and time. */
 
-unsigned int arch_cpu_id(void)
+struct cpu *this_cpu(void)
 {
-    return sim_this_cpu;
+    return &cpus[sim_this_cpu];
 }
 
 uint64_t arch_cpu_physical_id(unsigned int cpu)
 {
     return cpu;
-}
-
-struct vcpu *arch_current(void)
-{
-    return sim.cpus[sim_this_cpu].loaded;
 }
 
 void arch_spin_relax(void)
@@ -183,7 +191,12 @@ void arch_switch_vcpu(struct vcpu *from, struct vcpu *to)
     CHECK(from == cpu->loaded && from != to);
     for (unsigned int other = 0; other < sim_cpu_count; other++)
         CHECK(!to || READ_ONCE(sim.cpus[other].loaded) != to);
+    if (from)
+        vcpu_timers_unload(from);
     WRITE_ONCE(cpu->loaded, to);
+    this_cpu()->vcpu = to;
+    if (to)
+        vcpu_timers_load(to);
     cpu->switches++;
 }
 

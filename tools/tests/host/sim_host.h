@@ -4,10 +4,21 @@
  */
 #pragma once
 
-#include "common/arch.h"
-#include "common/control.h"
-#include "common/hypercall.h"
-#include "common/sched.h"
+#include "common/control/control.h"
+#include "common/cpu.h"
+#include "common/domain/hypercall.h"
+#include "common/event/vcpu_timers.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/port/control_calls.h"
+#include "common/port/device_events.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/port/power.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
+#include "common/port/vcpu.h"
+#include "common/sched/sched.h"
+#include "common/work.h"
 
 #include <xen/sched.h>
 #include <xen/vcpu.h>

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "drivers/acpi.h"
+#include "drivers/acpi/acpi.h"
 #include "fuzz.h"
 #include "quiet_log.h"
 #include "test.h"

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/boot/boot_info.h"
-#include "common/heap.h"
+#include "arch/x86/boot/loader/boot_info.h"
+#include "common/mem/heap.h"
 #include "fuzz.h"
 #include "test.h"
 

@@ -1,2 +1,2 @@
 test_boot_info_SOURCES := lib/string.c \
-	$(addprefix arch/x86/boot/,boot_info.c memory_map.c multiboot1.c multiboot2.c)
+	arch/x86/boot/loader/boot_info.c arch/x86/boot/loader/memory_map.c arch/x86/boot/loader/multiboot1.c arch/x86/boot/loader/multiboot2.c

@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "channel_script.h"
-#include "common/console.h"
-#include "common/debug_keys.h"
-#include "common/event_port.h"
-#include "common/grant_internal.h"
-#include "common/hypfs.h"
+#include "common/console/console.h"
+#include "common/control/debug_keys.h"
+#include "common/event/port.h"
+#include "common/grant/pins.h"
+#include "common/control/hypfs.h"
 
 #define CHECK_LOGGED(words) CHECK(strstr(log_text, words))
 

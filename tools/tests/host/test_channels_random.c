@@ -2,8 +2,9 @@
 #include <string.h>
 
 #include "channel_script.h"
-#include "common/event.h"
-#include "common/grant.h"
+#include "common/event/event.h"
+#include "common/grant/grant.h"
+#include "common/work.h"
 
 struct channel_totals totals;
 
@@ -127,7 +128,7 @@ static void act_on_memory(struct vcpu *v)
         map_spare(v, rarely() ? spare_entry(v) ^ PTE_WRITABLE : 0);
         break;
     default:
-        if (v->domain->privileged)
+        if (v->domain->controls_domains)
             break;
         change_extent(v, XENMEM_decrease_reservation, &extent, 0);
         *frame = change_extent(v, XENMEM_populate_physmap, &extent, 0) == 1 ? extent : DEVICE_MFN;
@@ -147,7 +148,7 @@ static void act_on_machine(struct vcpu *v)
         world_release_memory();
     else if (choice < 31)
         world_hog_memory(choose(4));
-    else if (!v->domain->privileged)
+    else if (!v->domain->controls_domains)
         destroy_guest(guest_of(v));
 }
 

@@ -4,13 +4,14 @@
 #include <time.h>
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
+#include "arch/x86/space/hypervisor_map.h"
 #include "common/cpu.h"
-#include "common/heap.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+#include "common/port/time.h"
 #include "quiet_log.h"
 #include "test.h"
 
@@ -126,9 +127,9 @@ void spin_unlock(struct spinlock *lock UNUSED)
 {
 }
 
-struct vcpu *arch_current(void)
+struct cpu *this_cpu(void)
 {
-    return NULL;
+    return &cpus[0];
 }
 
 int copy_to_guest(gva_t to UNUSED, const void *from, size_t size)

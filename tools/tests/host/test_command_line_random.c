@@ -4,9 +4,9 @@
 
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
-#include "common/arch.h"
-#include "common/command_line.h"
+#include "common/control/command_line.h"
 #include "fuzz.h"
+#include "common/cpu.h"
 #include "lib/options.h"
 #include "test.h"
 
@@ -24,9 +24,9 @@ uint64_t hw_read_tsc(void)
     return 0;
 }
 
-unsigned int arch_cpu_id(void)
+struct cpu *this_cpu(void)
 {
-    return 0;
+    return &cpus[0];
 }
 
 void check_log_line(const char *text, size_t length) __asm__("__wrap_console_write_log");

@@ -1,15 +1,15 @@
 /* The command line, the log and the console, over a model of a 16550 and screens in memory. */
 #include "arch/x86/hw/hw.h"
 #include "base_rig.h"
-#include "common/command_line.h"
-#include "common/console.h"
-#include "common/console_device.h"
-#include "common/event.h"
-#include "common/heap.h"
+#include "common/control/command_line.h"
+#include "common/console/console.h"
+#include "common/console/device.h"
+#include "common/event/event.h"
+#include "common/mem/heap.h"
 #include "common/timer.h"
-#include "drivers/font.h"
-#include "drivers/screen.h"
-#include "drivers/uart.h"
+#include "drivers/console/font.h"
+#include "drivers/console/screen.h"
+#include "drivers/console/uart.h"
 #include "test.h"
 
 #include <stdlib.h>
@@ -31,7 +31,7 @@ static struct {
     size_t sent;
 } chip = { .port = 0x3f8, .input = "" };
 
-static struct domain host = { .privileged = true }, guest = { .id = 7 };
+static struct domain host = { .controls_domains = true, .owns_hardware = true }, guest = { .id = 7 };
 static struct vcpu host_vcpu = { .domain = &host }, guest_vcpu = { .domain = &guest };
 static struct timer *armed;
 static unsigned int console_virqs;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/pv/decode.h"
+#include "arch/x86/pv/emulate/decode.h"
 #include "test.h"
 
 #define DECODE(bits, text) decode_instruction((const uint8_t *)(text), sizeof(text) - 1, bits)

@@ -1,1 +1,1 @@
-test_decode_SOURCES := arch/x86/pv/decode.c
+test_decode_SOURCES := arch/x86/pv/emulate/decode.c

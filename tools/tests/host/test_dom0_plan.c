@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "arch/x86/hw/layout.h"
-#include "arch/x86/pv/dom0_layout.h"
-#include "arch/x86/pv/dom0_options.h"
+#include "arch/x86/boot/dom0/plan.h"
+#include "arch/x86/boot/dom0_options.h"
 #include "lib/options.h"
 #include "test.h"
 

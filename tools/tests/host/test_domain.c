@@ -1,7 +1,9 @@
 /* A domain's life, as the toolstack and the guest drive it. */
 #include <string.h>
 
-#include "common/heap.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_frames.h"
 #include "sim_host.h"
 #include "test.h"
 

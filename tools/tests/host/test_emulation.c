@@ -1,8 +1,9 @@
 /* Emulated instructions, from the fault to the guest's registers. */
 #include <string.h>
 
-#include "arch/x86/pv/hypercalls.h"
-#include "common/heap.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
+#include "common/mem/heap.h"
+#include "common/work.h"
 #include "fuzz.h"
 #include "guest_cpu_rig.h"
 #include "test.h"
@@ -201,7 +202,7 @@ TEST(hlt_never_unmasks_events_and_only_dom0_flushes_caches)
     CHECK(rig.blocks == 1 && rig.yields == 1);
     CHECK_EQ(RUN("\x0f\x09"), RETIRED);
     CHECK_EQ(rig.cache_flushes, 0);
-    v->domain->privileged = true;
+    v->domain->controls_domains = v->domain->owns_hardware = true;
     CHECK_EQ(RUN("\x0f\x09"), RETIRED);
     CHECK_EQ(rig.cache_flushes, 1);
 }

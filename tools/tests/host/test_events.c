@@ -1,8 +1,11 @@
 /* Event channels, driven through the hypercall by guests that follow either ABI. */
 #include "base_rig.h"
-#include "common/event.h"
-#include "common/heap.h"
-#include "common/sched.h"
+#include "common/event/event.h"
+#include "common/mem/heap.h"
+#include "common/port/device_events.h"
+#include "common/port/guest_frames.h"
+#include "common/sched/sched.h"
+#include "common/work.h"
 #include "test.h"
 
 #include <pthread.h>
@@ -80,7 +83,7 @@ struct domain *domain_get(domid_t id)
 
 int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
 {
-    if (id != DOMID_SELF && !caller->privileged)
+    if (id != DOMID_SELF && !caller->controls_domains)
         return -XEN_EPERM;
     *target = domain_get(id == DOMID_SELF ? caller->id : id);
     return *target ? 0 : -XEN_ESRCH;
@@ -137,7 +140,7 @@ static void start(unsigned int max_port)
     for (unsigned int id = 0; id < DOMAINS; id++) {
         struct guest *g = &guests[id];
 
-        g->d = (struct domain){ .id = id, .privileged = !id, .vcpu_count = VCPUS };
+        g->d = (struct domain){ .id = id, .controls_domains = !id, .owns_hardware = !id, .vcpu_count = VCPUS };
         g->d.vcpus = g->pointers;
         g->d.shared = calloc(1, PAGE_SIZE);
         for (unsigned int i = 0; i < VCPUS; i++) {

@@ -1,3 +1,3 @@
-test_events_SOURCES := common/event.c common/event_bind.c common/event_fifo.c common/event_op.c \
+test_events_SOURCES := common/event/send.c common/event/bind.c common/event/fifo.c common/event/event_op.c \
 	common/lock.c
 test_events_HELPERS := base_rig.c

@@ -4,11 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/arch.h"
-#include "common/console.h"
-#include "common/grant_internal.h"
-#include "common/heap.h"
-#include "common/hypercall.h"
+#include "common/console/console.h"
+#include "common/grant/pins.h"
+#include "common/mem/heap.h"
+#include "common/domain/hypercall.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 #include "test.h"
 
 #define FRAMES      32
@@ -120,12 +122,12 @@ int copy_to_guest(gva_t to, const void *from, size_t size)
     return to && memcpy((void *)to, from, size) ? 0 : -XEN_EFAULT;
 }
 
-void arch_work_spend(unsigned int cycles)
+void work_spend(unsigned int cycles)
 {
     work_left -= (int)cycles;
 }
 
-bool arch_work_exhausted(void)
+bool work_exhausted(void)
 {
     return work_left <= 0;
 }

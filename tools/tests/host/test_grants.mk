@@ -1,2 +1,2 @@
-test_grants_SOURCES := common/grant_table.c common/grant_map.c common/grant_copy.c \
+test_grants_SOURCES := common/grant/grant_table.c common/grant/map.c common/grant/copy.c \
 	lib/options.c lib/string.c

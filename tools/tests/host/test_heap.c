@@ -2,9 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/arch.h"
-#include "common/early_heap.h"
-#include "common/heap.h"
+#include "common/mem/early_heap.h"
+#include "common/mem/heap.h"
+#include "common/port/time.h"
+#include "common/work.h"
 #include "lib/assert.h"
 #include "lib/options.h"
 #include "test.h"
@@ -39,7 +40,7 @@ nanos_t arch_now(void)
     return now;
 }
 
-void arch_work_spend(unsigned int cycles)
+void work_spend(unsigned int cycles)
 {
     work_spent += cycles;
 }

@@ -1,6 +1,6 @@
 /* Hypfs, used as libxenhypfs uses it. */
 #include "base_rig.h"
-#include "common/hypfs.h"
+#include "common/control/hypfs.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "test.h"
@@ -10,7 +10,7 @@
 
 #define SLOTS 10
 
-static struct domain host = { .privileged = true };
+static struct domain host = { .controls_domains = true, .owns_hardware = true };
 static struct vcpu caller = { .domain = &host };
 
 static struct {
@@ -142,7 +142,7 @@ TEST(a_bad_name_or_value_changes_nothing)
 TEST(only_dom0_may_call)
 {
     CHECK_EQ(HYPERCALL(do_hypfs_op, &caller, XEN_HYPFS_OP_get_version), XEN_HYPFS_VERSION);
-    host.privileged = false;
+    host.controls_domains = host.owns_hardware = false;
     CHECK_EQ(fetch("/"), -XEN_EPERM);
 }
 

@@ -1,10 +1,10 @@
 /* dom0's interrupts, ports and device memory, through physdev_op on fake devices. */
 #include "arch/x86/hw/x86.h"
 #include "arch/x86/platform/platform.h"
-#include "common/arch.h"
 #include "common/cpu.h"
-#include "common/iomem.h"
-#include "drivers/pci.h"
+#include "common/mem/device_memory.h"
+#include "common/port/device_events.h"
+#include "drivers/pci/pci.h"
 #include "fake_devices.h"
 #include "quiet_log.h"
 #include "test.h"
@@ -14,7 +14,7 @@
 #define PORT        9
 #define TABLE_FRAME ((FAKE_BAR >> PAGE_SHIFT) + 1)
 
-static struct domain domain = { .privileged = true };
+static struct domain domain = { .controls_domains = true, .owns_hardware = true };
 static struct vcpu vcpu = { .domain = &domain };
 
 #define PHYSDEV(command, type, ...)                                                                \
@@ -202,7 +202,7 @@ TEST(guests_reach_no_interrupt_and_no_port)
 {
     fake_devices_start();
     CHECK_EQ(map_gsi(20), 20);
-    domain.privileged = false;
+    domain.controls_domains = domain.owns_hardware = false;
     for (unsigned int command = 0; command < 64; command++) {
         long result = platform_physdev_op(&vcpu, command, 0);
 

@@ -1,3 +1,3 @@
-test_irq_SOURCES := $(addprefix arch/x86/platform/,irq.c pirq.c msi.c physdev.c ports.c) \
-	drivers/pci.c common/iomem.c
+test_irq_SOURCES := arch/x86/platform/irq/irq.c arch/x86/platform/irq/pirq.c arch/x86/platform/irq/msi.c arch/x86/platform/irq/physdev.c arch/x86/platform/ports.c \
+	drivers/pci/pci.c common/mem/device_memory.c
 test_irq_HELPERS := quiet_log.c fake_devices.c

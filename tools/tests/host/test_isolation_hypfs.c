@@ -2,9 +2,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/settings.h"
-#include "common/sched.h"
+#include "common/cpu.h"
+#include "common/port/vcpu.h"
+#include "common/sched/sched.h"
 #include "fuzz.h"
 #include "lib/uuid.h"
 #include "mm_world.h"
@@ -22,8 +24,8 @@ static unsigned int accepted_calls;
 /* As on the host, a running vCPU stops only after a restart. */
 int domain_freeze(struct domain *d)
 {
-    unsigned int own_cpu = arch_cpu_id();
-    const struct vcpu *caller = arch_current();
+    unsigned int own_cpu = this_cpu()->id;
+    const struct vcpu *caller = this_cpu()->vcpu;
     int result = 0;
 
     for_each_vcpu (v, d) {
@@ -45,7 +47,7 @@ void arch_switch_vcpu(struct vcpu *from, struct vcpu *to)
 {
     if (from)
         tlb_unload();
-    hw_this_cpu()->vcpu = to;
+    this_cpu()->vcpu = to;
     if (to)
         tlb_load(&to->xpti->tlb);
 }

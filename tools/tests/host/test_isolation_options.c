@@ -7,7 +7,8 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
 #include "arch/x86/xpti/policy.h"
-#include "common/command_line.h"
+#include "common/control/command_line.h"
+#include "common/cpu.h"
 #include "quiet_log.h"
 #include "test.h"
 

@@ -1,5 +1,6 @@
 /* Formatting, option values, dates and locks. */
 #include "base_rig.h"
+#include "common/port/processor.h"
 #include "lib/assert.h"
 #include "lib/calendar.h"
 #include "lib/format.h"

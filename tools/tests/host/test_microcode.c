@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/microcode.h"
-#include "common/arch.h"
-#include "common/heap.h"
+#include "arch/x86/cpu/microcode.h"
+#include "common/cpu.h"
+#include "common/mem/heap.h"
 #include "lib/options.h"
 #include "quiet_log.h"
 #include "test.h"
@@ -21,9 +21,9 @@ static uint32_t revision = 0x10;
 static unsigned int loads;
 static bool refuses;
 
-unsigned int arch_cpu_id(void)
+struct cpu *this_cpu(void)
 {
-    return 0;
+    return &cpus[0];
 }
 
 void *object_alloc(size_t size)

@@ -4,6 +4,9 @@
 #include "mm_world.h"
 
 #include <xen/domctl.h>
+#include "common/cpu.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
 
 #define TOP_PAGE (-PAGE_SIZE)
 
@@ -240,10 +243,10 @@ TEST(cr4_follows_the_vcpu_that_is_loaded)
     world_enter(v);
     tlb_set_guest_cr4(&v[1].xpti->tlb, CR4_DE);
     tlb_set_guest_cr4(&v->xpti->tlb, CR4_TSD);
-    CHECK_EQ(hw_this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_TSD);
+    CHECK_EQ(this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_TSD);
     world_leave();
-    world_run(&v[1], arch_cpu_id());
-    CHECK_EQ(hw_this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_DE);
+    world_run(&v[1], this_cpu()->id);
+    CHECK_EQ(this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_DE);
 }
 
 TEST(firmware_and_guests_never_see_each_others_translations)

@@ -1,4 +1,6 @@
 /* What an entry may hold, and the walker. The model checks counts and TLBs after every call. */
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
 #include "lib/options.h"
 #include "lib/string.h"
 #include "mm_world.h"

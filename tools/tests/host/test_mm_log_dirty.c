@@ -1,8 +1,9 @@
 /* Dirty tracking: every kind of write is reported, and nothing else is. */
 #include <string.h>
 
-#include "arch/x86/mm/mirror.h"
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/port/guest_copy.h"
 #include "mm_world.h"
 
 #include <xen/domctl.h>

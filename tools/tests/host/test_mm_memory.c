@@ -1,8 +1,9 @@
 /* How frames come to a domain and leave it. The model checks counts and TLBs after every call. */
 #include <string.h>
 
-#include "arch/x86/platform/firmware.h"
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/platform/firmware/firmware.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/work.h"
 #include "mm_world.h"
 
 #include <xen/domctl.h>

@@ -2,6 +2,8 @@
 #include "mm_world.h"
 
 #include <xen/domctl.h>
+#include "common/cpu.h"
+#include "common/work.h"
 
 #define FAN_OUT 3
 
@@ -177,7 +179,7 @@ TEST(a_vcpu_that_is_unloaded_during_a_shootdown_loses_its_slot)
         struct shootdown shootdown;
 
         world_run(other, 1);
-        const struct pcid_slot *slot = &hw_this_cpu()->tlb->slots[hw_this_cpu()->tlb->slot];
+        const struct pcid_slot *slot = &this_cpu()->tlb->slots[this_cpu()->tlb->slot];
 
         world_enter(v);
         shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);

@@ -4,6 +4,10 @@
 
 #include "sim_host.h"
 #include "test.h"
+#include "common/cpu.h"
+#include "common/event/vcpu_timers.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/port/time.h"
 
 #define CHECK_NEAR(actual, expected, percent)                                                      \
     do {                                                                                           \
@@ -411,8 +415,8 @@ static void *race(void *cpu)
             spin_unlock(&control_lock);
         }
         sim_step();
-        if (arch_current())
-            act_on_loaded_vcpu(arch_current(), rand_r(&seed) % 6);
+        if (this_cpu()->vcpu)
+            act_on_loaded_vcpu(this_cpu()->vcpu, rand_r(&seed) % 6);
         sim_step();
     }
     return NULL;

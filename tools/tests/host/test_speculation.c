@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/pv/speculation.h"
-#include "arch/x86/pv/weaknesses.h"
+#include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/tlb/tlb.h"
 #include "arch/x86/xpti/policy.h"
 #include "guest_cpu_rig.h"

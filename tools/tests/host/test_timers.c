@@ -3,6 +3,8 @@
 
 #include "sim_host.h"
 #include "test.h"
+#include "common/event/vcpu_timers.h"
+#include "common/lifecycle/lifecycle.h"
 
 struct probe {
     struct timer timer;

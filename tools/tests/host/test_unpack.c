@@ -1,7 +1,7 @@
 /* Reading dom0's kernel: a small ELF file, packed by the libraries and then cut or damaged. */
-#include "arch/x86/boot/unpack.h"
-#include "arch/x86/boot/unpack_internal.h"
-#include "common/heap.h"
+#include "arch/x86/boot/unpack/unpack.h"
+#include "arch/x86/boot/unpack/decoders.h"
+#include "common/mem/heap.h"
 #include "lib/assert.h"
 #include "lib/format.h"
 #include "fuzz.h"

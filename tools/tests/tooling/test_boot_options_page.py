@@ -16,7 +16,7 @@ class BootOptionsPage(unittest.TestCase):
         self.assertCountEqual(re.findall(r"(?m)^\| `([\w-]+)` \|", PAGE), declared)
 
     def test_last_section_lists_the_options_that_are_not_honoured(self):
-        source = (host.TOP / "xen/common/command_line.c").read_text()
+        source = (host.TOP / "xen/common/control/command_line.c").read_text()
         section = PAGE.partition("## Accepted but not honoured")[2]
         listed = re.findall(r"`([\w-]+)`", section)
         self.assertIn("iommu", listed)

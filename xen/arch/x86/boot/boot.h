@@ -1,13 +1,13 @@
 /* The stages of the boot, which main.c puts in order. */
 #pragma once
 
-#include "arch/x86/boot/boot_info.h"
+#include "arch/x86/boot/loader/boot_info.h"
 
 /* The first MiB belongs to the firmware and to the trampoline, and dom0 maps it as a device's. */
 #define FIRST_HEAP_FRAME (MIB(1) >> PAGE_SHIFT)
 
 /* head.S calls the first on a provisional stack, and the second on the stack that it returns. */
-struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information);
+struct stack_top *boot_map_memory(uint32_t magic, uint32_t information);
 NORETURN void boot_main(void);
 
 /* Fills `firmware` and the early heap. From here on the loader's memory may be overwritten. */

@@ -3,9 +3,10 @@
 
 #include "arch/x86/hw/image.h"
 #include "arch/x86/pv/pv.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/console.h"
-#include "common/heap.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
 
 /* No other CPU has used these pages, and no other root has been loaded here. */
 static void free_boot_part(void)

@@ -4,7 +4,7 @@
  * The image may lie at any page below 4 GiB, so the 32-bit code reaches everything relative to
  * %ebp. The loader has zeroed the .bss, as both headers ask.
  */
-#include "arch/x86/boot/modes.h"
+#include "arch/x86/boot/long_mode.h"
 #include "arch/x86/hw/image.h"
 #include "arch/x86/hw/layout.h"
 
@@ -97,7 +97,7 @@ boot_entry:
         mov     %edx, (%ebx)
         sub     $OFFSET(1b), %ebp
 
-        lea     LOADED(boot_cpu_local), %esp
+        lea     LOADED(boot_stack_top), %esp
         mov     %eax, LOADED(loader_magic)
         mov     %ebx, LOADED(loader_information)
 
@@ -189,7 +189,9 @@ refuse:
         mov     %rax, boot_gdt_base(%rip)
         lgdt    boot_gdt_register(%rip)
         clear_data_segments
-        lea     boot_cpu_local(%rip), %rsp
+        lea     boot_stack_top(%rip), %rsp
+        lea     cpus(%rip), %rax
+        mov     %rax, (%rsp)                    /* this_cpu() is CPU 0 */
         movq    $0, hypervisor_l4(%rip)
         mov     %cr3, %rax
         mov     %rax, %cr3
@@ -225,9 +227,9 @@ loader_information:
 
         .bss
         .balign CPU_AREA_SIZE
-        .skip   CPU_AREA_SIZE - CPU_LOCAL_SIZE
-boot_cpu_local:
-        .skip   CPU_LOCAL_SIZE
+        .skip   CPU_AREA_SIZE - STACK_TOP_SIZE
+boot_stack_top:
+        .skip   STACK_TOP_SIZE
 low_l3:
         .skip   PAGE_SIZE
 low_l2:

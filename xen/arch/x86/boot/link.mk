@@ -4,7 +4,6 @@ LINKER_SCRIPT := $(OBJ)/xenolith.lds
 
 # The linker script gathers the boot-only part by file name, which link-time optimisation loses.
 $(OBJ)/arch/x86/boot/%.c.o: CFLAGS += -fno-lto
-$(OBJ)/arch/x86/pv/dom0%.c.o: CFLAGS += -fno-lto
 $(OBJ)/lib/elf.c.o: CFLAGS += -fno-lto
 
 # The virtual address is fixed, so nothing is relocated at boot. It does not fit in 32 bits, though,

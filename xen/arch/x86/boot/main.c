@@ -5,22 +5,22 @@
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
-#include "arch/x86/platform/microcode.h"
+#include "arch/x86/cpu/microcode.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/cpu_state.h"
-#include "arch/x86/pv/speculation.h"
-#include "arch/x86/pv/weaknesses.h"
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/weaknesses.h"
+#include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/xpti.h"
-#include "common/command_line.h"
-#include "common/console.h"
+#include "common/control/command_line.h"
+#include "common/console/console.h"
 #include "common/cpu.h"
-#include "common/heap.h"
-#include "common/sched.h"
+#include "common/mem/heap.h"
+#include "common/sched/sched.h"
 #include "common/timer.h"
-#include "common/version.h"
-#include "drivers/screen.h"
-#include "drivers/uart.h"
+#include "common/control/version.h"
+#include "drivers/console/screen.h"
+#include "drivers/console/uart.h"
 
 static struct boot_info info;
 
@@ -45,7 +45,7 @@ static void start_screen(void)
         screen_init(&firmware.screen, memory);
 }
 
-struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information)
+struct stack_top *boot_map_memory(uint32_t magic, uint32_t information)
 {
     direct_map = (char *)DIRECT_MAP_START;
     entry_init_early();
@@ -63,7 +63,7 @@ struct cpu_local *boot_map_memory(uint32_t magic, uint32_t information)
         panic("%s", info.problem);
 
     memory_start_heap(&info);
-    return cpu_local_of(0);
+    return stack_top_of(0);
 }
 
 static void load_microcode(void)
@@ -90,6 +90,8 @@ static void start_boot_cpu(void)
     cpu_state_init();
     cpu_state_init_cpu();
     timers_init_cpu(0);
+    if (sched_prepare_cpu(0))
+        panic("There is no memory for the first CPU's run queue");
     sched_init_cpu(0);
 }
 

@@ -7,9 +7,9 @@
 #include "arch/x86/boot/smp.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/console.h"
-#include "common/heap.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/mem/heap.h"
 #include "lib/string.h"
 
 static struct frame_range ram[E820_MAX];

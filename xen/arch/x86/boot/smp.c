@@ -4,18 +4,19 @@
  */
 #include "arch/x86/boot/smp.h"
 
-#include "arch/x86/boot/modes.h"
-#include "arch/x86/platform/microcode.h"
+#include "arch/x86/boot/long_mode.h"
+#include "arch/x86/cpu/microcode.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/pv.h"
-#include "arch/x86/xpti/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/xpti.h"
-#include "common/arch.h"
 #include "common/cpu.h"
-#include "common/early_heap.h"
-#include "common/heap.h"
-#include "common/sched.h"
+#include "common/mem/early_heap.h"
+#include "common/mem/heap.h"
+#include "common/port/processor.h"
+#include "common/port/time.h"
+#include "common/sched/sched.h"
 #include "common/timer.h"
 #include "lib/string.h"
 
@@ -44,7 +45,7 @@ void smp_reserve_trampoline(void)
 
 static NORETURN void secondary_main(void)
 {
-    unsigned int cpu = arch_cpu_id();
+    unsigned int cpu = this_cpu()->id;
 
     xpti_start_cpu();
     microcode_load();
@@ -83,7 +84,7 @@ static void write_trampoline(unsigned int cpu)
 
     memcpy(trampoline_page(TRAMPOLINE_CODE), trampoline_start, trampoline_end - trampoline_start);
     *trampoline_word(trampoline_entry) = (unsigned long)secondary_main;
-    *trampoline_word(trampoline_stack) = (unsigned long)cpu_local_of(cpu);
+    *trampoline_word(trampoline_stack) = (unsigned long)stack_top_of(cpu);
     FULL_FENCE();
 }
 
@@ -104,6 +105,8 @@ int smp_start_cpu(unsigned int cpu)
     error = map_cpu_area(cpu);
     if (!error)
         error = xpti_prepare_cpu(cpu);
+    if (!error)
+        error = sched_prepare_cpu(cpu);
     if (error)
         return error;
 

@@ -2,7 +2,7 @@
  * A further CPU's way from a start-up IPI to C code. It runs as a copy in a page below 1 MiB, which
  * smp.c follows with an L4 that maps both that page and the hypervisor.
  */
-#include "arch/x86/boot/modes.h"
+#include "arch/x86/boot/long_mode.h"
 
 #define TRAMPOLINE_CODE 8
 

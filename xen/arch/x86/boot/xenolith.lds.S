@@ -11,19 +11,17 @@
 
 #define BUILD_ID_NOTE_HEADER 16
 
-/* Files that only boot uses. One that declares a boot option must stay, since the table does. */
+/*
+ * What only the boot uses: the subfolders of boot, and the first steps beside them. A file that
+ * declares a boot option must stay, since the table of options does.
+ */
 #define BOOT_ONLY(sections)                                                                        \
     *boot/head.S.o(sections)                                                                       \
     *boot/main.c.o(sections)                                                                       \
-    *boot/memory*.c.o(sections)                                                                    \
-    *boot/multiboot*.c.o(sections)                                                                 \
-    *boot/boot_info.c.o(sections)                                                                  \
-    *boot/find_rsdp.c.o(sections)                                                                  \
-    *boot/load_dom0.c.o(sections)                                                                  \
-    *boot/unpack*.c.o(sections)                                                                    \
-    *pv/dom0_build.c.o(sections)                                                                   \
-    *pv/dom0_layout.c.o(sections)                                                                  \
-    *pv/dom0_memory.c.o(sections)                                                                  \
+    *boot/memory.c.o(sections)                                                                     \
+    *boot/loader/?*.o(sections)                                                                    \
+    *boot/unpack/?*.o(sections)                                                                    \
+    *boot/dom0/?*.o(sections)                                                                      \
     *lib/elf.c.o(sections)                                                                         \
     *.a:*(sections)
 

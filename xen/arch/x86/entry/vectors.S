@@ -12,7 +12,7 @@
  * NMI, #MC and #DF handlers run at the far end of the CPU's stack area, above its guard page. The
  * last two may panic, and share the room for it: after a #DF nothing resumes.
  */
-#define BELOW_STACK_TOP(bytes_above_guard) (CPU_AREA_SIZE - CPU_LOCAL_SIZE - 4096 - (bytes_above_guard))
+#define BELOW_STACK_TOP(bytes_above_guard) (CPU_AREA_SIZE - STACK_TOP_SIZE - 4096 - (bytes_above_guard))
 #define NMI_STACK           BELOW_STACK_TOP(0x400)
 #define MACHINE_CHECK_STACK BELOW_STACK_TOP(0x2000)
 #define DOUBLE_FAULT_STACK  MACHINE_CHECK_STACK

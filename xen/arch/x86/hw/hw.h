@@ -1,21 +1,21 @@
 /* One function for each privileged instruction. Host tests link a fake in their place. */
 #pragma once
 
-#include "arch/x86/hw/features.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/hw/x86.h"
 
-/* Lies at the top of the CPU's stack area, and is found by masking the stack pointer. */
-struct cpu_local {
-    unsigned int id;
-    int work_left;
-    struct vcpu *vcpu;
-    struct tlb_cpu *tlb;
-    bool schedule_due;
+/*
+ * The guest owns FS and both GS bases, so no register can point at a CPU's record. Instead each
+ * stack lies in an area that is aligned to its size, and ends with this.
+ */
+struct stack_top {
+    struct cpu *cpu;
 };
-_Static_assert(sizeof(struct cpu_local) <= CPU_LOCAL_SIZE, "cpu_local overlaps the next area");
+_Static_assert(sizeof(struct stack_top) <= STACK_TOP_SIZE, "it would overlap the next area");
 
-struct cpu_local *hw_this_cpu(void);
+/* The top of the stack that the caller runs on. */
+struct stack_top *hw_stack_top(void);
 
 struct cpuid_leaf {
     uint32_t a, b, c, d;

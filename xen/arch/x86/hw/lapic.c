@@ -5,6 +5,7 @@
 #include "arch/x86/hw/lapic.h"
 
 #include "arch/x86/hw/hw.h"
+#include "common/cpu.h"
 
 #define LAPIC_ID           0x020
 #define LAPIC_VERSION      0x030
@@ -19,8 +20,6 @@
 #define LAPIC_LINT1        0x360
 #define LAPIC_ERROR        0x370
 
-#define MSR_X2APIC(offset) (0x800 + (offset) / 16)
-
 #define SPURIOUS_ENABLE 0x100
 
 #define DELIVER_NMI     0x00400
@@ -29,8 +28,6 @@
 #define COMMAND_BUSY    0x01000
 #define COMMAND_ASSERT  0x04000
 #define COMMAND_TO_SELF 0x40000
-
-uint32_t lapic_ids[MAX_CPUS];
 
 /* NULL in x2APIC mode. */
 static volatile uint32_t *xapic;
@@ -100,7 +97,7 @@ static void send(unsigned int cpu, uint32_t command)
     if (!xapic) {
         /* This WRMSR does not serialise: the IPI could overtake the stores that it announces. */
         __asm__ volatile("mfence; lfence" ::: "memory");
-        hw_write_msr(MSR_X2APIC(LAPIC_COMMAND), (uint64_t)lapic_ids[cpu] << 32 | command);
+        hw_write_msr(MSR_X2APIC(LAPIC_COMMAND), (uint64_t)cpus[cpu].apic_id << 32 | command);
         return;
     }
 
@@ -108,13 +105,13 @@ static void send(unsigned int cpu, uint32_t command)
     while (xapic[LAPIC_COMMAND / 4] & COMMAND_BUSY)
         hw_pause();
     if (!(command & COMMAND_TO_SELF))
-        xapic[LAPIC_COMMAND_HIGH / 4] = lapic_ids[cpu] << 24;
+        xapic[LAPIC_COMMAND_HIGH / 4] = cpus[cpu].apic_id << 24;
     xapic[LAPIC_COMMAND / 4] = command;
 }
 
 void hw_send_ipi(unsigned int cpu, unsigned int vector)
 {
-    send(cpu, cpu == hw_this_cpu()->id ? COMMAND_TO_SELF | vector : vector);
+    send(cpu, cpu == this_cpu()->id ? COMMAND_TO_SELF | vector : vector);
 }
 
 void lapic_send_init(unsigned int cpu)

@@ -18,9 +18,6 @@
 /* The highest id that xAPIC mode, an IO-APIC or a plain MSI can name. */
 #define XAPIC_MAX_ID 254
 
-/* By CPU number. */
-extern uint32_t lapic_ids[MAX_CPUS];
-
 /* Call once. `registers` maps the xAPIC's page, or is NULL for x2APIC mode. */
 void lapic_select(void *registers);
 

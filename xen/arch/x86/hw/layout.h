@@ -23,9 +23,9 @@
 #define DEVICES_START     0xffff82c000000000
 #define DIRECT_MAP_START  0xffff830000000000
 
-/* A CPU's stack area is aligned to its size: a guard page, the stack, and its cpu_local. */
+/* A CPU's stack area is aligned to its size: a guard page, the stack, and a struct stack_top. */
 #define CPU_AREA_SIZE  0x8000
-#define CPU_LOCAL_SIZE 0x100
+#define STACK_TOP_SIZE 0x100
 
 /* The hypervisor's selectors. The ABI fixes the flat ring-3 ones, 0xe023 to 0xe033. */
 #define SELECTOR_CODE 0xe008

@@ -1,6 +1,7 @@
 /* Architectural constants. */
 #pragma once
 
+#include "arch/x86/hw/msr.h"
 #include "lib/types.h"
 
 #define CR0_PE 0x00000001
@@ -74,24 +75,6 @@
 #define FAULT_RESERVED 0x08
 #define FAULT_FETCH    0x10
 
-#define MSR_APIC_BASE         0x0000001b
-#define MSR_SPEC_CTRL         0x00000048
-#define MSR_PRED_CMD          0x00000049
-#define MSR_ARCH_CAPABILITIES 0x0000010a
-#define MSR_SYSENTER_CS       0x00000174
-#define MSR_SYSENTER_ESP      0x00000175
-#define MSR_SYSENTER_EIP      0x00000176
-#define MSR_PAT               0x00000277
-#define MSR_EFER              0xc0000080
-#define MSR_STAR              0xc0000081
-#define MSR_LSTAR             0xc0000082
-#define MSR_CSTAR             0xc0000083
-#define MSR_SYSCALL_MASK      0xc0000084
-#define MSR_FS_BASE           0xc0000100
-#define MSR_GS_BASE           0xc0000101
-#define MSR_SHADOW_GS_BASE    0xc0000102
-#define MSR_TSC_AUX           0xc0000103
-
 #define EFER_SCE 0x001
 #define EFER_LME 0x100
 #define EFER_LMA 0x400
@@ -121,12 +104,12 @@ typedef uint64_t pte_t;
 
 static inline mfn_t pte_mfn(pte_t entry)
 {
-    return (entry & PTE_ADDRESS) >> PAGE_SHIFT;
+    return paddr_to_mfn(entry & PTE_ADDRESS);
 }
 
 static inline pte_t pte_make(mfn_t mfn, pte_t flags)
 {
-    return mfn << PAGE_SHIFT | flags;
+    return mfn_to_paddr(mfn) | flags;
 }
 
 /* Levels count from 1. */

@@ -3,7 +3,9 @@
  * them is a ring-3 one, and none holds a gate or a system segment.
  */
 #include "arch/x86/mm/frames.h"
-#include "common/arch.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 
 #define DESCRIPTOR_TYPE    (0xfUL << 40)
 #define DESCRIPTOR_SEGMENT BIT(44) /* code or data */
@@ -29,7 +31,7 @@ static uint64_t raise_to_ring_3(uint64_t descriptor)
 
 static bool validate(uint64_t *descriptors)
 {
-    arch_work_spend(VALIDATE_CYCLES);
+    work_spend(VALIDATE_CYCLES);
     for (unsigned int i = 0; i < FRAME_DESCRIPTORS; i++) {
         if (!is_allowed(descriptors[i]))
             return false;

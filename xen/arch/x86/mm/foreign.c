@@ -4,11 +4,13 @@
  * An entry for another domain's frame holds a reference like any other, which is taken and dropped
  * under that owner's lock. Entries for I/O memory and the M2P hold none: no domain ever owns those.
  */
-#include "arch/x86/hw/features.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/entries.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
-#include "common/iomem.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/domain/domain.h"
+#include "common/mem/device_memory.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 
 #define LOW_MEMORY_FRAMES (MIB(1) >> PAGE_SHIFT)
 #define M2P_EXTENT_FRAMES (MIB(2) >> PAGE_SHIFT)
@@ -33,7 +35,7 @@ static bool is_m2p_frame(mfn_t mfn)
 static int check_io_entry(const struct mm_domain *mm, pte_t *entry)
 {
     enum iomem_access access =
-        mm->domain->privileged ? iomem_access_of(pte_mfn(*entry)) : IOMEM_DENIED;
+        mm->domain->owns_hardware ? iomem_access_of(pte_mfn(*entry)) : IOMEM_DENIED;
 
     if (access == IOMEM_DENIED)
         return -XEN_EPERM;
@@ -78,7 +80,7 @@ static int get_foreign_frame(pte_t entry, domid_t source)
         list_foreign_write(&owner->log_dirty, 0, pte_mfn(entry));
     mm_unlock(owner);
     domain_put(d);
-    arch_work_spend(FOREIGN_CYCLES);
+    work_spend(FOREIGN_CYCLES);
     return error;
 }
 
@@ -95,7 +97,7 @@ static void put_foreign_frame(pte_t entry, domid_t owner_id)
     frame_put_after_use(owner, pte_mfn(entry), entry & PTE_WRITABLE);
     mm_unlock(owner);
     domain_put(d);
-    arch_work_spend(FOREIGN_CYCLES);
+    work_spend(FOREIGN_CYCLES);
 }
 
 NOINLINE int unusual_leaf_get(struct mm_domain *mm, pte_t *entry, domid_t source)
@@ -111,14 +113,14 @@ NOINLINE int unusual_leaf_get(struct mm_domain *mm, pte_t *entry, domid_t source
         return source == DOMID_SELF || source == DOMID_IO ? check_io_entry(mm, entry) : -XEN_EPERM;
 
     /* Uncached aliases of RAM would let a guest change a table after its validation (P8). */
-    if ((*entry & PTE_CACHE_CONTROL) && !mm->domain->privileged)
+    if ((*entry & PTE_CACHE_CONTROL) && !mm->domain->owns_hardware)
         return -XEN_EINVAL;
     if (source == DOMID_SELF)
         return get_owned_frame(mm, *entry);
     if (source == DOMID_IO)
         return -XEN_EBUSY;
 
-    ASSERT(mm->domain->privileged && source != mm->domain->id);
+    ASSERT(mm->domain->controls_domains && source != mm->domain->id);
     return get_foreign_frame(*entry, source);
 }
 

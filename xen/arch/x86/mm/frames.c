@@ -9,8 +9,10 @@
 #include "arch/x86/mm/frames.h"
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 #include "lib/string.h"
 
 /* No domain ever owns frame 0, so that number ends a list. */
@@ -85,7 +87,7 @@ NOINLINE void frame_free(struct mm_domain *mm, struct frame *frame)
 
     frame->next = mm->first_freed;
     mm->first_freed = frame_mfn(frame);
-    arch_work_spend(FREE_CYCLES);
+    work_spend(FREE_CYCLES);
 }
 
 static NOINLINE void return_freed_frames(struct mm_domain *mm)
@@ -180,7 +182,7 @@ int mm_clear_frame(struct mm_domain *mm, mfn_t mfn)
         return -XEN_EINVAL;
     hw_zero_page(mfn_to_virt(mfn));
     arch_mark_dirty(mm->domain, mfn);
-    arch_work_spend(FILL_PAGE_CYCLES);
+    work_spend(FILL_PAGE_CYCLES);
     return 0;
 }
 
@@ -192,6 +194,6 @@ int mm_copy_frame(struct mm_domain *mm, mfn_t to, mfn_t from)
         return -XEN_EINVAL;
     memmove(mfn_to_virt(to), mfn_to_virt(from), PAGE_SIZE);
     arch_mark_dirty(mm->domain, to);
-    arch_work_spend(FILL_PAGE_CYCLES);
+    work_spend(FILL_PAGE_CYCLES);
     return 0;
 }

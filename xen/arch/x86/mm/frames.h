@@ -8,7 +8,7 @@
 
 #include "arch/x86/mm/state.h"
 #include "arch/x86/xpti/xpti.h"
-#include "common/heap.h"
+#include "common/mem/heap.h"
 #include "lib/assert.h"
 
 /* A table's type equals its level. A frame keeps its last type while the count is zero. */

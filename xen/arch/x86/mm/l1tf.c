@@ -1,6 +1,7 @@
 /* Which domains have their not-present entries checked against L1 terminal faults (I4). */
-#include "arch/x86/hw/features.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/entries.h"
+#include "common/lifecycle/lifecycle.h"
 #include "lib/options.h"
 
 #define ARCH_CAPABILITY_RDCL_NO BIT(0)
@@ -61,7 +62,7 @@ void l1tf_domain_init(struct mm_domain *mm)
 {
     /* The cache may use more address bits than CPUID gives. Ignoring those errs on the safe side.
      */
-    if (l1tf_is_checked(mm->domain->privileged))
+    if (l1tf_is_checked(mm->domain->controls_domains))
         mm->l1tf_address = PTE_ADDRESS & (BIT(cpu_features.physical_bits) - 1);
 
     /* The firmware's cacheable memory may lie above the last RAM, but only below 4 GiB. */

@@ -3,7 +3,7 @@
 
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/x86.h"
-#include "common/domain.h"
+#include "common/domain/domain.h"
 
 /* Everything here takes the domain's mm lock itself. */
 

@@ -5,7 +5,9 @@
  * still mapped makes no room under the limit. No domain gets memory that another has claimed.
  */
 #include "arch/x86/mm/frames.h"
-#include "common/arch.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 
 #define ASSIGN_CYCLES 40
 
@@ -63,7 +65,7 @@ static void assign(struct mm_domain *mm, mfn_t first, unsigned long count, pfn_t
     frames_adopt(mm, first, count, FRAME_ALLOCATED, pfn);
     for (unsigned long i = 0; mm->log_dirty.enabled && i < count; i++)
         arch_mark_dirty(mm->domain, first + i);
-    arch_work_spend(count * ASSIGN_CYCLES);
+    work_spend(count * ASSIGN_CYCLES);
 }
 
 int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn)
@@ -108,7 +110,7 @@ static void give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
 
 int mm_give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
 {
-    arch_work_spend(ASSIGN_CYCLES << order);
+    work_spend(ASSIGN_CYCLES << order);
     for (unsigned long i = 0; i < BIT(order); i++) {
         const struct frame *frame = own_frame(mm, first + i);
 

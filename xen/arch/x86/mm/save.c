@@ -1,6 +1,6 @@
 /* The types of a domain's frames, which the toolstack needs to save it. */
 #include "arch/x86/mm/frames.h"
-#include "common/arch.h"
+#include "common/port/guest_copy.h"
 
 #include <xen/domctl.h>
 

@@ -11,9 +11,11 @@
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/entries.h"
-#include "arch/x86/mm/mirror.h"
-#include "common/arch.h"
-#include "common/console.h"
+#include "arch/x86/mm/dirty/mirror.h"
+#include "common/console/console.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 #include "lib/string.h"
 
 #define GROUP_ENTRIES 8
@@ -73,7 +75,7 @@ static FLATTEN NOINLINE void put_leaves(struct mm_domain *mm, pte_t *table)
         }
         cycles += GROUP_ENTRIES * ENTRY_CYCLES;
     }
-    arch_work_spend(cycles);
+    work_spend(cycles);
 }
 
 static COLD void refuse_leaves(struct mm_domain *mm, const pte_t *table, const pte_t *bad)
@@ -83,7 +85,7 @@ static COLD void refuse_leaves(struct mm_domain *mm, const pte_t *table, const p
         if (*slot & PTE_PRESENT)
             leaf_put(mm, *slot);
     }
-    arch_work_spend(TABLE_CYCLES + 2 * (bad - table) * ENTRY_CYCLES);
+    work_spend(TABLE_CYCLES + 2 * (bad - table) * ENTRY_CYCLES);
 }
 
 static NOINLINE bool validate_unusual_leaf(struct mm_domain *mm, pte_t *slot)
@@ -127,7 +129,7 @@ static FLATTEN NOINLINE bool validate_leaves(struct mm_domain *mm, pte_t *table)
         }
         cycles += GROUP_ENTRIES * ENTRY_CYCLES;
     }
-    arch_work_spend(cycles);
+    work_spend(cycles);
     return true;
 }
 
@@ -137,7 +139,7 @@ static void enter_table(struct cursor *cursor, mfn_t mfn, unsigned int level, un
 {
     cursor->steps[level] = (struct cursor_step){ .mfn = mfn, .end = end };
     WRITE_ONCE(cursor->level, level);
-    arch_work_spend(TABLE_CYCLES);
+    work_spend(TABLE_CYCLES);
 }
 
 static void leave_table(struct cursor *cursor)
@@ -273,8 +275,8 @@ static NOINLINE int run_cursor(struct mm_domain *mm)
             teardown_step(mm);
         if (!mm->cursor.level)
             return 0;
-        arch_work_spend(ENTRY_CYCLES);
-    } while (!arch_work_exhausted());
+        work_spend(ENTRY_CYCLES);
+    } while (!work_exhausted());
     return -XEN_ERESTART;
 }
 

@@ -6,9 +6,10 @@
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/entries.h"
-#include "arch/x86/mm/mirror.h"
-#include "common/arch.h"
-#include "common/console.h"
+#include "arch/x86/mm/dirty/mirror.h"
+#include "common/console/console.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
 
 #include <xen/grant_table.h>
 

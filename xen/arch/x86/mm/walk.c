@@ -7,7 +7,10 @@
  */
 #include "arch/x86/mm/entries.h"
 #include "arch/x86/tlb/walk_cache.h"
-#include "common/arch.h"
+#include "common/cpu.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
 #include "lib/string.h"
 
 /*
@@ -227,12 +230,12 @@ int copy_from_guest(void *to, gva_t from, size_t size)
 {
     struct guest_fault fault;
 
-    return guest_read(arch_current(), MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
+    return guest_read(this_cpu()->vcpu, MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
 }
 
 int copy_to_guest(gva_t to, const void *from, size_t size)
 {
     struct guest_fault fault;
 
-    return guest_write(arch_current(), MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
+    return guest_write(this_cpu()->vcpu, MODE_KERNEL, to, from, size, &fault) ? 0 : -XEN_EFAULT;
 }

@@ -4,14 +4,14 @@
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
-#include "arch/x86/platform/clock.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
-#include "common/console.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
 #include "common/cpu.h"
-#include "common/iomem.h"
+#include "common/mem/device_memory.h"
+#include "common/port/processor.h"
 #include "lib/options.h"
 
 #define CPUID_CACHES       0x4
@@ -68,7 +68,7 @@ static void read_topology(void)
 
 struct cpu_place cpu_place(unsigned int cpu)
 {
-    uint32_t id = lapic_ids[cpu];
+    uint32_t id = cpus[cpu].apic_id;
 
     return (struct cpu_place){ .socket = id >> socket_shift,
                                .core = id % BIT(socket_shift) >> core_shift,
@@ -78,7 +78,7 @@ struct cpu_place cpu_place(unsigned int cpu)
 uint32_t cpu_acpi_id(unsigned int cpu)
 {
     for (unsigned int i = 0; i < acpi.cpu_count; i++) {
-        if (acpi.cpus[i].apic_id == lapic_ids[cpu])
+        if (acpi.cpus[i].apic_id == cpus[cpu].apic_id)
             return acpi.cpus[i].acpi_id;
     }
     return UINT32_MAX;
@@ -86,7 +86,7 @@ uint32_t cpu_acpi_id(unsigned int cpu)
 
 uint64_t arch_cpu_physical_id(unsigned int cpu)
 {
-    return (uint64_t)cpu_acpi_id(cpu) << 32 | lapic_ids[cpu];
+    return (uint64_t)cpu_acpi_id(cpu) << 32 | cpus[cpu].apic_id;
 }
 
 /* How many numbered CPUs share the part of this APIC id from `shift` up. */
@@ -95,18 +95,18 @@ static unsigned int count_sharing(uint32_t id, unsigned int shift)
     unsigned int count = 0;
 
     for (unsigned int cpu = 0; cpu < cpu_count; cpu++)
-        count += lapic_ids[cpu] >> shift == id >> shift;
+        count += cpus[cpu].apic_id >> shift == id >> shift;
     return count;
 }
 
 unsigned int cpus_threads_per_core(void)
 {
-    return count_sharing(lapic_ids[0], core_shift);
+    return count_sharing(cpus[0].apic_id, core_shift);
 }
 
 unsigned int cpus_cores_per_socket(void)
 {
-    return count_sharing(lapic_ids[0], socket_shift) / cpus_threads_per_core();
+    return count_sharing(cpus[0].apic_id, socket_shift) / cpus_threads_per_core();
 }
 
 static bool wants_x2apic(void)
@@ -141,9 +141,9 @@ static void add_cpu(uint32_t id)
 {
     unsigned int cpu = cpu_count++;
 
-    for (; cpu > 1 && lapic_ids[cpu - 1] > id; cpu--)
-        lapic_ids[cpu] = lapic_ids[cpu - 1];
-    lapic_ids[cpu] = id;
+    for (; cpu > 1 && cpus[cpu - 1].apic_id > id; cpu--)
+        cpus[cpu].apic_id = cpus[cpu - 1].apic_id;
+    cpus[cpu].apic_id = id;
 }
 
 void cpus_init(void)
@@ -153,13 +153,13 @@ void cpus_init(void)
 
     read_topology();
     start_boot_apic(x2apic);
-    lapic_ids[0] = lapic_own_id();
+    cpus[0].apic_id = lapic_own_id();
     cpu_count = 1;
 
     for (unsigned int i = 0; i < acpi.cpu_count; i++) {
         uint32_t id = acpi.cpus[i].apic_id;
 
-        if (id == lapic_ids[0])
+        if (id == cpus[0].apic_id)
             continue;
         if (!use_smt && count_sharing(id, core_shift))
             siblings++;

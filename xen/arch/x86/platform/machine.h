@@ -1,7 +1,7 @@
 /* What the files of platform share about the machine: its tables, CPUs and error reports. */
 #pragma once
 
-#include "drivers/acpi.h"
+#include "drivers/acpi/acpi.h"
 
 #define VECTOR_STOP 0xf2 /* halt for good */
 

@@ -5,13 +5,14 @@
 
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
-#include "arch/x86/platform/clock.h"
-#include "arch/x86/platform/efi.h"
-#include "arch/x86/platform/irq.h"
+#include "arch/x86/platform/time/clock.h"
+#include "arch/x86/platform/firmware/efi.h"
+#include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "common/arch.h"
-#include "common/console.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/domain/domain.h"
+#include "common/port/vcpu.h"
 #include "common/timer.h"
 
 #define NMI_STATUS_PORT     0x61

@@ -1,7 +1,7 @@
 /* The machine's interrupt controllers, clocks and ports, as boot and pv see them. */
 #pragma once
 
-#include "common/domain.h"
+#include "common/domain/domain.h"
 
 /*
  * On the boot CPU, once map_device(), the heap and xpti_start_cpu() are done: reads ACPI, sets

@@ -3,10 +3,10 @@
  * PCI address register of its own. Other domains reach none.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/irq.h"
+#include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/platform.h"
-#include "drivers/pci.h"
-#include "drivers/uart.h"
+#include "drivers/pci/pci.h"
+#include "drivers/console/uart.h"
 
 #define PIC_PRIMARY   0x20
 #define PIC_SECONDARY 0xa0
@@ -62,7 +62,7 @@ uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
 {
     uint32_t all_ones = UINT32_MAX >> (32 - 8 * bytes);
 
-    if (!d->privileged)
+    if (!d->owns_hardware)
         return all_ones;
     if (port == PCI_ADDRESS_PORT && bytes == 4)
         return READ_ONCE(dom0_pci_address);
@@ -73,7 +73,7 @@ uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
 
 void platform_port_write(struct domain *d, uint16_t port, unsigned int bytes, uint32_t value)
 {
-    if (!d->privileged)
+    if (!d->owns_hardware)
         return;
     if (port == PCI_ADDRESS_PORT && bytes == 4)
         WRITE_ONCE(dom0_pci_address, value);

@@ -2,12 +2,14 @@
  * Where the guest's kernel wants to be entered, and the switcher's copy of that. Every address is
  * canonical, because callbacks are entered by SYSRET.
  */
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/pv/hypercalls.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/policy.h"
-#include "common/arch.h"
-#include "common/sched.h"
+#include "common/port/guest_copy.h"
+#include "common/port/vcpu.h"
+#include "common/sched/sched.h"
+#include "common/work.h"
 #include "lib/string.h"
 
 #include <xen/callback.h>
@@ -84,8 +86,8 @@ long do_set_trap_table(struct vcpu *v, unsigned long *args)
         v->pv->traps[trap.vector] =
             (struct trap_info){ trap.vector, trap.flags, trap.cs, trap.address };
         args[0] += sizeof(trap);
-        arch_work_spend(TRAP_ENTRY_COST);
-        if (arch_work_exhausted())
+        work_spend(TRAP_ENTRY_COST);
+        if (work_exhausted())
             result = -XEN_ERESTART;
     }
     pv_update_fast_paths(v);

@@ -1,9 +1,9 @@
 /* A stopped vCPU's state, to and from the ABI's vcpu_guest_context. */
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/guest.h"
-#include "common/arch.h"
-#include "common/sched.h"
+#include "common/port/vcpu.h"
+#include "common/sched/sched.h"
 #include "lib/string.h"
 
 #define CONTEXT_USER_ROOT   1 /* in ctrlreg */

@@ -5,9 +5,11 @@
  * regs.vector is VECTOR_SYSCALL exactly while RCX and R11 may be lost and the selectors are flat.
  */
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/guest.h"
-#include "common/arch.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/port/guest_copy.h"
+#include "common/port/vcpu.h"
 
 #define VECTORS_WITH_ERROR_CODE                                                                    \
     (BIT(VECTOR_DF) | BIT(VECTOR_TS) | BIT(VECTOR_NP) | BIT(VECTOR_SS) | BIT(VECTOR_GP) |          \
@@ -51,7 +53,7 @@ static COLD void crash_in_delivery(struct vcpu *v, const char *reason, gva_t add
                  "vCPU %u %s %016lx, after vector %#lx with error code %#lx at %016lx, CR2 %016lx",
                  v->id, reason, address, regs->vector, regs->error_code, regs->rip,
                  v->pv->entry->fault_address);
-    if (v->domain->privileged)
+    if (v->domain->owns_hardware)
         pv_print_registers(regs);
 }
 

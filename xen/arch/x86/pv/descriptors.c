@@ -4,10 +4,10 @@
  */
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/pv/hypercalls.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/xpti.h"
-#include "common/arch.h"
-#include "common/heap.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
 #include "lib/string.h"
 
 #define DESCRIPTOR_SIZE      sizeof(uint64_t)

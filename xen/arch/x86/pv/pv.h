@@ -3,7 +3,7 @@
 
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/hw.h"
-#include "common/domain.h"
+#include "common/domain/domain.h"
 
 #define GUEST_GDT_PAGES FIRST_RESERVED_GDT_PAGE
 #define GUEST_LDT_PAGES 16

@@ -5,27 +5,25 @@
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/xpti/state.h"
-#include "common/hypercall.h"
-#include "common/heap.h"
-#include "common/sched.h"
-
-/* Set by NMIs and machine checks, which can do no more than that. */
-static struct {
-    bool nmi, machine_check;
-} async_events[MAX_CPUS];
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/cpu.h"
+#include "common/domain/hypercall.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
+#include "common/sched/sched.h"
+#include "common/work.h"
 
 ASM_VISIBLE void handle_async_event(unsigned int vector)
 {
-    unsigned int cpu = hw_this_cpu()->id;
+    struct cpu *cpu = this_cpu();
 
     if (vector == VECTOR_NMI) {
-        WRITE_ONCE(async_events[cpu].nmi, true);
+        WRITE_ONCE(cpu->nmi_noted, true);
     } else {
         platform_judge_machine_check();
-        WRITE_ONCE(async_events[cpu].machine_check, true);
+        WRITE_ONCE(cpu->machine_check_noted, true);
     }
-    hw_send_ipi(cpu, VECTOR_KICK);
+    hw_send_ipi(cpu->id, VECTOR_KICK);
 }
 
 static bool take_flag(bool *flag)
@@ -35,16 +33,16 @@ static bool take_flag(bool *flag)
 
 static void handle_interrupt(unsigned int vector)
 {
-    unsigned int cpu = hw_this_cpu()->id;
+    struct cpu *cpu = this_cpu();
 
     /* A sender is spinning, so it goes first. */
     tlb_serve_requests();
     platform_interrupt(vector);
     if (vector != VECTOR_KICK)
         return;
-    if (take_flag(&async_events[cpu].machine_check))
+    if (take_flag(&cpu->machine_check_noted))
         platform_machine_check();
-    if (take_flag(&async_events[cpu].nmi))
+    if (take_flag(&cpu->nmi_noted))
         platform_nmi();
 }
 
@@ -59,7 +57,7 @@ static void idle(void)
 /* Each kind once at most: another vCPU could go on unmasking events for ever. */
 static void deliver_upcalls(struct vcpu *v)
 {
-    for (unsigned int count = 0; count < UPCALL_KINDS && !sched_is_due() && pv_has_upcall(v);
+    for (unsigned int count = 0; count < UPCALL_KINDS && !schedule_is_due() && pv_has_upcall(v);
          count++)
         pv_deliver_upcall(v);
 }
@@ -69,9 +67,11 @@ static NOINLINE struct vcpu *find_guest_to_enter(void)
     for (;;) {
         struct vcpu *v;
 
-        while (sched_is_due())
+        while (schedule_is_due()) {
             schedule();
-        v = hw_this_cpu()->vcpu;
+            domains_free_dead();
+        }
+        v = this_cpu()->vcpu;
         if (!v) {
             idle();
             continue;
@@ -79,7 +79,7 @@ static NOINLINE struct vcpu *find_guest_to_enter(void)
 
         /* A delivery that fails crashes the domain, which makes scheduling due. */
         deliver_upcalls(v);
-        if (!sched_is_due())
+        if (!schedule_is_due())
             return v;
     }
 }
@@ -90,7 +90,7 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
     struct entry_page *page;
     bool use_sysret;
 
-    if (unlikely(sched_is_due() || pv_has_upcall(v)))
+    if (unlikely(schedule_is_due() || pv_has_upcall(v)))
         v = find_guest_to_enter();
 
     regs = &v->pv->regs;
@@ -110,7 +110,7 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
 
 static struct vcpu *enter_hypervisor(void)
 {
-    struct cpu_local *cpu = hw_this_cpu();
+    struct cpu *cpu = this_cpu();
 
     cpu->work_left = WORK_BUDGET;
     cpu->vcpu->xpti->slow_entries++;

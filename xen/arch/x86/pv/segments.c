@@ -3,7 +3,7 @@
  * of the guest's current mode is the active one, and the other waits in the shadow register.
  */
 #include "arch/x86/pv/guest.h"
-#include "arch/x86/pv/hypercalls.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/xpti.h"
 
 static bool has_base_instructions(const struct vcpu *v)

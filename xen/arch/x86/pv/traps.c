@@ -1,6 +1,6 @@
 /* Decides what a guest's exception or system call means: emulate it, or hand it to its kernel. */
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/pv/cpu_state.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/guest.h"
 #include "arch/x86/xpti/xpti.h"
 

@@ -1,7 +1,7 @@
 /* The pure functions that give every CR3 and CR4 value. */
 #pragma once
 
-#include "arch/x86/hw/features.h"
+#include "arch/x86/cpu/features.h"
 
 /* Guest kernel and guest user mode both run in ring 3, on different roots. */
 enum guest_mode {

@@ -6,6 +6,7 @@
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
+#include "common/cpu.h"
 
 #define PCID_MASK 0xfff
 
@@ -13,7 +14,7 @@ struct tlb_settings tlb_settings = { .selective = true };
 
 static struct tlb_cpu *this_tlb(void)
 {
-    return hw_this_cpu()->tlb;
+    return this_cpu()->tlb;
 }
 
 static void set_cr4(struct tlb_cpu *cpu, unsigned long cr4)
@@ -27,7 +28,7 @@ static void set_cr4(struct tlb_cpu *cpu, unsigned long cr4)
 void tlb_start_cpu(struct tlb_cpu *cpu, mfn_t hypervisor_root)
 {
     *cpu = (struct tlb_cpu){ .hypervisor_root = hypervisor_root };
-    hw_this_cpu()->tlb = cpu;
+    this_cpu()->tlb = cpu;
 
     /* Boot code runs with PGE and PCIDE clear, so this load flushes everything. */
     hw_write_cr3(tlb_cr3(0, hypervisor_root, 0, false));
@@ -139,7 +140,7 @@ void tlb_load(struct tlb_vcpu *vcpu)
 {
     struct tlb_cpu *cpu = this_tlb();
     struct tlb_shared *shared = vcpu->shared;
-    unsigned int cpu_id = hw_this_cpu()->id;
+    unsigned int cpu_id = this_cpu()->id;
     bool fresh = false;
 
     /* A slot that it left on this CPU missed the flushes that it got elsewhere. */

@@ -5,14 +5,7 @@
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
-
-/* A CPU enters itself here before it can load a vCPU or ask for a flush. */
-static struct tlb_cpu *tlb_cpus[MAX_CPUS];
-
-void tlb_join_shootdowns(struct tlb_cpu *cpu)
-{
-    STORE_RELEASE(tlb_cpus[hw_this_cpu()->id], cpu);
-}
+#include "common/cpu.h"
 
 void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned long address)
 {
@@ -25,7 +18,7 @@ void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
 {
     unsigned int cpu;
 
-    if (vcpu == hw_this_cpu()->tlb->vcpu) {
+    if (vcpu == this_cpu()->tlb->vcpu) {
         tlb_flush_loaded(shootdown->address);
         return;
     }
@@ -44,7 +37,7 @@ void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
 
 void shootdown_finish(struct shootdown *shootdown)
 {
-    struct cpu_local *self = hw_this_cpu();
+    struct cpu *self = this_cpu();
 
     if (!shootdown->target_count)
         return;
@@ -54,12 +47,12 @@ void shootdown_finish(struct shootdown *shootdown)
     for (unsigned int i = 0; i < shootdown->target_count; i++) {
         unsigned int cpu = shootdown->targets[i];
 
-        bitmap_set_atomic(tlb_cpus[cpu]->requesters.bits, self->id);
-        STORE_RELEASE(tlb_cpus[cpu]->has_requests, true);
+        bitmap_set_atomic(cpus[cpu].tlb->requesters.bits, self->id);
+        STORE_RELEASE(cpus[cpu].tlb->has_requests, true);
         hw_send_ipi(cpu, VECTOR_KICK);
     }
     for (unsigned int i = 0; i < shootdown->target_count; i++) {
-        while (bitmap_test(tlb_cpus[shootdown->targets[i]]->requesters.bits, self->id)) {
+        while (bitmap_test(cpus[shootdown->targets[i]].tlb->requesters.bits, self->id)) {
             tlb_serve_requests();
             hw_pause();
         }
@@ -90,7 +83,7 @@ static void serve(struct tlb_cpu *cpu, uint64_t domain_id, unsigned long address
 
 void tlb_serve_requests(void)
 {
-    struct cpu_local *self = hw_this_cpu();
+    struct cpu *self = this_cpu();
     struct tlb_cpu *cpu = self->tlb;
 
     /* A CPU that is still starting may spin for a lock. */
@@ -103,7 +96,7 @@ void tlb_serve_requests(void)
         for (uint64_t bits = LOAD_ACQUIRE(cpu->requesters.bits[word]); bits; bits &= bits - 1) {
             unsigned int sender = word * 64 + __builtin_ctzl(bits);
 
-            serve(cpu, tlb_cpus[sender]->request_domain_id, tlb_cpus[sender]->request_address);
+            serve(cpu, cpus[sender].tlb->request_domain_id, cpus[sender].tlb->request_address);
             bitmap_clear_atomic(cpu->requesters.bits, sender);
         }
     }

@@ -138,8 +138,5 @@ void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned l
 void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu);
 void shootdown_finish(struct shootdown *shootdown);
 
-/* Lets the calling CPU send and receive shootdowns, after tlb_start_cpu(). */
-void tlb_join_shootdowns(struct tlb_cpu *cpu);
-
 /* Answers other CPUs' shootdowns. It takes no lock, and every spin loop calls it. */
 void tlb_serve_requests(void);

@@ -1,6 +1,9 @@
 /* Flushes in terms of domains and vCPUs. */
-#include "arch/x86/xpti/state.h"
-#include "common/arch.h"
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/cpu.h"
+#include "common/domain/domain.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
 #include "lib/assert.h"
 
 /* A guest can cause a flush with every item of a batch, so each counts as work. */
@@ -9,7 +12,7 @@
 
 void flush_local(struct vcpu *v, gva_t address)
 {
-    ASSERT(v == arch_current());
+    ASSERT(v == this_cpu()->vcpu);
     tlb_flush_loaded(address);
 }
 
@@ -24,7 +27,7 @@ void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
             shootdown_add(&shootdown, &v->xpti->tlb);
     }
     shootdown_finish(&shootdown);
-    arch_work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.target_count ? IPI_CYCLES : 0));
+    work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.target_count ? IPI_CYCLES : 0));
 }
 
 void flush_domain(struct domain *d)

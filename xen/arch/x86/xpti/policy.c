@@ -1,7 +1,7 @@
 /* The boot options for isolation, and the decision that follows from them and from the CPU. */
 #include "arch/x86/xpti/policy.h"
 #include "arch/x86/tlb/tlb.h"
-#include "common/console.h"
+#include "common/console/console.h"
 #include "lib/options.h"
 #include "lib/string.h"
 

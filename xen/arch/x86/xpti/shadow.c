@@ -4,10 +4,11 @@
  * each mode, each with its own PCID, so that going back to a process finds its TLB entries.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "arch/x86/xpti/state.h"
-#include "common/arch.h"
-#include "common/heap.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/domain/domain.h"
+#include "common/mem/heap.h"
+#include "common/work.h"
 
 /* For each vCPU. */
 #define WRITE_THROUGH_CYCLES 30
@@ -76,7 +77,7 @@ void shadows_empty(struct domain *d)
                 copy_guest_slots(v->xpti->in_use[mode], empty_table);
         }
     }
-    arch_work_spend(d->vcpu_count * EMPTYING_CYCLES);
+    work_spend(d->vcpu_count * EMPTYING_CYCLES);
 }
 
 /* The last shadow of this L4, or else the least recently used, which is never the one in CR3. */
@@ -151,5 +152,5 @@ void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t e
                 WRITE_ONCE(shadow->table[slot], shadows_are_tracked(v) ? 0 : entry);
         }
     }
-    arch_work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);
+    work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);
 }

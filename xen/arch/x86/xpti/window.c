@@ -2,10 +2,11 @@
  * The mappings that belong to one vCPU: its window, and its vcpu_info. They are never global,
  * because the same addresses show other frames in other roots.
  */
-#include "arch/x86/xpti/hypervisor_map.h"
-#include "arch/x86/xpti/state.h"
-#include "common/arch.h"
-#include "common/heap.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/domain/domain.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_frames.h"
 
 /* Stands in for the GDT pages that a guest does not use. */
 static char zero_page[PAGE_SIZE] PAGE_ALIGNED;

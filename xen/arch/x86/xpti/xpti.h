@@ -4,7 +4,7 @@
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
-#include "common/domain.h"
+#include "common/domain/domain.h"
 
 /* Decides the defaults and logs them. Call once, with the options read and the heap running. */
 void xpti_init(void);

@@ -1,0 +1,130 @@
+/* What the toolstack may ask about the machine. All CPUs and memory form one NUMA node. */
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/platform/irq/irq.h"
+#include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/platform.h"
+#include "common/cpu.h"
+#include "common/domain/domain.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+
+#include <xen/sysctl.h>
+
+#define LOCAL_DISTANCE  10  /* ACPI's unit */
+#define MAX_PCI_QUERIES 256 /* in one call; libxc asks again for the rest */
+
+static unsigned long count_claimed_pages(void)
+{
+    unsigned long pages = 0;
+    unsigned int next_id = 0;
+    struct domain *d;
+
+    while ((d = domain_get_from(next_id))) {
+        pages += READ_ONCE(d->claimed_pages);
+        next_id = d->id + 1;
+        domain_put(d);
+    }
+    return pages;
+}
+
+static struct cpuid_leaf leaf_or_zero(uint32_t leaf, uint32_t subleaf)
+{
+    bool exists = leaf <= hw_cpuid(leaf & 0x80000000, 0).a;
+
+    return exists ? hw_cpuid(leaf, subleaf) : (struct cpuid_leaf){ 0 };
+}
+
+static void get_physinfo(struct xen_sysctl_physinfo *info)
+{
+    *info = (struct xen_sysctl_physinfo){
+        .threads_per_core = cpus_threads_per_core(),
+        .cores_per_socket = cpus_cores_per_socket(),
+        .max_cpu_id = cpu_count - 1,
+        .nr_nodes = 1,
+        .cpu_khz = platform_tsc_khz(),
+        .capabilities = XEN_SYSCTL_PHYSCAP_pv | XEN_SYSCTL_PHYSCAP_gnttab_v1,
+        .total_pages = heap_total_frames(),
+        .free_pages = heap_free_frames(),
+        .outstanding_pages = count_claimed_pages(),
+        .max_mfn = frame_count - 1,
+
+        /* The first words of a featureset. */
+        .hw_cap = { leaf_or_zero(1, 0).d, leaf_or_zero(1, 0).c, leaf_or_zero(0x80000001, 0).d,
+                    leaf_or_zero(0x80000001, 0).c, leaf_or_zero(0xd, 1).a, leaf_or_zero(7, 0).b,
+                    leaf_or_zero(7, 0).c, leaf_or_zero(0x80000007, 0).d },
+    };
+    for_each_online_cpu (cpu)
+        info->nr_cpus++;
+}
+
+static int get_cpu_topology(struct xen_sysctl_cputopoinfo *request)
+{
+    gva_t array = handle_gva(request->cputopo);
+
+    request->num_cpus = array ? MIN(request->num_cpus, cpu_count) : cpu_count;
+    for (unsigned int cpu = 0; array && cpu < request->num_cpus; cpu++) {
+        struct xen_sysctl_cputopo entry = { XEN_INVALID_CORE_ID, XEN_INVALID_SOCKET_ID,
+                                            XEN_INVALID_NODE_ID };
+
+        if (bitmap_test(online_cpus.bits, cpu))
+            entry = (struct xen_sysctl_cputopo){ cpu_place(cpu).core, cpu_place(cpu).socket, 0 };
+        if (copy_to_guest(array + cpu * sizeof(entry), &entry, sizeof(entry)))
+            return -XEN_EFAULT;
+    }
+    return 0;
+}
+
+static int get_numa_info(struct xen_sysctl_numainfo *request)
+{
+    gva_t memory_array = handle_gva(request->meminfo), distances = handle_gva(request->distance);
+    struct xen_sysctl_meminfo memory = { heap_total_frames() << PAGE_SHIFT, heap_free_frames()
+                                                                                << PAGE_SHIFT };
+    uint32_t distance = LOCAL_DISTANCE;
+
+    if ((memory_array || distances) && !request->num_nodes)
+        return 0;
+    request->num_nodes = 1;
+    if (memory_array && copy_to_guest(memory_array, &memory, sizeof(memory)))
+        return -XEN_EFAULT;
+    return distances ? copy_to_guest(distances, &distance, sizeof(distance)) : 0;
+}
+
+static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
+{
+    request->num_devs = MIN(request->num_devs, MAX_PCI_QUERIES);
+    for (unsigned int i = 0; i < request->num_devs; i++) {
+        struct physdev_pci_device name;
+
+        if (copy_from_guest(&name, handle_gva(request->devs) + i * sizeof(name), sizeof(name)))
+            return -XEN_EFAULT;
+
+        spin_lock(&irq_lock);
+        bool present = msi_device_is_present(msi_find_device(name.seg, name.bus << 8 | name.devfn));
+        spin_unlock(&irq_lock);
+
+        uint32_t node = present ? 0 : XEN_INVALID_DEV;
+
+        if (copy_to_guest(handle_gva(request->nodes) + i * sizeof(node), &node, sizeof(node)))
+            return -XEN_EFAULT;
+    }
+    return 0;
+}
+
+int platform_sysctl(struct xen_sysctl *op)
+{
+    switch (op->cmd) {
+    case XEN_SYSCTL_physinfo:
+        get_physinfo(&op->u.physinfo);
+        return 0;
+    case XEN_SYSCTL_cputopoinfo:
+        return get_cpu_topology(&op->u.cputopoinfo);
+    case XEN_SYSCTL_numainfo:
+        return get_numa_info(&op->u.numainfo);
+    case XEN_SYSCTL_pcitopoinfo:
+        return get_pci_topology(&op->u.pcitopoinfo);
+    case XEN_SYSCTL_cpu_hotplug:
+        return cpu_hotplug(op->u.cpu_hotplug.op, op->u.cpu_hotplug.cpu);
+    default:
+        return -XEN_ENOSYS;
+    }
+}

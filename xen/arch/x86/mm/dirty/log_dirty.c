@@ -1,0 +1,236 @@
+/*
+ * Tracks which pages of a domain are written, for live migration.
+ *
+ * The guest owns the RW and D bits of its entries, so neither can be borrowed. Its vCPUs run on
+ * mirrors of its tables instead, which allow a write only to a page that is marked already. A
+ * report clears marks and then drops the mirrors. The hypervisor marks its own writes afterwards,
+ * without a lock. A frame that is held for writing, as by a grant, is marked when that hold ends,
+ * or in the final round.
+ */
+#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/event/event.h"
+#include "common/grant/grant.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
+
+#include <xen/domctl.h>
+
+/* Page numbers may be sparse. The bitmap covers this many for each page that a guest may own. */
+#define NUMBERS_PER_PAGE 8
+#define MAX_TRACKED      BIT(28)
+
+/* Frame numbers have 32 bits in the frame table. */
+#define MAX_REPORTED_PAGES UINT32_MAX
+
+#define REPORT_WORDS  64
+#define REPORT_CYCLES 2000
+
+/* The frame's number in the bitmap, or one beyond it if the frame is not tracked. */
+static pfn_t number_of(const struct mm_domain *mm, mfn_t mfn)
+{
+    return own_frame(mm, mfn) ? MIN(READ_ONCE(m2p_table[mfn]), mm->log_dirty.tracked)
+                              : mm->log_dirty.tracked;
+}
+
+static NOINLINE void mark(struct mm_domain *mm, mfn_t mfn)
+{
+    pfn_t pfn = number_of(mm, mfn);
+
+    if (pfn < mm->log_dirty.tracked)
+        bitmap_set_atomic(mm->log_dirty.marks, pfn);
+}
+
+void arch_mark_dirty(struct domain *d, mfn_t mfn)
+{
+    if (unlikely(LOAD_ACQUIRE(d->mm->log_dirty.enabled)))
+        mark(d->mm, mfn);
+}
+
+/* Faults. */
+
+bool page_needs_mark(const struct mm_domain *mm, mfn_t mfn)
+{
+    pfn_t pfn = number_of(mm, mfn);
+
+    return pfn < mm->log_dirty.tracked && !bitmap_test(mm->log_dirty.marks, pfn);
+}
+
+bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
+                              unsigned int *error_code)
+{
+    unsigned int access = *error_code & FAULT_WRITE ? FAULT_WRITE : *error_code & FAULT_FETCH;
+    struct guest_fault fault;
+    const char *page = walk_slowly(v, mode, address, access, &fault);
+
+    if (!page) {
+        *error_code = fault.error_code;
+        return false;
+    }
+    if (access == FAULT_WRITE)
+        mark(v->domain->mm, virt_to_mfn(page));
+
+    struct mm_domain *mm = mm_lock(v->domain);
+
+    mirror_address(mm, v, mode, address);
+    mm->log_dirty.faults++;
+    mm_unlock(mm);
+    return true;
+}
+
+/* The toolstack's requests. The domain is stopped for each. */
+
+/* The marks stay until the domain goes, since a marker may still be on its way to them. */
+static void disable(struct mm_domain *mm)
+{
+    if (!mm->log_dirty.enabled)
+        return;
+    WRITE_ONCE(mm->log_dirty.enabled, false);
+    mirrors_stop(mm);
+}
+
+static int enable(struct mm_domain *mm)
+{
+    struct log_dirty *log = &mm->log_dirty;
+    struct domain *d = mm->domain;
+
+    if (log->enabled || d->controls_domains || READ_ONCE(d->dying))
+        return -XEN_EINVAL;
+    if (!log->marks) {
+        unsigned long pages = MIN(MAX(d->max_pages, d->pages) + 1, MAX_TRACKED / NUMBERS_PER_PAGE);
+
+        log->tracked = ALIGN_UP(pages * NUMBERS_PER_PAGE, 64);
+        log->marks = object_alloc(log->tracked / 8);
+        if (!log->marks)
+            return -XEN_ENOMEM;
+    }
+    for (unsigned long word = 0; word < BITMAP_WORDS(log->tracked); word++)
+        WRITE_ONCE(log->marks[word], 0);
+
+    if (mirrors_start(mm))
+        return -XEN_ENOMEM;
+    log->words_reported = 0;
+    STORE_RELEASE(log->enabled, true);
+    return 0;
+}
+
+/* Whatever is not known to be clean is dirty in the final round. */
+static unsigned long dirty_word(const struct log_dirty *log, unsigned long word, bool final)
+{
+    bool tracked = word < BITMAP_WORDS(log->tracked);
+
+    if (final && (!tracked || log->unlisted_foreign_writes))
+        return ~0UL;
+    return tracked ? READ_ONCE(log->marks[word]) : 0;
+}
+
+/* Reports the next few words of the bitmap. */
+static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op *op)
+{
+    bool final = op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL;
+    unsigned long first = log->words_reported, part[REPORT_WORDS];
+    unsigned long count = MIN(REPORT_WORDS, BITMAP_WORDS(op->pages) - first);
+    unsigned long bytes =
+        MIN(count * sizeof(part[0]), DIV_ROUND_UP(op->pages, 8) - first * sizeof(part[0]));
+
+    for (unsigned long i = 0; i < count; i++) {
+        unsigned long pfn = (first + i) * 64;
+
+        part[i] = dirty_word(log, first + i, final);
+        if (op->pages - pfn < 64)
+            part[i] &= BIT(op->pages - pfn) - 1;
+    }
+    if (log->bitmap && copy_to_guest(log->bitmap + first * sizeof(part[0]), part, bytes))
+        return -XEN_EFAULT;
+
+    for (unsigned long i = 0; i < count; i++) {
+        if (part[i] && op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (first + i) * 64 < log->tracked)
+            __atomic_fetch_and(&log->marks[first + i], ~part[i], __ATOMIC_SEQ_CST);
+        for (unsigned long bits = part[i]; bits; bits &= bits - 1)
+            log->pages_reported++;
+    }
+    log->words_reported += count;
+    work_spend(REPORT_CYCLES);
+    return 0;
+}
+
+static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+{
+    struct log_dirty *log = &mm->log_dirty;
+    int error = 0;
+
+    if (!log->enabled || (op->mode & ~XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL) ||
+        op->pages > MAX_REPORTED_PAGES)
+        return -XEN_EINVAL;
+
+    /* Anything but the restart of an interrupted report begins anew. */
+    if (log->bitmap != handle_gva(op->dirty_bitmap) ||
+        log->words_reported >= BITMAP_WORDS(op->pages))
+        log->words_reported = 0;
+    if (log->words_reported == 0)
+        log->pages_reported = 0;
+    log->bitmap = handle_gva(op->dirty_bitmap);
+
+    while (!error && log->words_reported < BITMAP_WORDS(op->pages)) {
+        error = report_part(log, op);
+        if (!error && log->words_reported < BITMAP_WORDS(op->pages) && work_exhausted())
+            error = -XEN_ERESTART;
+    }
+    if (error != -XEN_ERESTART)
+        log->words_reported = 0;
+    op->stats = (struct xen_domctl_shadow_op_stats){ log->faults, log->pages_reported };
+
+    if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN)
+        mirrors_drop_all(mm);
+    if (!error && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
+        printk("d%u: %lu of %lu pages are dirty in the last round", mm->domain->id,
+               log->pages_reported, mm->domain->pages);
+    return error;
+}
+
+/* Some writes are marked only when a use ends, and these uses outlast the final round. */
+static void mark_frames_in_use(struct domain *d)
+{
+    for_each_vcpu (v, d) {
+        arch_mark_dirty(d, virt_to_mfn(v->info));
+        window_mark_dirty(v);
+    }
+    for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++)
+        arch_mark_dirty(d, READ_ONCE(d->mm->log_dirty.foreign_writes[i]));
+    events_mark_frames_dirty(d);
+    grants_mark_writable_dirty(d);
+}
+
+static int shadow_op(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+{
+    switch (op->op) {
+    case XEN_DOMCTL_SHADOW_OP_OFF:
+        disable(mm);
+        return 0;
+    case XEN_DOMCTL_SHADOW_OP_ENABLE:
+        return op->mode == XEN_DOMCTL_SHADOW_ENABLE_LOG_DIRTY ? enable(mm) : -XEN_EINVAL;
+    case XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY:
+        return enable(mm);
+    case XEN_DOMCTL_SHADOW_OP_CLEAN:
+    case XEN_DOMCTL_SHADOW_OP_PEEK:
+        return report(mm, op);
+    default:
+        return -XEN_EINVAL;
+    }
+}
+
+int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op)
+{
+    struct mm_domain *mm;
+    int error;
+
+    if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
+        mark_frames_in_use(d);
+    mm = mm_lock(d);
+    error = shadow_op(mm, op);
+    mm_unlock(mm);
+    return error;
+}

@@ -1,0 +1,119 @@
+/* The beginning and end of a domain's memory state. Relinquishing leaves only others' references.
+ */
+#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/dirty/mirror.h"
+#include "common/domain/domain.h"
+#include "common/work.h"
+
+#define VISIT_CYCLES 50
+
+int mm_domain_init(struct domain *d)
+{
+    struct mm_domain *mm = object_alloc(sizeof(*mm));
+
+    if (!mm)
+        return -XEN_ENOMEM;
+
+    mm->domain = d;
+    mm->owner = FRAME_OWNER(d->id);
+    mm->frame_mask = ~0UL >> __builtin_clzl(frame_count);
+    spin_init(&mm->lock, LOCK_MM, d->id);
+    l1tf_domain_init(mm);
+    d->mm = mm;
+    return 0;
+}
+
+int mm_vcpu_init(struct vcpu *v)
+{
+    v->mm = object_alloc(sizeof(*v->mm));
+    if (!v->mm)
+        return -XEN_ENOMEM;
+
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        v->mm->roots[mode] = INVALID_MFN;
+        v->mm->root_tables[mode] = empty_table;
+    }
+    return 0;
+}
+
+static int drop_roots(struct domain *d)
+{
+    for_each_vcpu (v, d) {
+        if (!v->mm ||
+            (mm_root(v, MODE_KERNEL) == INVALID_MFN && mm_root(v, MODE_USER) == INVALID_MFN))
+            continue;
+
+        int error = mm_set_roots(v, INVALID_MFN, INVALID_MFN);
+
+        if (error)
+            return error;
+    }
+    return 0;
+}
+
+/* Only the last of these references can free the frame or begin a teardown. */
+static void drop_own_references(struct mm_domain *mm, struct frame *frame)
+{
+    unsigned int held = frame->flags;
+
+    frame->flags &= ~(FRAME_ALLOCATED | FRAME_PINNED | FRAME_PARKED);
+    if (held & FRAME_ALLOCATED)
+        frame_put(mm, frame, false);
+    if (held & FRAME_PINNED)
+        table_put(mm, frame_mfn(frame));
+    if (held & FRAME_PARKED)
+        table_put(mm, frame_mfn(frame));
+}
+
+static int drop_frames(struct mm_domain *mm)
+{
+    do {
+        int error = mm_finish(mm);
+
+        if (error)
+            return error;
+
+        struct frame *frame = frame_unlist_first(mm);
+
+        if (!frame)
+            return 0;
+        drop_own_references(mm, frame);
+        work_spend(VISIT_CYCLES);
+    } while (!work_exhausted());
+    return -XEN_ERESTART;
+}
+
+int mm_domain_relinquish(struct domain *d)
+{
+    if (!d->mm)
+        return 0;
+
+    int error = drop_roots(d);
+
+    if (error)
+        return error;
+
+    struct mm_domain *mm = mm_lock(d);
+
+    mm_claim(mm, 0);
+    error = drop_frames(mm);
+    mm_unlock(mm);
+    return error;
+}
+
+void mm_vcpu_destroy(struct vcpu *v)
+{
+    object_free(v->mm);
+    v->mm = NULL;
+}
+
+void mm_domain_destroy(struct domain *d)
+{
+    ASSERT(!d->mm || !d->mm->frames);
+    if (d->mm) {
+        mirrors_free(d->mm);
+        object_free(d->mm->log_dirty.marks);
+    }
+    object_free(d->mm);
+    d->mm = NULL;
+}

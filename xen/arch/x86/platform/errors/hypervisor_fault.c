@@ -1,0 +1,56 @@
+/* Faults in the hypervisor itself, and the printing of registers. */
+#include "arch/x86/entry/handlers.h"
+#include "arch/x86/hw/recovery.h"
+#include "arch/x86/pv/guest.h"
+#include "common/console/console.h"
+#include "common/port/vcpu.h"
+#include "common/symbols.h"
+
+void pv_print_registers(const struct cpu_regs *regs)
+{
+    printk("rip: %04lx:%016lx  rflags: %08lx  rsp: %04lx:%016lx", regs->cs, regs->rip, regs->rflags,
+           regs->ss, regs->rsp);
+    printk("rax: %016lx  rbx: %016lx  rcx: %016lx", regs->rax, regs->rbx, regs->rcx);
+    printk("rdx: %016lx  rsi: %016lx  rdi: %016lx", regs->rdx, regs->rsi, regs->rdi);
+    printk("rbp: %016lx  r8:  %016lx  r9:  %016lx", regs->rbp, regs->r8, regs->r9);
+    printk("r10: %016lx  r11: %016lx  r12: %016lx", regs->r10, regs->r11, regs->r12);
+    printk("r13: %016lx  r14: %016lx  r15: %016lx", regs->r13, regs->r14, regs->r15);
+}
+
+void arch_print_vcpu(struct vcpu *v)
+{
+    printk("d%uv%u in guest %s mode, as of its last slow entry:", v->domain->id, v->id,
+           pv_mode(v) == MODE_KERNEL ? "kernel" : "user");
+    pv_print_registers(&v->pv->regs);
+}
+
+static void print_place(unsigned long rip)
+{
+    unsigned long offset = 0;
+    const char *name = symbol_name(rip, &offset);
+
+    printk("Fault at %016lx %s+%#lx", rip, name ? name : "?", offset);
+}
+
+void handle_hypervisor_fault(struct cpu_regs *regs)
+{
+    unsigned long resume = hw_find_recovery(regs->rip);
+    unsigned long fault_address = hw_read_cr2();
+
+    if (resume) {
+        regs->rip = resume;
+        return;
+    }
+    panic_begin();
+    print_place(regs->rip);
+    pv_print_registers(regs);
+    panic("Exception %lu in the hypervisor, error code %#lx, CR2 %016lx", regs->vector,
+          regs->error_code, fault_address);
+}
+
+ASM_VISIBLE void handle_double_fault(unsigned long rip, unsigned long rsp)
+{
+    panic_begin();
+    print_place(rip);
+    panic("Double fault, with the stack at %016lx", rsp);
+}

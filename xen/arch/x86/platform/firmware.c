@@ -1,4 +1,0 @@
-/* What the firmware and the boot loader said about the machine. It never changes after boot. */
-#include "arch/x86/platform/firmware.h"
-
-struct firmware_info firmware;

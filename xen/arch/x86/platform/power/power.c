@@ -1,0 +1,168 @@
+/*
+ * Stopping, resetting and switching off the machine. A panic comes here in any state, so nothing
+ * waits without a limit, and nothing needs platform_init() to have run.
+ */
+#include "arch/x86/hw/hw.h"
+#include "arch/x86/platform/time/clock.h"
+#include "arch/x86/platform/firmware/efi.h"
+#include "arch/x86/platform/machine.h"
+#include "arch/x86/space/hypervisor_map.h"
+#include "common/console/console.h"
+#include "common/cpu.h"
+#include "common/port/power.h"
+#include "common/port/time.h"
+#include "drivers/pci/pci.h"
+
+#define PM1_TYPE_SHIFT 10
+#define PM1_TYPE       0x1c00
+#define PM1_SLEEP      0x2000
+#define SLEEP_TYPE_SHIFT                                                                           \
+    2 /* of the sleep control register, which replaces PM1 on reduced hardware */
+#define SLEEP_ENABLE 0x20
+
+#define KEYBOARD_COMMAND 0x64
+#define KEYBOARD_RESET   0xfe
+#define RESET_PORT       0xcf9
+#define RESET_HARD       0x02
+#define RESET_NOW        0x04
+
+/* An ACPI register, with its mapping if it is in memory. */
+struct control {
+    struct acpi_register place;
+    void *mapping;
+};
+
+static struct control pm1_controls[2], sleep_control, reset_control;
+static struct cpu_set stopped_cpus;
+static bool stopping;
+
+static struct control prepare_control(struct acpi_register place)
+{
+    bool in_memory = place.address && place.space == ACPI_SPACE_MEMORY;
+
+    return (struct control){ place, in_memory ? map_device(place.address, 2) : NULL };
+}
+
+void power_init(void)
+{
+    pm1_controls[0] = prepare_control(acpi.pm1_control[0]);
+    pm1_controls[1] = prepare_control(acpi.pm1_control[1]);
+    sleep_control = prepare_control(acpi.sleep_control);
+    reset_control = prepare_control(acpi.reset);
+}
+
+static void write_control(const struct control *control, unsigned int bytes, uint16_t value)
+{
+    uint64_t address = control->place.address;
+
+    if (control->mapping && bytes == 1) {
+        *(volatile uint8_t *)control->mapping = value;
+    } else if (control->mapping) {
+        *(volatile uint16_t *)control->mapping = value;
+    } else if (address && control->place.space == ACPI_SPACE_PORT) {
+        hw_out(address, bytes, value);
+    } else if (address && control->place.space == ACPI_SPACE_PCI) {
+        uint32_t device = address >> 32 & 0x1f, function = address >> 16 & 0x7;
+
+        /* Without the ports' lock, which a stopped CPU may hold. */
+        hw_out(PCI_ADDRESS_PORT, 4,
+               PCI_ADDRESS_ENABLE | device << 11 | function << 8 | (address & 0xfc));
+        hw_out(PCI_DATA_PORT + address % 4, bytes, value);
+    }
+}
+
+void power_stop_this_cpu(void)
+{
+    bitmap_set_atomic(stopped_cpus.bits, this_cpu()->id);
+    hw_halt_forever();
+}
+
+/* A CPU that spins for a lock takes no interrupt, and is left spinning. */
+void arch_stop_other_cpus(void)
+{
+    if (__atomic_exchange_n(&stopping, true, __ATOMIC_SEQ_CST))
+        return;
+
+    nanos_t give_up = arch_now() + MILLISECONDS(200);
+
+    for_each_online_cpu (cpu) {
+        if (cpu != this_cpu()->id)
+            hw_send_ipi(cpu, VECTOR_STOP);
+    }
+    for_each_online_cpu (cpu) {
+        while (cpu != this_cpu()->id && !bitmap_test(stopped_cpus.bits, cpu) && arch_now() < give_up)
+            hw_pause();
+    }
+}
+
+static void quiesce(void)
+{
+    console_sync();
+    arch_stop_other_cpus();
+}
+
+void arch_halt(void)
+{
+    quiesce();
+    hw_halt_forever();
+}
+
+/* No one way works on every machine, so each gets its turn. */
+void arch_reboot(void)
+{
+    quiesce();
+
+    write_control(&reset_control, 1, acpi.reset_value);
+    clock_delay(MILLISECONDS(50));
+
+    hw_out(KEYBOARD_COMMAND, 1, KEYBOARD_RESET);
+    clock_delay(MILLISECONDS(50));
+
+    efi_reset(EFI_RESET_COLD);
+
+    hw_out(RESET_PORT, 1, RESET_HARD);
+    clock_delay(MICROSECONDS(50));
+    hw_out(RESET_PORT, 1, RESET_HARD | RESET_NOW);
+    clock_delay(MILLISECONDS(50));
+
+    /* A triple fault. */
+    hw_load_idt(0, 0);
+    __builtin_trap();
+}
+
+void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control)
+{
+    quiesce();
+    hw_flush_caches();
+    if (by_sleep_control) {
+        write_control(&sleep_control, 1, value_a);
+    } else {
+        write_control(&pm1_controls[0], 2, value_a);
+        write_control(&pm1_controls[1], 2, value_b);
+    }
+    clock_delay(SECONDS(5));
+    printk("The machine did not switch off: halting");
+    hw_halt_forever();
+}
+
+static uint16_t pm1_value_for_s5(unsigned int which)
+{
+    const struct acpi_register *place = &pm1_controls[which].place;
+    bool is_port = place->address && place->space == ACPI_SPACE_PORT;
+    uint16_t others = is_port ? hw_in(place->address, 2) & ~PM1_TYPE : 0;
+
+    return others | (acpi.s5_types[which] << PM1_TYPE_SHIFT & PM1_TYPE) | PM1_SLEEP;
+}
+
+void arch_power_off(void)
+{
+    if (!acpi.has_s5) {
+        quiesce();
+        efi_reset(EFI_RESET_SHUTDOWN);
+        printk("The firmware does not say how to switch off: halting");
+        arch_halt();
+    }
+    if (!pm1_controls[0].place.address)
+        power_enter_s5(acpi.s5_types[0] << SLEEP_TYPE_SHIFT | SLEEP_ENABLE, 0, true);
+    power_enter_s5(pm1_value_for_s5(0), pm1_value_for_s5(1), false);
+}

@@ -1,0 +1,396 @@
+/*
+ * The hypercalls that change page tables and flush TLBs.
+ *
+ * A batch stops at its first error, and reports how many items it did. An interrupted batch is
+ * made again for the items that remain, which may be none if only a teardown is left.
+ */
+#include "arch/x86/mm/locked.h"
+#include "arch/x86/pv/hypercall/hypercalls.h"
+#include "arch/x86/pv/pv.h"
+#include "arch/x86/xpti/xpti.h"
+#include "common/port/guest_copy.h"
+#include "common/work.h"
+
+/* The arguments of mmu_update and mmuext_op. */
+enum {
+    ARG_ITEMS,
+    ARG_COUNT,
+    ARG_DONE,
+    ARG_DOMAINS
+};
+
+/* In the count: the guest's variable already holds the number of items done before. */
+#define BATCH_RESUMED 0x80000000U
+
+#define MMU_COMMAND_MASK 3UL
+
+#define UPDATE_CYCLES    100
+#define OPERATION_CYCLES 500
+
+static unsigned int batch_count(const unsigned long *args)
+{
+    return (unsigned int)args[ARG_COUNT] & ~BATCH_RESUMED;
+}
+
+/* Whether to stop after an item that went well. */
+static bool batch_is_over(unsigned int done, unsigned int count, unsigned int cycles)
+{
+    if (done == count)
+        return true;
+    work_spend(cycles);
+    return work_exhausted();
+}
+
+static NOINLINE int report_done(const unsigned long *args, unsigned int done)
+{
+    unsigned int before = 0;
+
+    if ((args[ARG_COUNT] & BATCH_RESUMED) &&
+        copy_from_guest(&before, args[ARG_DONE], sizeof(before)))
+        return -XEN_EFAULT;
+    done += before;
+    return copy_to_guest(args[ARG_DONE], &done, sizeof(done));
+}
+
+static long end_batch(unsigned long *args, size_t item_size, unsigned int done, int error)
+{
+    if (unlikely(args[ARG_DONE]) && report_done(args, done))
+        return -XEN_EFAULT;
+    if (likely(!error && done == batch_count(args)))
+        return 0;
+    if (error && error != -XEN_ERESTART)
+        return error;
+
+    args[ARG_ITEMS] += done * item_size;
+    args[ARG_COUNT] = (batch_count(args) - done) | BATCH_RESUMED;
+    return -XEN_ERESTART;
+}
+
+/* Checks that the caller may map the frames of `*source`, and gives it the form that mm takes. */
+static NOINLINE int check_source(struct domain *caller, domid_t *source)
+{
+    struct domain *d;
+
+    if (*source == DOMID_SELF || *source == caller->id) {
+        *source = DOMID_SELF;
+        return 0;
+    }
+    if (*source == DOMID_IO)
+        return 0;
+    if (*source == DOMID_XEN)
+        return caller->controls_domains ? 0 : -XEN_EPERM;
+
+    int error = domain_get_target(caller, *source, &d);
+
+    if (!error)
+        domain_put(d);
+    return error;
+}
+
+/* mmu_update. */
+
+static inline int apply_update(struct vcpu *v, struct mm_domain *mm, gva_t item, domid_t source)
+{
+    struct mmu_update update;
+    struct guest_fault fault;
+
+    if (unlikely(!guest_read(v, MODE_KERNEL, &update, item, sizeof(update), &fault)))
+        return -XEN_EFAULT;
+
+    unsigned int command = update.ptr & MMU_COMMAND_MASK;
+
+    if (unlikely(command == MMU_MACHPHYS_UPDATE))
+        return mm_write_m2p(mm, update.ptr >> PAGE_SHIFT, update.val, source);
+    return mm_write_entry(mm, update.ptr - command, update.val,
+                          command == MMU_PT_UPDATE_PRESERVE_AD, source);
+}
+
+static inline long update_tables(struct vcpu *v, unsigned long *args, struct domain *owner,
+                                 domid_t source)
+{
+    unsigned int count = batch_count(args), done = 0;
+    struct mm_domain *mm = mm_lock(owner);
+    int error = mm_finish(mm);
+
+    while (likely(!error && done < count)) {
+        error = apply_update(v, mm, args[ARG_ITEMS] + done * sizeof(struct mmu_update), source);
+        if (unlikely(error))
+            break;
+        error = mm_finish(mm);
+        if (batch_is_over(++done, count, UPDATE_CYCLES))
+            break;
+    }
+    mm_unlock(mm);
+    return end_batch(args, sizeof(struct mmu_update), done, error);
+}
+
+/* The low half of the last argument names the frames' owner, and the high half the tables'. */
+static NOINLINE long update_with_domains(struct vcpu *v, unsigned long *args)
+{
+    domid_t source = args[ARG_DOMAINS];
+    domid_t owner_plus_one = args[ARG_DOMAINS] >> 16;
+    struct domain *owner;
+    long result = check_source(v->domain, &source);
+
+    if (!result)
+        result =
+            domain_get_target(v->domain, owner_plus_one ? owner_plus_one - 1U : DOMID_SELF, &owner);
+    if (result)
+        return end_batch(args, 0, 0, result);
+
+    /* Another domain's tables can map only that domain's own frames. */
+    if (owner == v->domain)
+        result = update_tables(v, args, owner, source);
+    else if (source == owner->id)
+        result = update_tables(v, args, owner, DOMID_SELF);
+    else
+        result = end_batch(args, 0, 0, -XEN_EINVAL);
+    domain_put(owner);
+    return result;
+}
+
+static FLATTEN NOINLINE long update_own_tables(struct vcpu *v, unsigned long *args)
+{
+    return update_tables(v, args, v->domain, DOMID_SELF);
+}
+
+/* How Linux maps each page that faults. With the low bits clear, it is a plain, aligned update. */
+static bool try_single_fill(struct vcpu *v, const unsigned long *args)
+{
+    struct mmu_update update;
+    struct guest_fault fault;
+
+    return likely((uint32_t)args[ARG_COUNT] == 1) && likely(!args[ARG_DONE]) &&
+           guest_read(v, MODE_KERNEL, &update, args[ARG_ITEMS], sizeof(update), &fault) &&
+           likely(update.ptr % sizeof(pte_t) == 0) &&
+           mm_try_fill_entry(v->domain, update.ptr, update.val);
+}
+
+FLATTEN long do_mmu_update(struct vcpu *v, unsigned long *args)
+{
+    if (unlikely((uint32_t)args[ARG_DOMAINS] != DOMID_SELF))
+        return update_with_domains(v, args);
+    return likely(try_single_fill(v, args)) ? 0 : update_own_tables(v, args);
+}
+
+/* Flushes. */
+
+struct vcpu_set {
+    unsigned long bits[BITMAP_WORDS(MAX_VCPUS)];
+};
+
+static int read_vcpu_set(const struct domain *d, gva_t address, struct vcpu_set *set)
+{
+    *set = (struct vcpu_set){ 0 };
+    if (copy_from_guest(set, address, DIV_ROUND_UP(d->vcpu_count, 8)))
+        return -XEN_EFAULT;
+    for (unsigned int id = d->vcpu_count; id % 8; id++)
+        bitmap_clear(set->bits, id);
+    return 0;
+}
+
+/* No page's address equals FLUSH_EVERYTHING. */
+static gva_t page_of(gva_t address)
+{
+    return ALIGN_DOWN(address, PAGE_SIZE);
+}
+
+static int flush_listed_vcpus(struct domain *d, gva_t list, gva_t address)
+{
+    struct vcpu_set set;
+    int error = read_vcpu_set(d, list, &set);
+
+    if (!error)
+        flush_vcpus(d, set.bits, address);
+    return error;
+}
+
+/* update_va_mapping. */
+
+static NOINLINE void flush_after_update(struct vcpu *v, gva_t address, unsigned long flags,
+                                        const struct vcpu_set *listed)
+{
+    unsigned long scope = flags & ~UVMF_FLUSHTYPE_MASK;
+
+    address = (flags & UVMF_FLUSHTYPE_MASK) == UVMF_INVLPG ? page_of(address) : FLUSH_EVERYTHING;
+    if (scope == UVMF_LOCAL)
+        flush_local(v, address);
+    else
+        flush_vcpus(v->domain, scope == UVMF_ALL ? NULL : listed->bits, address);
+}
+
+/* Above the kind of flush, the flags hold its scope or the address of a set of vCPUs. */
+static NOINLINE int check_flush(const struct domain *d, unsigned long flags,
+                                struct vcpu_set *listed)
+{
+    unsigned long scope = flags & ~UVMF_FLUSHTYPE_MASK;
+
+    if ((flags & UVMF_FLUSHTYPE_MASK) == (UVMF_TLB_FLUSH | UVMF_INVLPG))
+        return -XEN_EINVAL;
+    return scope == UVMF_LOCAL || scope == UVMF_ALL ? 0 : read_vcpu_set(d, scope, listed);
+}
+
+static inline long update_mapping(struct vcpu *v, gva_t address, pte_t entry, unsigned long flags,
+                                  domid_t source)
+{
+    bool flushes = flags & UVMF_FLUSHTYPE_MASK;
+    struct vcpu_set listed;
+    int error = flushes ? check_flush(v->domain, flags, &listed) : 0;
+
+    if (error)
+        return error;
+
+    struct mm_domain *mm = mm_lock(v->domain);
+
+    error = mm_finish(mm);
+    if (!error)
+        error = mm_write_mapping(mm, v, address, entry, source);
+    mm_unlock(mm);
+
+    if (!error && flushes)
+        flush_after_update(v, address, flags, &listed);
+    return error;
+}
+
+FLATTEN long do_update_va_mapping(struct vcpu *v, unsigned long *args)
+{
+    return update_mapping(v, args[0], args[1], args[2], DOMID_SELF);
+}
+
+long do_update_va_mapping_otherdomain(struct vcpu *v, unsigned long *args)
+{
+    domid_t source = args[3];
+    int error = v->domain->controls_domains ? check_source(v->domain, &source) : -XEN_EPERM;
+
+    return error ? error : update_mapping(v, args[0], args[1], args[2], source);
+}
+
+long do_update_descriptor(struct vcpu *v, unsigned long *args)
+{
+    struct mm_domain *mm = mm_lock(v->domain);
+    int error = mm_write_descriptor(mm, args[0], args[1]);
+
+    mm_unlock(mm);
+    return error;
+}
+
+/* mmuext_op. */
+
+/* A user root of 0 means none. */
+static int set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
+{
+    if (l4 == INVALID_MFN)
+        return -XEN_EINVAL;
+    return mm_set_root(v, mode, mode == MODE_USER && !l4 ? INVALID_MFN : l4);
+}
+
+static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
+{
+    struct domain *d = v->domain;
+
+    switch (op->cmd) {
+    case MMUEXT_NEW_BASEPTR:
+        return set_root(v, MODE_KERNEL, op->arg1.mfn);
+    case MMUEXT_NEW_USER_BASEPTR:
+        return set_root(v, MODE_USER, op->arg1.mfn);
+    case MMUEXT_TLB_FLUSH_LOCAL:
+        flush_local(v, FLUSH_EVERYTHING);
+        return 0;
+    case MMUEXT_INVLPG_LOCAL:
+        flush_local(v, page_of(op->arg1.linear_addr));
+        return 0;
+    case MMUEXT_TLB_FLUSH_MULTI:
+        return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), FLUSH_EVERYTHING);
+    case MMUEXT_INVLPG_MULTI:
+        return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), page_of(op->arg1.linear_addr));
+    case MMUEXT_TLB_FLUSH_ALL:
+        flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+        return 0;
+    case MMUEXT_INVLPG_ALL:
+        flush_vcpus(d, NULL, page_of(op->arg1.linear_addr));
+        return 0;
+    case MMUEXT_SET_LDT:
+        return pv_set_ldt(v, op->arg1.linear_addr, op->arg2.nr_ents);
+    case MMUEXT_FLUSH_CACHE:
+        if (!d->owns_hardware)
+            return -XEN_EACCES;
+        hw_flush_caches();
+        work_spend(WORK_BUDGET);
+        return 0;
+    case MMUEXT_FLUSH_CACHE_GLOBAL:
+    case MMUEXT_MARK_SUPER:
+    case MMUEXT_UNMARK_SUPER:
+        return -XEN_EOPNOTSUPP;
+    default:
+        return -XEN_ENOSYS;
+    }
+}
+
+static int operate_on_frame(struct domain *owner, const struct mmuext_op *op)
+{
+    struct mm_domain *mm = mm_lock(owner);
+    int error = mm_finish(mm);
+
+    if (!error && op->cmd == MMUEXT_UNPIN_TABLE)
+        error = mm_unpin_table(mm, op->arg1.mfn);
+    else if (!error && op->cmd == MMUEXT_CLEAR_PAGE)
+        error = mm_clear_frame(mm, op->arg1.mfn);
+    else if (!error)
+        error = mm_copy_frame(mm, op->arg1.mfn, op->arg2.src_mfn);
+    mm_unlock(mm);
+    return error;
+}
+
+static int operate(struct vcpu *v, struct domain *owner, gva_t item)
+{
+    struct mmuext_op op;
+    struct guest_fault fault;
+
+    if (!guest_read(v, MODE_KERNEL, &op, item, sizeof(op), &fault))
+        return -XEN_EFAULT;
+    if (op.cmd <= MMUEXT_PIN_L4_TABLE)
+        return mm_pin_table(owner, op.arg1.mfn, op.cmd - MMUEXT_PIN_L1_TABLE + 1);
+    if (op.cmd == MMUEXT_UNPIN_TABLE || op.cmd == MMUEXT_CLEAR_PAGE || op.cmd == MMUEXT_COPY_PAGE)
+        return operate_on_frame(owner, &op);
+    return owner == v->domain ? operate_on_caller(v, &op) : -XEN_EPERM;
+}
+
+static COLD int finish_teardown(struct domain *owner)
+{
+    struct mm_domain *mm = mm_lock(owner);
+    int error = mm_finish(mm);
+
+    mm_unlock(mm);
+    return error;
+}
+
+static long operate_on_batch(struct vcpu *v, unsigned long *args, struct domain *owner)
+{
+    unsigned int count = batch_count(args), done = 0;
+    int error = 0;
+
+    while (done < count) {
+        error = operate(v, owner, args[ARG_ITEMS] + done * sizeof(struct mmuext_op));
+        if (error || batch_is_over(++done, count, OPERATION_CYCLES))
+            break;
+    }
+    if (!error && unlikely(!mm_is_finished(owner)))
+        error = finish_teardown(owner);
+    return end_batch(args, sizeof(struct mmuext_op), done, error);
+}
+
+long do_mmuext_op(struct vcpu *v, unsigned long *args)
+{
+    domid_t id = args[ARG_DOMAINS];
+    struct domain *owner = v->domain;
+    int error = id == DOMID_SELF ? 0 : domain_get_target(v->domain, id, &owner);
+
+    if (unlikely(error))
+        return end_batch(args, 0, 0, error);
+
+    long result = operate_on_batch(v, args, owner);
+
+    if (id != DOMID_SELF)
+        domain_put(owner);
+    return result;
+}

@@ -1,0 +1,100 @@
+/* Creates and frees a domain's and a vCPU's roots, and applies a choice of isolation to them. */
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "arch/x86/xpti/settings.h"
+#include "common/console/console.h"
+#include "common/mem/heap.h"
+
+void xpti_log_isolation(const struct domain *d, const char *reason)
+{
+    struct isolation isolation = d->xpti->isolation;
+
+    printk("Isolation of d%u: XPTI %s; PCID %s; TLB mode %s (%s)", d->id,
+           isolation.xpti ? "on" : "off", isolation.tlb_mode == TLB_TAGGED ? "on" : "off",
+           tlb_mode_name(isolation.tlb_mode), reason);
+}
+
+int xpti_domain_init(struct domain *d)
+{
+    struct isolation_request request = settings_find(d->uuid);
+    bool has_setting = request.xpti != CHOICE_DEFAULT || request.pcid != CHOICE_DEFAULT;
+
+    d->xpti = object_alloc(sizeof(*d->xpti));
+    if (!d->xpti)
+        return -XEN_ENOMEM;
+    d->xpti->id = tlb_new_id();
+    d->xpti->request = request;
+    d->xpti->pcid_rule = policy_pcid_rule();
+    d->xpti->isolation = policy_decide_under(d->xpti->pcid_rule, d->controls_domains, request);
+    if (!d->controls_domains)
+        xpti_log_isolation(d, has_setting ? "set for its UUID" : "this host's default");
+    return 0;
+}
+
+void xpti_domain_destroy(struct domain *d)
+{
+    object_free(d->xpti);
+    d->xpti = NULL;
+}
+
+void xpti_apply_isolation(struct vcpu *v)
+{
+    struct isolation isolation = v->domain->xpti->isolation;
+
+    shadows_fill_hypervisor_slots(v);
+    tlb_configure(&v->xpti->tlb, isolation.xpti, isolation.tlb_mode);
+}
+
+static int allocate_pages(struct xpti_vcpu *state)
+{
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        for (unsigned int index = 0; index < ROOTS_PER_MODE; index++) {
+            struct shadow *shadow = &state->shadows[mode][index];
+
+            shadow->source = INVALID_MFN;
+            shadow->table = page_alloc();
+            if (!shadow->table)
+                return -XEN_ENOMEM;
+        }
+    }
+    state->entry = page_alloc();
+    if (!state->entry || slot_tables_alloc(&state->window) || slot_tables_alloc(&state->info))
+        return -XEN_ENOMEM;
+    return 0;
+}
+
+int xpti_vcpu_init(struct vcpu *v)
+{
+    struct xpti_vcpu *state = object_alloc(sizeof(*state));
+
+    v->xpti = state;
+    if (!state || allocate_pages(state)) {
+        xpti_vcpu_destroy(v);
+        return -XEN_ENOMEM;
+    }
+
+    entry_page_init(state->entry);
+    state->entry->slow = SLOW_NO_USER_ROOT | SLOW_GUEST_STATE;
+    tlb_vcpu_init(&state->tlb, v->domain->xpti->id, &state->entry->tlb);
+    window_init(&state->window, state->entry, window_zero_pte());
+    window_map_vcpu_info(v);
+    xpti_apply_isolation(v);
+    return 0;
+}
+
+/* TLBs may still hold its entries, but under a slot whose next user flushes them first. */
+void xpti_vcpu_destroy(struct vcpu *v)
+{
+    struct xpti_vcpu *state = v->xpti;
+
+    if (!state)
+        return;
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
+            page_free(state->shadows[mode][index].table);
+    }
+    slot_tables_free(&state->window);
+    slot_tables_free(&state->info);
+    page_free(state->entry);
+    object_free(state);
+    v->xpti = NULL;
+}

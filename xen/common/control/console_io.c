@@ -1,0 +1,146 @@
+/*
+ * The console as dom0 uses it: the console_io hypercall, and serial input, which three Ctrl-A
+ * switch between dom0 and the debug keys. Input beyond the buffer is dropped, so that the switch
+ * still works when dom0 has stopped reading.
+ */
+#include "common/console/console.h"
+#include "common/console/device.h"
+#include "common/control/debug_keys.h"
+#include "common/event/event.h"
+#include "common/domain/hypercall.h"
+#include "common/port/guest_copy.h"
+#include "common/work.h"
+#include "lib/string.h"
+
+#define SWITCH_KEY     '\001'
+#define SWITCH_PRESSES 3
+#define INPUT_SIZE     KIB(16)
+#define CHUNK_SIZE     256
+#define CHUNK_CYCLES   30000
+
+/* Touched only by the serial port's handler, which runs on one CPU at a time. */
+static bool input_is_for_keys;
+static unsigned int switch_presses;
+
+static struct spinlock input_lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
+static struct {
+    char bytes[INPUT_SIZE];
+    uint32_t start, end;
+} input;
+
+void console_announce_input(void)
+{
+    if (input_is_for_keys)
+        printk("*** Serial input to Xenolith (h for help; Ctrl-A three times to switch) ***");
+    else
+        printk("*** Serial input to DOM0 (Ctrl-A three times to switch) ***");
+}
+
+static void route_byte(char byte)
+{
+    if (input_is_for_keys) {
+        debug_key_press(byte);
+        return;
+    }
+    spin_lock(&input_lock);
+    if (input.end - input.start < INPUT_SIZE)
+        input.bytes[input.end++ % INPUT_SIZE] = byte;
+    spin_unlock(&input_lock);
+}
+
+void console_serial_received(const char *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (bytes[i] != SWITCH_KEY) {
+            for (; switch_presses; switch_presses--)
+                route_byte(SWITCH_KEY);
+            route_byte(bytes[i]);
+        } else if (++switch_presses == SWITCH_PRESSES) {
+            switch_presses = 0;
+            input_is_for_keys = !input_is_for_keys;
+            console_announce_input();
+        }
+    }
+    if (count)
+        event_send_global_virq(VIRQ_CONSOLE);
+}
+
+static long read_input(gva_t buffer, unsigned int room)
+{
+    unsigned int done = 0;
+    int error = 0;
+
+    spin_lock(&input_lock);
+    while (done < room && input.start != input.end) {
+        size_t at = input.start % INPUT_SIZE;
+        size_t size = MIN(input.end - input.start, INPUT_SIZE - at);
+
+        size = MIN(size, room - done);
+        error = copy_to_guest(buffer + done, &input.bytes[at], size);
+        if (error)
+            break;
+        input.start += size;
+        done += size;
+    }
+    spin_unlock(&input_lock);
+    return done ? (long)done : error;
+}
+
+/* A guest's text goes through the log, which names the guest and escapes control characters. */
+static void log_guest_text(const struct domain *d, const char *text)
+{
+    while (*text) {
+        size_t length = string_span_until(text, "\r\n");
+
+        if (length)
+            log_guest(d, "%.*s", (int)length, text);
+        text += text[length] ? length + 1 : length;
+    }
+}
+
+static long write_output(const struct domain *d, unsigned long *count, gva_t *buffer)
+{
+    char chunk[CHUNK_SIZE + 1];
+
+    while (*count) {
+        size_t size = MIN(*count, CHUNK_SIZE);
+
+        if (copy_from_guest(chunk, *buffer, size))
+            return -XEN_EFAULT;
+        chunk[size] = '\0';
+
+        if (!d->owns_hardware)
+            log_guest_text(d, chunk);
+        else if (!console_write_dom0(chunk, size))
+            return -XEN_ERESTART;
+
+        *count -= size;
+        *buffer += size;
+        work_spend(CHUNK_CYCLES);
+        if (*count && work_exhausted())
+            return -XEN_ERESTART;
+    }
+    return 0;
+}
+
+long do_console_io(struct vcpu *v, unsigned long *args)
+{
+    unsigned int command = args[0];
+    unsigned long count = (unsigned int)args[1];
+    gva_t buffer = args[2];
+
+    if (!v->domain->owns_hardware && !(DEBUG_BUILD && command == CONSOLEIO_write))
+        return -XEN_EPERM;
+    if (command == CONSOLEIO_read)
+        return read_input(buffer, count);
+    if (command != CONSOLEIO_write)
+        return -XEN_ENOSYS;
+
+    long result = write_output(v->domain, &count, &buffer);
+
+    if (result == -XEN_ERESTART) {
+        args[1] = count;
+        args[2] = buffer;
+    }
+    return result;
+}

@@ -1,0 +1,154 @@
+/*
+ * Domains and their vCPUs. Each subsystem keeps its own state behind one pointer here. A vCPU lives
+ * as long as its domain, and a domain as long as it has a reference.
+ */
+#pragma once
+
+#include "common/lock.h"
+#include "common/timer.h"
+#include "lib/abi.h"
+#include "lib/bitmap.h"
+
+/* Both raise VIRQ_TIMER. The times are atomic. */
+struct vcpu_timers {
+    struct timer singleshot, periodic;
+    nanos_t period, next_tick;
+};
+
+struct vcpu {
+    /* Fixed at creation. */
+    struct domain *domain;
+    unsigned int id;
+    struct pv_vcpu *pv;
+    struct mm_vcpu *mm;
+    struct xpti_vcpu *xpti;
+    struct sched_vcpu *sched;
+    struct event_vcpu *events;
+
+    struct vcpu_timers timers;
+
+    /* In the direct map, and never NULL. It moves at most once between resets. */
+    struct vcpu_info *info;
+
+    /* Where the guest wants a second copy of info->time, or 0. */
+    gva_t time_area;
+
+    /* The TSC value from which the time records are due to be rewritten. */
+    uint64_t time_refresh_tsc;
+
+    /* Has been given a context. Guarded by the domain's lock. */
+    bool initialised;
+
+    /* The frame that `info` was registered in, or INVALID_MFN. Guarded by the domain's lock. */
+    mfn_t info_frame;
+
+    /* What `info` points to once a dying domain's frames are gone. */
+    struct vcpu_info last_info;
+};
+
+/* Frames that hold the first vcpu_info of the vCPUs for which the shared page has no room. */
+#define VCPU_INFOS_PER_PAGE (PAGE_SIZE / sizeof(struct vcpu_info))
+#define EXTRA_INFO_PAGES    DIV_ROUND_UP(MAX_VCPUS - XEN_LEGACY_MAX_VCPUS, VCPU_INFOS_PER_PAGE)
+
+#define DOMAIN_WATCHDOGS 2
+#define SHUTDOWN_NONE    (~0U)
+
+struct watchdog {
+    struct timer timer;
+    struct domain *domain;
+    bool in_use; /* guarded by the domain's lock */
+};
+
+struct domain_shutdown {
+    /* Atomic, since a domain may crash under any lock. */
+    unsigned int reason; /* the first one given, or SHUTDOWN_NONE */
+    bool begun;
+
+    /* Every vCPU has stopped, and the toolstack has been told. Guarded by the domain's lock. */
+    bool complete;
+
+    struct timer completion;
+    struct watchdog watchdogs[DOMAIN_WATCHDOGS];
+};
+
+struct domain {
+    /* Fixed at creation. */
+    domid_t id;
+    bool controls_domains; /* may create, inspect and change other domains, and set host policy */
+    bool owns_hardware;    /* drives the devices, the firmware and the console */
+    unsigned int vcpu_count;
+    struct vcpu **vcpus;        /* all exist from the domain's creation */
+    struct shared_info *shared; /* in the direct map; gone once the domain is dying and stopped */
+    struct pv_domain *pv;
+    struct mm_domain *mm;
+    struct xpti_domain *xpti;
+    struct sched_domain *sched;
+    struct event_domain *events;
+    struct grant_domain *grants;
+
+    /* Guarded by lock. */
+    struct spinlock lock;
+    xen_domain_handle_t uuid;
+    unsigned int toolstack_pauses;
+    unsigned int teardown_step;
+    struct vcpu_info *extra_infos[EXTRA_INFO_PAGES];
+
+    struct domain_shutdown shutdown;
+
+    unsigned int references;  /* atomic */
+    struct domain *next_dead; /* while it waits to be freed */
+
+    /* Set once, before any teardown. Test it under your own lock before adding to a domain. */
+    bool dying;
+
+    /* Bits named by VMASST_TYPE_*. */
+    unsigned long vm_assists;
+
+    /* Seconds that the guest's wall clock is ahead of the host's. */
+    int64_t wallclock_offset;
+
+    /* The guest's system time is arch_now() less this. These change only while it is stopped. */
+    nanos_t clock_origin;
+    uint32_t incarnation;      /* 1, and one more for each restore */
+    uint32_t tsc_mode;         /* as the toolstack gave it */
+    uint32_t emulated_tsc_khz; /* 0 if the guest reads the real TSC */
+
+    /* Written under the mm lock, except max_pages. */
+    unsigned long pages;
+    unsigned long max_pages;
+    unsigned long claimed_pages;
+};
+
+#define for_each_vcpu(v, d)                                                                        \
+    for (struct vcpu *v = (d)->vcpu_count ? (d)->vcpus[0] : NULL; v;                               \
+         v = v->id + 1 < (d)->vcpu_count ? (d)->vcpus[v->id + 1] : NULL)
+
+/* Turns a guest's system time into the host's. A time centuries away means never. */
+static inline nanos_t deadline_from_guest(const struct domain *d, uint64_t time)
+{
+    return time > NANOS_NEVER / 2 ? NANOS_NEVER : (nanos_t)time + d->clock_origin;
+}
+
+/* NULL until it is built. */
+extern struct domain *dom0;
+
+/* Gives a referenced domain, or NULL. */
+struct domain *domain_get(domid_t id);
+
+/* The first domain whose id is at least `id`, referenced, or NULL. */
+struct domain *domain_get_from(unsigned int id);
+
+/* Trades the reference for one to the next domain, or for NULL. */
+struct domain *domain_get_next(struct domain *d);
+
+/* Holds a reference for each round, so one who leaves the loop early must put it. */
+#define for_each_domain(d) for (struct domain *d = domain_get_from(0); d; d = domain_get_next(d))
+
+/* DOMID_SELF or any id for a caller that controls domains; otherwise -XEN_EPERM or -XEN_ESRCH. */
+int domain_get_target(struct domain *caller, domid_t id, struct domain **target);
+
+/* For one who already holds a reference, or runs in the domain. */
+void domain_hold(struct domain *d);
+
+/* May be called under any lock ranked before LOCK_SCHEDULER: the freeing itself comes later. */
+void domain_put(struct domain *d);

@@ -1,0 +1,155 @@
+/*
+ * Domain ids and references. An id stays taken from before the domain's first frame until after
+ * its last, since frames name their owner by id. A domain can be found while it is listed and has
+ * a reference; one whose count has reached zero never gets another.
+ */
+#include "common/domain/table.h"
+
+#include "common/cpu.h"
+
+#define DOMAIN_IDS DOMID_FIRST_RESERVED
+
+struct domain *dom0;
+
+static struct spinlock table_lock = SPINLOCK_INIT(LOCK_DOMAIN_LIST, 0);
+
+/* Guarded by table_lock. */
+static struct domain *listed[DOMAIN_IDS];
+static unsigned long taken_ids[BITMAP_WORDS(DOMAIN_IDS)];
+static unsigned int last_automatic_id;
+static struct domain *dead_domains;
+
+/* Ids advance, because the toolstack will not use one again soon. */
+static unsigned int next_free_id(void)
+{
+    for (unsigned int i = 1; i < DOMAIN_IDS; i++) {
+        last_automatic_id = last_automatic_id % (DOMAIN_IDS - 1) + 1;
+        if (!bitmap_test(taken_ids, last_automatic_id))
+            return last_automatic_id;
+    }
+    return DOMAIN_IDS;
+}
+
+int domain_take_id(domid_t wanted)
+{
+    spin_lock(&table_lock);
+
+    int id = wanted < DOMAIN_IDS ? wanted : (int)next_free_id();
+
+    if (id == DOMAIN_IDS)
+        id = -XEN_ENOMEM;
+    else if (bitmap_test(taken_ids, id))
+        id = -XEN_EEXIST;
+    else
+        bitmap_set(taken_ids, id);
+    spin_unlock(&table_lock);
+    return id;
+}
+
+void domain_list(struct domain *d)
+{
+    spin_lock(&table_lock);
+    listed[d->id] = d;
+    spin_unlock(&table_lock);
+}
+
+static struct domain *reference_if_alive(struct domain *d)
+{
+    unsigned int count = d ? READ_ONCE(d->references) : 0;
+
+    while (count) {
+        if (__atomic_compare_exchange_n(&d->references, &count, count + 1, true, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED))
+            return d;
+    }
+    return NULL;
+}
+
+struct domain *domain_get(domid_t id)
+{
+    if (id >= DOMAIN_IDS)
+        return NULL;
+
+    spin_lock(&table_lock);
+    struct domain *d = reference_if_alive(listed[bounded_index(id, DOMAIN_IDS)]);
+    spin_unlock(&table_lock);
+    return d;
+}
+
+struct domain *domain_get_from(unsigned int id)
+{
+    struct domain *d = NULL;
+
+    spin_lock(&table_lock);
+    while (!d && (id = bitmap_next(taken_ids, DOMAIN_IDS, id)) < DOMAIN_IDS)
+        d = reference_if_alive(listed[id++]);
+    spin_unlock(&table_lock);
+    return d;
+}
+
+struct domain *domain_get_next(struct domain *d)
+{
+    unsigned int id = d->id;
+
+    domain_put(d);
+    return domain_get_from(id + 1);
+}
+
+int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
+{
+    if (id == DOMID_SELF || id == caller->id) {
+        domain_hold(caller);
+        *target = caller;
+        return 0;
+    }
+    if (!caller->controls_domains)
+        return -XEN_EPERM;
+    *target = domain_get(id);
+    return *target ? 0 : -XEN_ESRCH;
+}
+
+void domain_hold(struct domain *d)
+{
+    __atomic_add_fetch(&d->references, 1, __ATOMIC_RELAXED);
+}
+
+void domain_put(struct domain *d)
+{
+    if (__atomic_sub_fetch(&d->references, 1, __ATOMIC_ACQ_REL))
+        return;
+
+    spin_lock(&table_lock);
+    d->next_dead = dead_domains;
+    WRITE_ONCE(dead_domains, d);
+    spin_unlock(&table_lock);
+    request_schedule(this_cpu()->id);
+}
+
+struct domain *domain_take_dead(void)
+{
+    if (!READ_ONCE(dead_domains))
+        return NULL;
+
+    spin_lock(&table_lock);
+    struct domain *d = dead_domains;
+    if (d)
+        WRITE_ONCE(dead_domains, d->next_dead);
+    spin_unlock(&table_lock);
+    return d;
+}
+
+bool domain_unlist(struct domain *d)
+{
+    spin_lock(&table_lock);
+    bool was_listed = listed[d->id];
+    listed[d->id] = NULL;
+    spin_unlock(&table_lock);
+    return was_listed;
+}
+
+void domain_release_id(domid_t id)
+{
+    spin_lock(&table_lock);
+    bitmap_clear(taken_ids, id);
+    spin_unlock(&table_lock);
+}

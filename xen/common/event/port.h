@@ -1,0 +1,124 @@
+/*
+ * What the files of the event channels share.
+ *
+ * Each domain has two locks. The binding lock orders binds and closes; an interdomain channel
+ * changes only under those of both ends, so holding one keeps the other domain alive. The queue
+ * lock orders deliveries to the domain. A port's state and vCPU are written under both, and may be
+ * read under either.
+ */
+#pragma once
+
+#include "common/event/event.h"
+
+#include <xen/event_channel.h>
+
+/* These equal the ABI's numbers. */
+enum port_state {
+    PORT_FREE = EVTCHNSTAT_closed,
+    PORT_UNBOUND = EVTCHNSTAT_unbound,
+    PORT_INTERDOMAIN = EVTCHNSTAT_interdomain,
+    PORT_PIRQ = EVTCHNSTAT_pirq,
+    PORT_VIRQ = EVTCHNSTAT_virq,
+    PORT_IPI = EVTCHNSTAT_ipi,
+};
+
+struct port {
+    uint32_t number;
+    uint8_t state;
+    uint8_t vcpu;
+
+    /* Guarded by the binding lock. */
+    domid_t remote_id;   /* PORT_UNBOUND and PORT_INTERDOMAIN */
+    struct domain *peer; /* PORT_INTERDOMAIN */
+    union {
+        struct port *peer_port;
+        unsigned int pirq, virq;
+    };
+
+    /* For the FIFO ABI, and guarded by the queue lock. */
+    uint8_t priority;
+    uint8_t linked_vcpu, linked_priority; /* the queue that it last joined */
+    bool pending_without_word;
+};
+_Static_assert(MAX_VCPUS <= 256, "a port names its vCPU in one byte");
+
+#define PORTS_PER_PAGE (PAGE_SIZE / sizeof(struct port))
+
+struct event_vcpu {
+    struct port *virqs[NR_VIRQS]; /* written under both locks; vCPU 0 has the global ones */
+};
+
+struct event_domain {
+    unsigned int limit; /* one above the highest port that the domain may have */
+
+    /* Pages are only added, each before port_count covers it, so a look-up needs no lock. */
+    unsigned int port_count;
+    struct port **pages;
+
+    /* NULL under the two-level ABI. Written under both locks. */
+    struct fifo_domain *fifo;
+
+    struct spinlock binding_lock;
+    unsigned int ports_in_use;
+    unsigned long *used; /* a bit for each of those, so that no search visits every port */
+
+    struct spinlock queue_lock;
+};
+
+/* NULL beyond the allocated ports and the limit of the domain's ABI. */
+static inline struct port *port_find(const struct domain *d, unsigned int number)
+{
+    const struct event_domain *events = d->events;
+    unsigned int count = LOAD_ACQUIRE(events->port_count);
+
+    if (!READ_ONCE(events->fifo))
+        count = MIN(count, EVTCHN_2L_NR_CHANNELS);
+    if (number >= count)
+        return NULL;
+    number = bounded_index(number, count);
+    return &events->pages[number / PORTS_PER_PAGE][number % PORTS_PER_PAGE];
+}
+
+/* Binding, in event_bind.c. Those that make a port give its number, or an error. */
+
+int port_alloc_unbound(struct domain *d, domid_t remote_id);
+int port_bind_interdomain(struct domain *d, struct domain *peer, unsigned int peer_number);
+int port_bind_virq(struct domain *d, unsigned int virq, unsigned int vcpu);
+int port_bind_pirq(struct domain *d, unsigned int pirq);
+int port_bind_ipi(struct domain *d, unsigned int vcpu);
+int port_move(struct domain *d, unsigned int number, unsigned int vcpu);
+int port_close(struct domain *d, unsigned int number);
+int ports_close_all(struct domain *d); /* may return -XEN_ERESTART */
+
+/* Delivery, in event.c. */
+
+int port_send(struct domain *d, unsigned int number);
+
+/* Takes the queue lock, and does nothing if the port is free. */
+void port_raise(struct domain *d, struct port *port);
+
+/* Under the queue lock. */
+void port_clear_pending(struct domain *d, struct port *port);
+
+/* What is owed once the queue lock is dropped. */
+struct wakeup {
+    struct vcpu *kick;
+    bool pollers;
+};
+
+void wakeup_set_upcall(struct wakeup *wakeup, struct vcpu *v);
+void wakeup_finish(struct domain *d, const struct wakeup *wakeup);
+
+/* The FIFO ABI, in event_fifo.c. These four need the queue lock. */
+
+void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup);
+void fifo_unmask(struct domain *d, struct port *port, struct wakeup *wakeup);
+void fifo_clear_pending(struct domain *d, struct port *port);
+bool fifo_test(const struct domain *d, const struct port *port, unsigned int bit);
+
+int fifo_init_control(struct domain *d, struct evtchn_init_control *op);
+int fifo_expand_array(struct domain *d, mfn_t mfn);
+int fifo_set_priority(struct domain *d, unsigned int number, unsigned int priority);
+
+/* Goes back to the two-level ABI. Fails with -XEN_EAGAIN while a port is in use. */
+int fifo_end(struct domain *d);

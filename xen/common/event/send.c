@@ -1,0 +1,170 @@
+/*
+ * Delivering events, and the two-level ABI. A domain's shared memory is touched only under its
+ * queue lock and for a port in use, so nothing reaches it once events_close_all() is done. The
+ * guest may change that memory at any time: it is only ever tested and set, never looped on.
+ */
+#include "common/event/port.h"
+#include "common/sched/sched.h"
+
+/* The guest clears the byte before it scans, so only a change from 0 needs a kick. */
+void wakeup_set_upcall(struct wakeup *wakeup, struct vcpu *v)
+{
+    if (!__atomic_exchange_n(&READ_ONCE(v->info)->evtchn_upcall_pending, 1, __ATOMIC_SEQ_CST))
+        wakeup->kick = v;
+}
+
+void wakeup_finish(struct domain *d, const struct wakeup *wakeup)
+{
+    if (wakeup->kick)
+        vcpu_kick(wakeup->kick);
+    if (wakeup->pollers)
+        domain_wake_pollers(d);
+}
+
+static void two_level_notify(struct domain *d, const struct port *port, struct wakeup *wakeup)
+{
+    struct vcpu *v = d->vcpus[port->vcpu];
+
+    if (!bitmap_set_atomic(&READ_ONCE(v->info)->evtchn_pending_sel, port->number / 64))
+        wakeup_set_upcall(wakeup, v);
+}
+
+static void two_level_set_pending(struct domain *d, const struct port *port, struct wakeup *wakeup)
+{
+    if (bitmap_set_atomic(d->shared->evtchn_pending, port->number))
+        return;
+    wakeup->pollers = true;
+    if (!bitmap_test(d->shared->evtchn_mask, port->number))
+        two_level_notify(d, port, wakeup);
+}
+
+static void two_level_unmask(struct domain *d, const struct port *port, struct wakeup *wakeup)
+{
+    if (bitmap_clear_atomic(d->shared->evtchn_mask, port->number) &&
+        bitmap_test(d->shared->evtchn_pending, port->number))
+        two_level_notify(d, port, wakeup);
+}
+
+/* Entered with the queue lock held, and drops it. The port is in use, or NULL. */
+static void raise_and_unlock(struct domain *d, struct port *port)
+{
+    struct wakeup wakeup = { 0 };
+
+    if (port && d->events->fifo)
+        fifo_set_pending(d, port, &wakeup);
+    else if (port)
+        two_level_set_pending(d, port, &wakeup);
+    spin_unlock(&d->events->queue_lock);
+    wakeup_finish(d, &wakeup);
+}
+
+void port_raise(struct domain *d, struct port *port)
+{
+    spin_lock(&d->events->queue_lock);
+    raise_and_unlock(d, port->state == PORT_FREE ? NULL : port);
+}
+
+void port_clear_pending(struct domain *d, struct port *port)
+{
+    if (d->events->fifo)
+        fifo_clear_pending(d, port);
+    else
+        bitmap_clear_atomic(d->shared->evtchn_pending, port->number);
+}
+
+/* An IPI needs one lock, so that vCPUs do not queue behind a bind. */
+static int send_ipi(struct domain *d, struct port *port)
+{
+    spin_lock(&d->events->queue_lock);
+    bool bound = port->state == PORT_IPI;
+
+    raise_and_unlock(d, bound ? port : NULL);
+    return bound ? 0 : -XEN_EINVAL;
+}
+
+int port_send(struct domain *d, unsigned int number)
+{
+    struct port *port = port_find(d, number);
+    int error = 0;
+
+    if (!port)
+        return -XEN_EINVAL;
+    if (READ_ONCE(port->state) == PORT_IPI)
+        return send_ipi(d, port);
+
+    spin_lock(&d->events->binding_lock);
+    if (likely(port->state == PORT_INTERDOMAIN))
+        port_raise(port->peer, port->peer_port);
+    else if (port->state != PORT_UNBOUND)
+        error = -XEN_EINVAL;
+    spin_unlock(&d->events->binding_lock);
+    return error;
+}
+
+void event_send_virq(struct vcpu *v, unsigned int virq)
+{
+    spin_lock(&v->domain->events->queue_lock);
+    raise_and_unlock(v->domain, v->events->virqs[virq]);
+}
+
+void event_send_global_virq(unsigned int virq)
+{
+    if (dom0)
+        event_send_virq(dom0->vcpus[0], virq);
+}
+
+void event_send_port(struct domain *d, unsigned int number)
+{
+    struct port *port = port_find(d, number);
+
+    if (port)
+        port_raise(d, port);
+}
+
+bool event_port_is_valid(struct domain *d, unsigned int number)
+{
+    return port_find(d, number);
+}
+
+bool event_port_is_pending(struct domain *d, unsigned int number)
+{
+    bool pending = false;
+
+    spin_lock(&d->events->queue_lock);
+    const struct port *port = port_find(d, number);
+
+    if (port && port->state != PORT_FREE)
+        pending = d->events->fifo ? fifo_test(d, port, EVTCHN_FIFO_PENDING)
+                                  : bitmap_test(d->shared->evtchn_pending, port->number);
+    spin_unlock(&d->events->queue_lock);
+    return pending;
+}
+
+void event_unmask_port(struct domain *d, unsigned int number)
+{
+    struct wakeup wakeup = { 0 };
+
+    spin_lock(&d->events->queue_lock);
+    struct port *port = port_find(d, number);
+
+    if (port && port->state != PORT_FREE) {
+        if (d->events->fifo)
+            fifo_unmask(d, port, &wakeup);
+        else
+            two_level_unmask(d, port, &wakeup);
+    }
+    spin_unlock(&d->events->queue_lock);
+    wakeup_finish(d, &wakeup);
+}
+
+/* Taking the lock also waits out any delivery that still uses the old vcpu_info. */
+void event_reassert(struct vcpu *v)
+{
+    struct wakeup wakeup = { 0 };
+
+    spin_lock(&v->domain->events->queue_lock);
+    WRITE_ONCE(v->info->evtchn_pending_sel, ~0UL);
+    wakeup_set_upcall(&wakeup, v);
+    spin_unlock(&v->domain->events->queue_lock);
+    wakeup_finish(v->domain, &wakeup);
+}

@@ -1,0 +1,242 @@
+/*
+ * Mapping and unmapping grants. A mapping's pin belongs to its handle, never to its page-table
+ * entry, and goes only after the entry is cleared and the mapper is flushed.
+ */
+#include "common/console/console.h"
+#include "common/grant/pins.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+#include "common/port/guest_frames.h"
+#include "common/work.h"
+
+#define IN_USE     (GNTMAP_host_map | GNTMAP_device_map)
+#define KEPT_FLAGS (IN_USE | GNTMAP_readonly | GNTMAP_application_map | GNTMAP_contains_pte)
+
+#define MAP_COST   600
+#define UNMAP_COST 600
+
+static struct grant_handle *handle_at(const struct grant_domain *grants, unsigned int number)
+{
+    return &grants->handle_frames[number / HANDLES_PER_FRAME][number % HANDLES_PER_FRAME];
+}
+
+static void add_handles(struct grant_domain *grants)
+{
+    unsigned int first = grants->handle_count;
+    struct grant_handle *frame;
+
+    if (first / HANDLES_PER_FRAME >= grants->max_handle_frames)
+        return;
+    /* Most guests never map a grant, so even the list of frames waits until now. */
+    if (!grants->handle_frames)
+        grants->handle_frames = object_alloc(grants->max_handle_frames * sizeof(void *));
+    frame = grants->handle_frames ? page_alloc() : NULL;
+    if (!frame)
+        return;
+
+    for (unsigned int i = 0; i < HANDLES_PER_FRAME; i++)
+        frame[i].next = i + 1 < HANDLES_PER_FRAME ? first + i + 1 : NO_HANDLE;
+    grants->handle_frames[first / HANDLES_PER_FRAME] = frame;
+    grants->handle_count += HANDLES_PER_FRAME;
+    grants->first_free_handle = first;
+}
+
+/* Takes the handle only once the entry is written, so that a failure has nothing to give back. */
+static int open_handle(struct vcpu *v, struct domain *granter, mfn_t mfn,
+                       struct gnttab_map_grant_ref *op)
+{
+    struct grant_domain *grants = v->domain->grants;
+    struct grant_handle *handle;
+
+    if (grants->first_free_handle == NO_HANDLE)
+        add_handles(grants);
+    if (grants->first_free_handle == NO_HANDLE)
+        return GNTST_no_space;
+    if (op->flags & GNTMAP_host_map) {
+        int status = arch_grant_map(v, op->host_addr, op->flags, mfn);
+
+        if (status != GNTST_okay)
+            return status;
+    }
+
+    op->handle = grants->first_free_handle;
+    op->dev_bus_addr = mfn << PAGE_SHIFT;
+    handle = handle_at(grants, op->handle);
+    grants->first_free_handle = handle->next;
+    *handle = (struct grant_handle){ granter, op->ref, op->flags & KEPT_FLAGS, NO_HANDLE };
+    domain_hold(granter);
+    return GNTST_okay;
+}
+
+static int map_one(struct vcpu *v, struct domain *granter, struct gnttab_map_grant_ref *op)
+{
+    struct domain *d = v->domain;
+    bool writable = !(op->flags & GNTMAP_readonly);
+    mfn_t mfn;
+    int status;
+
+    if (!(op->flags & IN_USE))
+        return GNTST_bad_gntref;
+    if (!granter)
+        return GNTST_bad_domain;
+    status = grant_pin(granter, op->ref, d->id, writable, &mfn);
+    if (status != GNTST_okay)
+        return status;
+
+    spin_lock(&d->grants->lock);
+    status = open_handle(v, granter, mfn, op);
+    spin_unlock(&d->grants->lock);
+    if (status != GNTST_okay)
+        grant_unpin(granter, op->ref, writable);
+    return status;
+}
+
+int grant_map_batch(struct vcpu *v, struct grant_batch *batch)
+{
+    struct domain *kept = NULL;
+    int error = 0;
+
+    while (batch->count && !error) {
+        struct gnttab_map_grant_ref op;
+
+        error = copy_from_guest(&op, batch->next, sizeof(op));
+        if (error)
+            break;
+        op.status = map_one(v, grant_find_domain(&kept, v->domain, op.dom), &op);
+        error = copy_to_guest(batch->next, &op, sizeof(op));
+        if (!error)
+            error = grant_batch_advance(batch, sizeof(op), MAP_COST);
+    }
+    grant_forget_domain(&kept);
+    return error;
+}
+
+/* What a batch of unmaps has done, and must finish after one flush. */
+struct unmapping {
+    bool owes_flush;
+    unsigned int first_closed; /* a list of handles that no other call can reach */
+};
+
+/* A zero address leaves that half of a mapping alone. Under the lock, so it happens once. */
+static int unmap_locked(struct vcpu *v, const struct gnttab_unmap_grant_ref *op,
+                        struct unmapping *unmapping)
+{
+    struct grant_domain *grants = v->domain->grants;
+    struct grant_handle *handle;
+    mfn_t mfn;
+
+    if (op->handle >= grants->handle_count)
+        return GNTST_bad_handle;
+    handle = handle_at(grants, bounded_index(op->handle, grants->handle_count));
+    if (!(handle->flags & IN_USE))
+        return GNTST_bad_handle;
+
+    mfn = grant_pinned_frame(handle->granter, handle->ref);
+    if (op->dev_bus_addr && op->dev_bus_addr != mfn << PAGE_SHIFT)
+        return GNTST_bad_dev_addr;
+    if (op->host_addr && (handle->flags & GNTMAP_host_map)) {
+        int status = arch_grant_unmap(v, op->host_addr, handle->flags, mfn);
+
+        if (status != GNTST_okay)
+            return status;
+        handle->flags &= ~GNTMAP_host_map;
+    }
+    if (op->dev_bus_addr)
+        handle->flags &= ~GNTMAP_device_map;
+
+    /* Even if only the device half went: the vCPU that cleared the entry may not have flushed. */
+    unmapping->owes_flush = true;
+    if (!(handle->flags & IN_USE)) {
+        handle->next = unmapping->first_closed;
+        unmapping->first_closed = op->handle;
+    }
+    return GNTST_okay;
+}
+
+static void release_pin(const struct grant_handle *handle)
+{
+    grant_unpin(handle->granter, handle->ref, !(handle->flags & GNTMAP_readonly));
+    domain_put(handle->granter);
+}
+
+static void finish_unmapping(struct domain *d, const struct unmapping *unmapping)
+{
+    struct grant_domain *grants = d->grants;
+    struct grant_handle *last = NULL;
+
+    if (unmapping->owes_flush)
+        arch_flush_domain(d);
+    for (unsigned int number = unmapping->first_closed; number != NO_HANDLE; number = last->next) {
+        last = handle_at(grants, number);
+        release_pin(last);
+    }
+    if (!last)
+        return;
+
+    spin_lock(&grants->lock);
+    last->next = grants->first_free_handle;
+    grants->first_free_handle = unmapping->first_closed;
+    spin_unlock(&grants->lock);
+}
+
+int grant_unmap_batch(struct vcpu *v, struct grant_batch *batch)
+{
+    struct grant_domain *grants = v->domain->grants;
+    struct unmapping unmapping = { .first_closed = NO_HANDLE };
+    int error = 0;
+
+    while (batch->count && !error) {
+        struct gnttab_unmap_grant_ref op;
+
+        error = copy_from_guest(&op, batch->next, sizeof(op));
+        if (error)
+            break;
+        spin_lock(&grants->lock);
+        op.status = unmap_locked(v, &op, &unmapping);
+        spin_unlock(&grants->lock);
+        error = copy_to_guest(batch->next + offsetof(struct gnttab_unmap_grant_ref, status),
+                              &op.status, sizeof(op.status));
+        if (!error)
+            error = grant_batch_advance(batch, sizeof(op), UNMAP_COST);
+    }
+    finish_unmapping(v->domain, &unmapping);
+    return error;
+}
+
+/* The domain's page tables keep their entries, but no CPU will ever walk them again. */
+int grant_drop_handles(struct domain *d)
+{
+    struct grant_domain *grants = d->grants;
+
+    if (grants->handle_count)
+        arch_flush_domain(d);
+    while (grants->handle_count) {
+        struct grant_handle *frame = handle_at(grants, grants->handle_count - HANDLES_PER_FRAME);
+
+        spin_lock(&grants->lock);
+        grants->handle_count -= HANDLES_PER_FRAME;
+        grants->first_free_handle = NO_HANDLE;
+        spin_unlock(&grants->lock);
+
+        for (unsigned int i = 0; i < HANDLES_PER_FRAME; i++)
+            if (frame[i].flags & IN_USE)
+                release_pin(&frame[i]);
+        page_free(frame);
+        work_spend(HANDLES_PER_FRAME * UNMAP_COST);
+        if (grants->handle_count && work_exhausted())
+            return -XEN_ERESTART;
+    }
+    return 0;
+}
+
+void grant_print_handles(const struct domain *d)
+{
+    const struct grant_domain *grants = d->grants;
+    unsigned int used = 0;
+
+    for (unsigned int number = 0; number < grants->handle_count; number++)
+        if (handle_at(grants, number)->flags & IN_USE)
+            used++;
+    printk("  %u mappings of grants, in %lu of %u maptrack frames", used,
+           grants->handle_count / HANDLES_PER_FRAME, grants->max_handle_frames);
+}

@@ -1,0 +1,77 @@
+/* What the three files of the grant tables share. No path holds two domains' grant locks. */
+#pragma once
+
+#include "common/grant/grant.h"
+
+#include <xen/grant_table.h>
+
+#define GRANTS_PER_FRAME  (PAGE_SIZE / sizeof(struct grant_entry_v1))
+#define HANDLES_PER_FRAME (PAGE_SIZE / sizeof(struct grant_handle))
+#define NO_HANDLE         0xffffffU
+
+/* The private copy of an entry, taken at its first pin. Its granter cannot change it. */
+struct active_grant {
+    uint32_t pins, write_pins; /* each pin holds one reference to the frame */
+    uint32_t mfn;
+    domid_t grantee;
+    bool read_only;
+};
+
+struct grant_frame {
+    struct grant_entry_v1 *shared; /* NULL once the granter has died */
+    struct active_grant *active;
+};
+
+/* One mapping of a grant. It holds a pin, and a reference to the granter. */
+struct grant_handle {
+    struct domain *granter;
+    grant_ref_t ref;
+    unsigned int flags : 8; /* GNTMAP_*. With neither host_map nor device_map, no call finds it. */
+    unsigned int next : 24; /* in the free list, or among those that wait for a flush */
+};
+
+struct grant_domain {
+    /* Fixed at creation. */
+    unsigned int max_frames, max_handle_frames;
+
+    /* Guarded by lock. Both tables only grow while the domain lives, and nothing in them moves. */
+    struct spinlock lock;
+    unsigned int frame_count;
+    struct grant_frame *frames;
+    unsigned int handle_count;
+    struct grant_handle **handle_frames;
+    unsigned int first_free_handle;
+};
+
+/* arch_frame_get(), with a GNTST_* status. */
+int grant_hold_frame(struct domain *owner, mfn_t mfn, bool writable);
+
+/* Lets `grantee` use a grant's frame until the matching unpin. Returns a GNTST_* status. */
+int grant_pin(struct domain *granter, grant_ref_t ref, domid_t grantee, bool writable, mfn_t *mfn);
+void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable);
+
+/* The frame of a grant that the caller has pinned. */
+mfn_t grant_pinned_frame(const struct domain *granter, grant_ref_t ref);
+
+/* Keeps one referenced domain for a batch, whose items mostly name the same. */
+struct domain *grant_find_domain(struct domain **kept, struct domain *caller, domid_t id);
+void grant_forget_domain(struct domain **kept);
+
+/* What is left of a hypercall's list. */
+struct grant_batch {
+    gva_t next;
+    unsigned int count;
+};
+
+/* Steps over a finished item. -XEN_ERESTART if more are left and the entry's time is up. */
+int grant_batch_advance(struct grant_batch *batch, size_t item_size, unsigned int cycles);
+
+int grant_map_batch(struct vcpu *v, struct grant_batch *batch);
+int grant_unmap_batch(struct vcpu *v, struct grant_batch *batch);
+int grant_copy_batch(struct domain *caller, struct grant_batch *batch);
+
+/* For a dying, stopped mapper. May return -XEN_ERESTART. */
+int grant_drop_handles(struct domain *d);
+
+/* Logs the domain's mappings. The caller holds its grant lock. */
+void grant_print_handles(const struct domain *d);

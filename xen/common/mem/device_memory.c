@@ -1,0 +1,60 @@
+/*
+ * The device frames that dom0 may not map freely. Where ranges overlap, the strictest holds. A
+ * restriction applies to later mappings: it guards a trusted dom0 against accidents.
+ */
+#include "common/mem/device_memory.h"
+
+#include "common/lock.h"
+#include "lib/abi.h"
+
+#define MAX_RANGES 2048
+
+struct iomem_range {
+    mfn_t first;
+    uint32_t count;
+    enum iomem_access access;
+};
+
+static struct spinlock lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
+static struct iomem_range ranges[MAX_RANGES];
+static unsigned int range_count;
+
+int iomem_restrict(mfn_t first, unsigned long count, enum iomem_access access)
+{
+    int error = 0;
+
+    if (count > UINT32_MAX)
+        return -XEN_EINVAL;
+    spin_lock(&lock);
+    if (range_count < MAX_RANGES)
+        ranges[range_count++] = (struct iomem_range){ first, count, access };
+    else
+        error = -XEN_ENOSPC;
+    spin_unlock(&lock);
+    return error;
+}
+
+void iomem_release(mfn_t first, unsigned long count, enum iomem_access access)
+{
+    spin_lock(&lock);
+    for (unsigned int i = 0; i < range_count; i++) {
+        if (ranges[i].first == first && ranges[i].count == count && ranges[i].access == access) {
+            ranges[i] = ranges[--range_count];
+            break;
+        }
+    }
+    spin_unlock(&lock);
+}
+
+enum iomem_access iomem_access_of(mfn_t mfn)
+{
+    enum iomem_access access = IOMEM_WRITABLE;
+
+    spin_lock(&lock);
+    for (unsigned int i = 0; i < range_count; i++) {
+        if (mfn - ranges[i].first < ranges[i].count)
+            access = MIN(access, ranges[i].access);
+    }
+    spin_unlock(&lock);
+    return access;
+}

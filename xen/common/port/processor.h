@@ -1,0 +1,16 @@
+/* What common code asks of the CPU that it runs on. */
+#pragma once
+
+#include "lib/types.h"
+
+/* The calling CPU's record. It works from the first line of C, and in an NMI. */
+struct cpu *this_cpu(void);
+
+/* The ACPI id above the APIC id, as VCPUOP_get_physid gives them. */
+uint64_t arch_cpu_physical_id(unsigned int cpu);
+
+/* The body of every spin loop: serves TLB flush requests. */
+void arch_spin_relax(void);
+
+/* Makes another CPU leave its guest or its halt, and look at its pending work. */
+void arch_kick_cpu(unsigned int cpu);

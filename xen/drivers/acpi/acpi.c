@@ -1,0 +1,324 @@
+/*
+ * Finds and parses ACPI's static tables. No length in them is trusted: a table is read only within
+ * its own length, and a field beyond that reads as zero, as in an older revision.
+ */
+#include "drivers/acpi/acpi.h"
+
+#include "common/console/console.h"
+#include "lib/string.h"
+
+#define EBDA_POINTER    0x40e
+#define EBDA_SEARCHED   KIB(1)
+#define BIOS_AREA_START 0xe0000
+#define BIOS_AREA_SIZE  KIB(128)
+
+#define RSDP_V1_SIZE  20
+#define RSDP_V2_SIZE  36
+#define RSDP_REVISION 15
+#define RSDP_RSDT     16
+#define RSDP_XSDT     24
+
+#define HEADER_SIZE    36
+#define HEADER_LENGTH  4
+#define MAX_TABLE_SIZE MIB(16)
+
+#define MADT_ENTRIES      44
+#define MADT_LOCAL_APIC   0
+#define MADT_IOAPIC       1
+#define MADT_OVERRIDE     2
+#define MADT_LOCAL_X2APIC 9
+#define MADT_CPU_ENABLED  1
+
+#define POLARITY_HIGH 1
+#define POLARITY_LOW  3
+#define TRIGGER_EDGE  1
+#define TRIGGER_LEVEL 3
+
+#define FADT_DSDT           40
+#define FADT_SCI            46
+#define FADT_PM1A_CONTROL   64
+#define FADT_PM1B_CONTROL   68
+#define FADT_PM_TIMER       76
+#define FADT_CENTURY        108
+#define FADT_FLAGS          112
+#define FADT_RESET          116
+#define FADT_RESET_VALUE    128
+#define FADT_X_DSDT         140
+#define FADT_X_PM1A_CONTROL 172
+#define FADT_X_PM1B_CONTROL 184
+#define FADT_X_PM_TIMER     208
+#define FADT_SLEEP_CONTROL  244
+#define FADT_HAS_RESET      BIT(10)
+
+#define HPET_REGISTERS 40
+#define MCFG_ENTRIES   44
+
+#define AML_ZERO    0x00
+#define AML_ONE     0x01
+#define AML_BYTE    0x0a
+#define AML_PACKAGE 0x12
+
+struct table {
+    const uint8_t *bytes;
+    size_t size; /* 0 if the table is missing */
+};
+
+static uint64_t field(struct table table, size_t offset, size_t size)
+{
+    uint64_t value = 0;
+
+    if (offset + size <= table.size)
+        memcpy(&value, table.bytes + offset, size);
+    return value;
+}
+
+static struct acpi_register register_field(struct table table, size_t offset)
+{
+    struct acpi_register value = { 0 };
+
+    if (offset + sizeof(value) <= table.size)
+        memcpy(&value, table.bytes + offset, sizeof(value));
+    return value;
+}
+
+static bool sums_to_zero(const uint8_t *bytes, size_t size)
+{
+    uint8_t sum = 0;
+
+    for (size_t i = 0; i < size; i++)
+        sum += bytes[i];
+    return sum == 0;
+}
+
+static struct table map_table(acpi_map_fn *map, paddr_t address)
+{
+    struct table missing = { 0 };
+    struct table table = { address ? map(address, HEADER_SIZE) : NULL, HEADER_SIZE };
+
+    if (!table.bytes)
+        return missing;
+    table.size = field(table, HEADER_LENGTH, 4);
+    if (table.size < HEADER_SIZE || table.size > MAX_TABLE_SIZE) {
+        log_at(LOG_WARNING, "ACPI: the table at %#lx claims %lu bytes: ignored", address,
+               table.size);
+        return missing;
+    }
+    table.bytes = map(address, table.size);
+    if (!table.bytes)
+        return missing;
+
+    /* Firmware ships good tables with bad checksums, and dom0 will use them too. */
+    if (!sums_to_zero(table.bytes, table.size))
+        log_at(LOG_WARNING, "ACPI: the table at %#lx has a bad checksum", address);
+    return table;
+}
+
+static bool is_named(struct table table, const char *signature)
+{
+    return table.size && !memcmp(table.bytes, signature, 4);
+}
+
+static bool is_rsdp(const uint8_t *bytes)
+{
+    return !memcmp(bytes, "RSD PTR ", 8) && sums_to_zero(bytes, RSDP_V1_SIZE);
+}
+
+static const uint8_t *search_rsdp(acpi_map_fn *map, paddr_t start, size_t size)
+{
+    const uint8_t *area = map(start, size);
+
+    for (size_t offset = 0; area && offset + RSDP_V2_SIZE <= size; offset += 16) {
+        if (is_rsdp(area + offset))
+            return area + offset;
+    }
+    return NULL;
+}
+
+static const uint8_t *find_rsdp(acpi_map_fn *map)
+{
+    const uint16_t *ebda_segment = map(EBDA_POINTER, sizeof(*ebda_segment));
+    const uint8_t *rsdp = NULL;
+
+    if (ebda_segment && *ebda_segment)
+        rsdp = search_rsdp(map, (paddr_t)*ebda_segment << 4, EBDA_SEARCHED);
+    return rsdp ? rsdp : search_rsdp(map, BIOS_AREA_START, BIOS_AREA_SIZE);
+}
+
+static void add_cpu(struct acpi_info *info, uint32_t apic_id, uint32_t acpi_id, uint32_t flags)
+{
+    if (!(flags & MADT_CPU_ENABLED))
+        return;
+
+    /* Some firmware lists each CPU both as an APIC and as an x2APIC. */
+    for (unsigned int i = 0; i < info->cpu_count; i++) {
+        if (info->cpus[i].apic_id == apic_id)
+            return;
+    }
+    if (info->cpu_count < MAX_CPUS)
+        info->cpus[info->cpu_count++] = (struct acpi_cpu){ apic_id, acpi_id };
+    else
+        info->cpus_dropped++;
+}
+
+static void add_ioapic(struct acpi_info *info, paddr_t address, uint32_t first_gsi)
+{
+    if (info->ioapic_count < ACPI_MAX_IOAPICS)
+        info->ioapics[info->ioapic_count++] = (struct acpi_ioapic){ address, first_gsi };
+    else
+        log_at(LOG_WARNING, "ACPI: only %u IO-APICs are used", ACPI_MAX_IOAPICS);
+}
+
+/* Flags that "conform to the bus" leave the interrupt's default alone. */
+static void add_override(struct acpi_info *info, unsigned int irq, uint32_t gsi, unsigned int flags)
+{
+    unsigned int polarity = flags & 3, trigger = flags >> 2 & 3;
+
+    if (irq >= ISA_IRQS)
+        return;
+    info->isa_irqs[irq].gsi = gsi;
+    if (polarity == POLARITY_HIGH || polarity == POLARITY_LOW)
+        info->isa_irqs[irq].active_low = polarity == POLARITY_LOW;
+    if (trigger == TRIGGER_EDGE || trigger == TRIGGER_LEVEL)
+        info->isa_irqs[irq].level = trigger == TRIGGER_LEVEL;
+}
+
+static void read_madt_entry(struct table entry, struct acpi_info *info)
+{
+    unsigned int type = entry.bytes[0];
+
+    /* An id of all ones marks an unused entry. */
+    if (type == MADT_LOCAL_APIC && field(entry, 3, 1) != UINT8_MAX)
+        add_cpu(info, field(entry, 3, 1), field(entry, 2, 1), field(entry, 4, 4));
+    else if (type == MADT_LOCAL_X2APIC && field(entry, 4, 4) != UINT32_MAX)
+        add_cpu(info, field(entry, 4, 4), field(entry, 12, 4), field(entry, 8, 4));
+    else if (type == MADT_IOAPIC && entry.size >= 12)
+        add_ioapic(info, field(entry, 4, 4), field(entry, 8, 4));
+    else if (type == MADT_OVERRIDE && entry.size >= 10)
+        add_override(info, field(entry, 3, 1), field(entry, 4, 4), field(entry, 8, 2));
+}
+
+static void read_madt(struct table madt, struct acpi_info *info)
+{
+    size_t offset = MADT_ENTRIES;
+
+    while (offset < madt.size) {
+        struct table entry = { madt.bytes + offset, field(madt, offset + 1, 1) };
+
+        if (entry.size < 2 || entry.size > madt.size - offset) {
+            log_at(LOG_WARNING, "ACPI: the MADT is damaged from byte %lu on", offset);
+            return;
+        }
+        read_madt_entry(entry, info);
+        offset += entry.size;
+    }
+}
+
+static bool read_aml_byte(struct table aml, size_t *offset, uint8_t *value)
+{
+    if (*offset >= aml.size)
+        return false;
+    *value = aml.bytes[(*offset)++];
+    if (*value == AML_ZERO || *value == AML_ONE)
+        return true;
+    if (*value != AML_BYTE || *offset >= aml.size)
+        return false;
+    *value = aml.bytes[(*offset)++];
+    return true;
+}
+
+/* Knows _S5 only as a package of constants. That serves a dom0 that has no ACPI of its own. */
+static void find_s5(struct table dsdt, struct acpi_info *info)
+{
+    for (size_t name = HEADER_SIZE; name + 6 <= dsdt.size && !info->has_s5; name++) {
+        if (memcmp(dsdt.bytes + name, "_S5_", 4) != 0 || dsdt.bytes[name + 4] != AML_PACKAGE)
+            continue;
+
+        /* The package's length, and its count of elements, come before the elements. */
+        size_t length_bytes = 1 + (dsdt.bytes[name + 5] >> 6);
+        size_t offset = name + 5 + length_bytes + 1;
+
+        info->has_s5 = read_aml_byte(dsdt, &offset, &info->s5_types[0]) &&
+                       read_aml_byte(dsdt, &offset, &info->s5_types[1]);
+    }
+}
+
+static struct acpi_register fadt_register(struct table fadt, size_t extended, size_t legacy_port)
+{
+    struct acpi_register value = register_field(fadt, extended);
+
+    if (value.address)
+        return value;
+    return (struct acpi_register){ .space = ACPI_SPACE_PORT,
+                                   .address = field(fadt, legacy_port, 4) };
+}
+
+static void read_fadt(struct table fadt, acpi_map_fn *map, struct acpi_info *info)
+{
+    uint64_t sci = field(fadt, FADT_SCI, 2);
+    paddr_t dsdt = field(fadt, FADT_X_DSDT, 8);
+
+    if (sci && sci < ISA_IRQS) {
+        info->isa_irqs[sci].level = true;
+        info->isa_irqs[sci].active_low = true;
+    }
+    info->pm_timer = fadt_register(fadt, FADT_X_PM_TIMER, FADT_PM_TIMER);
+    info->pm1_control[0] = fadt_register(fadt, FADT_X_PM1A_CONTROL, FADT_PM1A_CONTROL);
+    info->pm1_control[1] = fadt_register(fadt, FADT_X_PM1B_CONTROL, FADT_PM1B_CONTROL);
+    info->sleep_control = register_field(fadt, FADT_SLEEP_CONTROL);
+    info->rtc_century_index = field(fadt, FADT_CENTURY, 1);
+    if (field(fadt, FADT_FLAGS, 4) & FADT_HAS_RESET) {
+        info->reset = register_field(fadt, FADT_RESET);
+        info->reset_value = field(fadt, FADT_RESET_VALUE, 1);
+    }
+    find_s5(map_table(map, dsdt ? dsdt : field(fadt, FADT_DSDT, 4)), info);
+}
+
+static void read_mcfg(struct table mcfg, struct acpi_info *info)
+{
+    const size_t size = sizeof(struct acpi_ecam);
+
+    for (size_t offset = MCFG_ENTRIES;
+         offset + size <= mcfg.size && info->ecam_count < ACPI_MAX_ECAMS; offset += size)
+        memcpy(&info->ecams[info->ecam_count++], mcfg.bytes + offset, size);
+}
+
+static struct table map_root(const uint8_t *rsdp, acpi_map_fn *map)
+{
+    struct table pointer = { rsdp, rsdp[RSDP_REVISION] >= 2 ? RSDP_V2_SIZE : RSDP_V1_SIZE };
+    struct table xsdt = map_table(map, field(pointer, RSDP_XSDT, 8));
+
+    return is_named(xsdt, "XSDT") ? xsdt : map_table(map, field(pointer, RSDP_RSDT, 4));
+}
+
+bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info)
+{
+    for (unsigned int irq = 0; irq < ISA_IRQS; irq++)
+        info->isa_irqs[irq].gsi = irq;
+
+    if (!rsdp || !is_rsdp(rsdp))
+        rsdp = find_rsdp(map);
+    if (!rsdp)
+        return false;
+
+    struct table root = map_root(rsdp, map), madt = { 0 };
+    size_t width = is_named(root, "XSDT") ? 8 : 4;
+
+    if (!is_named(root, "XSDT") && !is_named(root, "RSDT"))
+        return false;
+    for (size_t i = 0; i < MIN((root.size - HEADER_SIZE) / width, ACPI_MAX_TABLES); i++) {
+        struct table table = map_table(map, field(root, HEADER_SIZE + i * width, width));
+
+        if (is_named(table, "APIC") && !madt.size)
+            madt = table;
+        else if (is_named(table, "FACP"))
+            read_fadt(table, map, info);
+        else if (is_named(table, "MCFG"))
+            read_mcfg(table, info);
+        else if (is_named(table, "HPET") && !info->hpet)
+            info->hpet = register_field(table, HPET_REGISTERS).address;
+    }
+
+    /* Last, because its overrides refine the FADT's default for the SCI. */
+    read_madt(madt, info);
+    return true;
+}

@@ -1,0 +1,99 @@
+/*
+ * PCI configuration space. Every user of the ports, dom0 included, loads the address port afresh
+ * under one lock, so nobody depends on what it last held.
+ */
+#include "drivers/pci/pci.h"
+
+#include "arch/x86/hw/hw.h"
+#include "common/lock.h"
+
+#define PCI_STATUS              0x06
+#define PCI_STATUS_CAPABILITIES 0x0010
+#define PCI_FIRST_BAR           0x10
+#define PCI_CAPABILITY_LIST     0x34
+#define PCI_HEADER_SIZE         0x40
+#define MAX_CAPABILITIES        48 /* what fits; a list may loop */
+
+#define BARS        6
+#define BAR_IS_PORT 0x1
+#define BAR_IS_WIDE 0x4
+#define BAR_FLAGS   0xfUL
+
+static struct spinlock ports_lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
+
+uint32_t pci_port_read(uint32_t address, uint16_t port, unsigned int bytes)
+{
+    spin_lock(&ports_lock);
+    hw_out(PCI_ADDRESS_PORT, 4, address);
+    uint32_t value = hw_in(port, bytes);
+    spin_unlock(&ports_lock);
+    return value;
+}
+
+void pci_port_write(uint32_t address, uint16_t port, unsigned int bytes, uint32_t value)
+{
+    spin_lock(&ports_lock);
+    hw_out(PCI_ADDRESS_PORT, 4, address);
+    hw_out(port, bytes, value);
+    spin_unlock(&ports_lock);
+}
+
+static uint32_t port_address(const struct pci_function *function, unsigned int offset)
+{
+    return PCI_ADDRESS_ENABLE | (uint32_t)function->bdf << 8 | (offset & 0xfc);
+}
+
+uint32_t pci_read(const struct pci_function *function, unsigned int offset, unsigned int bytes)
+{
+    if (!function->ecam)
+        return pci_port_read(port_address(function, offset), PCI_DATA_PORT + offset % 4, bytes);
+    if (bytes == 1)
+        return *(volatile uint8_t *)(function->ecam + offset);
+    if (bytes == 2)
+        return *(volatile uint16_t *)(function->ecam + offset);
+    return *(volatile uint32_t *)(function->ecam + offset);
+}
+
+void pci_write(const struct pci_function *function, unsigned int offset, unsigned int bytes,
+               uint32_t value)
+{
+    if (!function->ecam)
+        pci_port_write(port_address(function, offset), PCI_DATA_PORT + offset % 4, bytes, value);
+    else if (bytes == 1)
+        *(volatile uint8_t *)(function->ecam + offset) = value;
+    else if (bytes == 2)
+        *(volatile uint16_t *)(function->ecam + offset) = value;
+    else
+        *(volatile uint32_t *)(function->ecam + offset) = value;
+}
+
+unsigned int pci_find_capability(const struct pci_function *function, unsigned int id)
+{
+    if (!(pci_read(function, PCI_STATUS, 2) & PCI_STATUS_CAPABILITIES))
+        return 0;
+
+    unsigned int offset = pci_read(function, PCI_CAPABILITY_LIST, 1) & 0xfc;
+
+    for (unsigned int seen = 0; seen < MAX_CAPABILITIES && offset >= PCI_HEADER_SIZE; seen++) {
+        uint32_t header = pci_read(function, offset, 2);
+
+        if ((header & 0xff) == id)
+            return offset;
+        offset = header >> 8 & 0xfc;
+    }
+    return 0;
+}
+
+paddr_t pci_bar_address(const struct pci_function *function, unsigned int bar)
+{
+    if (bar >= BARS)
+        return 0;
+
+    paddr_t value = pci_read(function, PCI_FIRST_BAR + 4 * bar, 4);
+
+    if (value & BAR_IS_PORT)
+        return 0;
+    if (value & BAR_IS_WIDE)
+        value |= (paddr_t)pci_read(function, PCI_FIRST_BAR + 4 * (bar + 1), 4) << 32;
+    return value & ~BAR_FLAGS;
+}

@@ -1,0 +1,108 @@
+/*
+ * The kinds of number that name memory. Mixing up a machine frame and a guest's own number for a
+ * frame is how a hypervisor hands one guest another's memory, so each kind is a structure of its
+ * own and the compiler refuses the mix. In registers they cost nothing.
+ *
+ * A raw number from the ABI gets its kind once, by as_mfn(), as_pfn() or as_gva(). That checks
+ * nothing: it says what the number claims to be.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+typedef unsigned long paddr_t; /* a machine address, in bytes */
+
+#ifdef STRICT_TYPES
+
+/* A machine frame number: an index of the real machine's memory, in units of 4 KiB. */
+typedef struct {
+    unsigned long number;
+} mfn_t;
+
+/* A guest's own number for one of its frames. These run from 0 without gaps, as Linux expects. */
+typedef struct {
+    unsigned long number;
+} pfn_t;
+
+/* A guest's virtual address. C code never dereferences one. */
+typedef struct {
+    unsigned long value;
+} gva_t;
+
+#define as_mfn(raw) ((mfn_t){ .number = (raw) })
+#define as_pfn(raw) ((pfn_t){ .number = (raw) })
+#define as_gva(raw) ((gva_t){ .value = (raw) })
+
+static inline unsigned long mfn_number(mfn_t mfn)
+{
+    return mfn.number;
+}
+
+static inline unsigned long pfn_number(pfn_t pfn)
+{
+    return pfn.number;
+}
+
+static inline unsigned long gva_value(gva_t address)
+{
+    return address.value;
+}
+
+#else
+
+typedef unsigned long mfn_t;
+typedef unsigned long pfn_t;
+typedef unsigned long gva_t;
+
+#define as_mfn(raw)        ((mfn_t)(raw))
+#define as_pfn(raw)        ((pfn_t)(raw))
+#define as_gva(raw)        ((gva_t)(raw))
+#define mfn_number(mfn)    ((unsigned long)(mfn))
+#define pfn_number(pfn)    ((unsigned long)(pfn))
+#define gva_value(address) ((unsigned long)(address))
+
+#endif
+
+#define INVALID_MFN as_mfn(~0UL)
+
+static inline bool mfn_equal(mfn_t a, mfn_t b)
+{
+    return mfn_number(a) == mfn_number(b);
+}
+
+/* Whether this stands for "no frame". Any other number may still lie outside RAM. */
+static inline bool mfn_is_invalid(mfn_t mfn)
+{
+    return mfn_equal(mfn, INVALID_MFN);
+}
+
+static inline mfn_t mfn_add(mfn_t mfn, unsigned long frames)
+{
+    return as_mfn(mfn_number(mfn) + frames);
+}
+
+static inline paddr_t mfn_to_paddr(mfn_t mfn)
+{
+    return mfn_number(mfn) << PAGE_SHIFT;
+}
+
+static inline mfn_t paddr_to_mfn(paddr_t address)
+{
+    return as_mfn(address >> PAGE_SHIFT);
+}
+
+static inline pfn_t pfn_add(pfn_t pfn, unsigned long frames)
+{
+    return as_pfn(pfn_number(pfn) + frames);
+}
+
+static inline gva_t gva_add(gva_t address, unsigned long bytes)
+{
+    return as_gva(gva_value(address) + bytes);
+}
+
+/* The ABI often uses address 0 for "none". */
+static inline bool gva_is_null(gva_t address)
+{
+    return gva_value(address) == 0;
+}
