@@ -15,7 +15,7 @@
 
 #include "lib/addresses.h"
 
-typedef int64_t nanos_t;       /* a duration, or a time since boot */
+typedef int64_t nanos_t; /* a duration, or a time since boot */
 
 #define PAGE_OFFSET(address) ((unsigned long)(address) & (PAGE_SIZE - 1))
 

@@ -14,8 +14,8 @@
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "common/sched/sched.h"
-#include "drivers/pci/pci.h"
 #include "drivers/console/uart.h"
+#include "drivers/pci/pci.h"
 #include "test.h"
 
 struct fake_devices fake;

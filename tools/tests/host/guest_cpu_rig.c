@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/cpu/defences.h"
 #include "arch/x86/hw/predictors.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/cpu/defences.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/lifecycle/lifecycle.h"

@@ -42,7 +42,8 @@ static void count_leaf(const struct guest *guest, pte_t entry)
         CHECK(guest->domain.dying || is_granted(guest, mfn, writable));
         return;
     }
-    CHECK(guest->domain.controls_domains || (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
+    CHECK(guest->domain.controls_domains ||
+          (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
 
     if (owner_of(mfn))
         uses[mfn][writable ? TYPE_WRITABLE : TYPE_NONE]++;

@@ -82,7 +82,8 @@ static gva_t choose_address(void)
 /* dom0 often acts on another domain, and others rarely try to. */
 static domid_t choose_target(const struct vcpu *v)
 {
-    return (v->domain->controls_domains ? choose(2) : rarely()) ? choose(SCRIPT_GUESTS) : v->domain->id;
+    return (v->domain->controls_domains ? choose(2) : rarely()) ? choose(SCRIPT_GUESTS)
+                                                                : v->domain->id;
 }
 
 static domid_t name_of(const struct vcpu *v, domid_t id)

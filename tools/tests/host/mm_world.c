@@ -292,7 +292,8 @@ struct guest *guest_create(domid_t id, struct isolation isolation)
     CHECK_EQ(guest->references, 0);
     *guest = (struct guest){ .references = 1 };
     *d = (struct domain){ .id = id,
-                          .controls_domains = id == 0, .owns_hardware = id == 0,
+                          .controls_domains = id == 0,
+                          .owns_hardware = id == 0,
                           .vcpu_count = GUEST_VCPUS,
                           .vcpus = guest->vcpu_list,
                           .pv = &guest->pv,

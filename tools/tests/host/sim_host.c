@@ -35,12 +35,12 @@ static char memory[SIM_FRAMES][PAGE_SIZE] PAGE_ALIGNED;
 static unsigned int frame_references[SIM_FRAMES];
 char *direct_map = &memory[0][0];
 
-void sim_start(unsigned int cpus)
+void sim_start(unsigned int cpu_total)
 {
     struct xen_domctl_createdomain config = { .max_vcpus = 1 };
 
-    sim_cpu_count = cpus;
-    for (unsigned int cpu = 0; cpu < cpus; cpu++) {
+    sim_cpu_count = cpu_total;
+    for (unsigned int cpu = 0; cpu < cpu_total; cpu++) {
         sim.cpus[cpu].interrupt_at = NANOS_NEVER;
         timers_init_cpu(cpu);
         CHECK_EQ(sched_prepare_cpu(cpu), 0);

@@ -46,7 +46,7 @@ extern struct sim_host sim;
 extern _Thread_local unsigned int sim_this_cpu;
 
 /* Starts that many CPUs, and a dom0 whose one vCPU is down. */
-void sim_start(unsigned int cpus);
+void sim_start(unsigned int cpu_total);
 
 /* Serves this CPU's timer interrupt if it is due, and schedules if that is. */
 void sim_step(void);

@@ -6,9 +6,9 @@
 #include "channel_script.h"
 #include "common/console/console.h"
 #include "common/control/debug_keys.h"
+#include "common/control/hypfs.h"
 #include "common/event/port.h"
 #include "common/grant/pins.h"
-#include "common/control/hypfs.h"
 
 #define CHECK_LOGGED(words) CHECK(strstr(log_text, words))
 

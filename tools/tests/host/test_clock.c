@@ -4,9 +4,9 @@
 #include <time.h>
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"

@@ -1,9 +1,9 @@
 /* The command line, the log and the console, over a model of a 16550 and screens in memory. */
 #include "arch/x86/hw/hw.h"
 #include "base_rig.h"
-#include "common/control/command_line.h"
 #include "common/console/console.h"
 #include "common/console/device.h"
+#include "common/control/command_line.h"
 #include "common/event/event.h"
 #include "common/mem/heap.h"
 #include "common/timer.h"
@@ -31,7 +31,8 @@ static struct {
     size_t sent;
 } chip = { .port = 0x3f8, .input = "" };
 
-static struct domain host = { .controls_domains = true, .owns_hardware = true }, guest = { .id = 7 };
+static struct domain host = { .controls_domains = true, .owns_hardware = true },
+                     guest = { .id = 7 };
 static struct vcpu host_vcpu = { .domain = &host }, guest_vcpu = { .domain = &guest };
 static struct timer *armed;
 static unsigned int console_virqs;

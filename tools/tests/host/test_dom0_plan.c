@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/hw/layout.h"
 #include "arch/x86/boot/dom0/plan.h"
 #include "arch/x86/boot/dom0_options.h"
+#include "arch/x86/hw/layout.h"
 #include "lib/options.h"
 #include "test.h"
 

@@ -140,7 +140,9 @@ static void start(unsigned int max_port)
     for (unsigned int id = 0; id < DOMAINS; id++) {
         struct guest *g = &guests[id];
 
-        g->d = (struct domain){ .id = id, .controls_domains = !id, .owns_hardware = !id, .vcpu_count = VCPUS };
+        g->d = (struct domain){
+            .id = id, .controls_domains = !id, .owns_hardware = !id, .vcpu_count = VCPUS
+        };
         g->d.vcpus = g->pointers;
         g->d.shared = calloc(1, PAGE_SIZE);
         for (unsigned int i = 0; i < VCPUS; i++) {

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "common/console/console.h"
+#include "common/domain/hypercall.h"
 #include "common/grant/pins.h"
 #include "common/mem/heap.h"
-#include "common/domain/hypercall.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/lock.h"
 #include "common/mem/early_heap.h"
 #include "common/mem/heap.h"
 #include "common/port/time.h"

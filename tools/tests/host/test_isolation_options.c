@@ -8,27 +8,26 @@
 #include "arch/x86/tlb/tlb.h"
 #include "arch/x86/xpti/policy.h"
 #include "common/control/command_line.h"
-#include "common/cpu.h"
 #include "quiet_log.h"
 #include "test.h"
 
-struct cpu {
+struct cpu_model {
     const char *vendor;
     bool pcid, invpcid, rdcl_no, virtualised;
 };
 
-static const struct cpu haswell = { "GenuineIntel", .pcid = true, .invpcid = true };
-static const struct cpu ivy_bridge = { "GenuineIntel", .pcid = true };
-static const struct cpu only_invpcid = { "GenuineIntel", .invpcid = true };
-static const struct cpu nehalem = { .vendor = "GenuineIntel" };
-static const struct cpu cascade_lake = { "GenuineIntel", true, true, .rdcl_no = true };
-static const struct cpu zen_2 = { .vendor = "AuthenticAMD" };
-static const struct cpu zen_3 = { "AuthenticAMD", .pcid = true, .invpcid = true };
-static const struct cpu virtual_zen = { "AuthenticAMD", .virtualised = true };
-static const struct cpu virtual_hygon = { "HygonGenuine", .virtualised = true };
-static const struct cpu virtual_nehalem = { "GenuineIntel", .virtualised = true };
+static const struct cpu_model haswell = { "GenuineIntel", .pcid = true, .invpcid = true };
+static const struct cpu_model ivy_bridge = { "GenuineIntel", .pcid = true };
+static const struct cpu_model only_invpcid = { "GenuineIntel", .invpcid = true };
+static const struct cpu_model nehalem = { .vendor = "GenuineIntel" };
+static const struct cpu_model cascade_lake = { "GenuineIntel", true, true, .rdcl_no = true };
+static const struct cpu_model zen_2 = { .vendor = "AuthenticAMD" };
+static const struct cpu_model zen_3 = { "AuthenticAMD", .pcid = true, .invpcid = true };
+static const struct cpu_model virtual_zen = { "AuthenticAMD", .virtualised = true };
+static const struct cpu_model virtual_hygon = { "HygonGenuine", .virtualised = true };
+static const struct cpu_model virtual_nehalem = { "GenuineIntel", .virtualised = true };
 
-static const struct cpu *this_cpu;
+static const struct cpu_model *tested_cpu;
 struct tlb_settings tlb_settings = { .selective = true };
 
 struct cpuid_leaf hw_cpuid(uint32_t leaf, UNUSED uint32_t subleaf)
@@ -37,31 +36,31 @@ struct cpuid_leaf hw_cpuid(uint32_t leaf, UNUSED uint32_t subleaf)
 
     if (leaf == 0) {
         result.a = 7;
-        memcpy(&result.b, this_cpu->vendor, 4);
-        memcpy(&result.d, this_cpu->vendor + 4, 4);
-        memcpy(&result.c, this_cpu->vendor + 8, 4);
+        memcpy(&result.b, tested_cpu->vendor, 4);
+        memcpy(&result.d, tested_cpu->vendor + 4, 4);
+        memcpy(&result.c, tested_cpu->vendor + 8, 4);
     } else if (leaf == 1) {
-        result.c = this_cpu->pcid * BIT(17) | this_cpu->virtualised * BIT(31);
+        result.c = tested_cpu->pcid * BIT(17) | tested_cpu->virtualised * BIT(31);
     } else if (leaf == 7) {
-        result.b = this_cpu->invpcid * BIT(10);
-        result.d = this_cpu->rdcl_no * BIT(29);
+        result.b = tested_cpu->invpcid * BIT(10);
+        result.d = tested_cpu->rdcl_no * BIT(29);
     }
     return result;
 }
 
 uint64_t hw_read_msr(uint32_t msr)
 {
-    CHECK(msr == MSR_ARCH_CAPABILITIES && this_cpu->rdcl_no);
+    CHECK(msr == MSR_ARCH_CAPABILITIES && tested_cpu->rdcl_no);
     return 1;
 }
 
 /* Each side is X or - for XPTI, and the first letter of its TLB mode. A complaint adds "!". */
-static const char *boot(const struct cpu *cpu, const char *line)
+static const char *boot(const struct cpu_model *cpu, const char *line)
 {
     static char outcome[16];
     struct isolation dom0, guests;
 
-    this_cpu = cpu;
+    tested_cpu = cpu;
     cpu_features_detect();
     command_line_parse(line);
     policy_init();
@@ -74,7 +73,8 @@ static const char *boot(const struct cpu *cpu, const char *line)
 }
 
 /* Options last for a whole boot, so each line gets a process. */
-static void expect(const struct cpu *cpu, const char *line, const char *outcome, const char *log)
+static void expect(const struct cpu_model *cpu, const char *line, const char *outcome,
+                   const char *log)
 {
     int status;
     pid_t child = fork();

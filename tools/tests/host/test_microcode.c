@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/hw/hw.h"
 #include "arch/x86/cpu/microcode.h"
+#include "arch/x86/hw/hw.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
 #include "lib/options.h"

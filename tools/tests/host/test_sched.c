@@ -17,20 +17,20 @@
 
 static void pin(struct vcpu *v, unsigned long cpu_bits)
 {
-    struct cpu_set cpus = { .bits = { cpu_bits } };
+    struct cpu_set cpu_total = { .bits = { cpu_bits } };
 
-    CHECK_EQ(vcpu_set_affinity(v, &cpus, NULL), 0);
+    CHECK_EQ(vcpu_set_affinity(v, &cpu_total, NULL), 0);
 }
 
-static void check_one_to_two(unsigned int cpus, unsigned int vcpus)
+static void check_one_to_two(unsigned int cpu_total, unsigned int vcpus)
 {
-    sim_start(cpus);
+    sim_start(cpu_total);
     struct domain *light = sim_busy_domain(vcpus), *heavy = sim_busy_domain(vcpus);
 
     sched_set_share(heavy, 2 * SCHED_DEFAULT_WEIGHT, 0);
     sim_run(SECONDS(10));
     CHECK_NEAR(sim_cpu_time(heavy), 2 * sim_cpu_time(light), 5);
-    CHECK_EQ(sim_cpu_time(heavy) + sim_cpu_time(light), cpus * SECONDS(10));
+    CHECK_EQ(sim_cpu_time(heavy) + sim_cpu_time(light), cpu_total * SECONDS(10));
 }
 
 TEST(weights_hold_on_one_cpu)

@@ -1,9 +1,9 @@
 /* Weaknesses and defences on made-up CPUs. The emulator has no speculation controls to test. */
 #include <string.h>
 
-#include "arch/x86/mm/mm.h"
 #include "arch/x86/cpu/defences.h"
 #include "arch/x86/cpu/weaknesses.h"
+#include "arch/x86/mm/mm.h"
 #include "arch/x86/tlb/tlb.h"
 #include "arch/x86/xpti/policy.h"
 #include "guest_cpu_rig.h"

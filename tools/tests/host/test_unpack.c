@@ -1,6 +1,6 @@
 /* Reading dom0's kernel: a small ELF file, packed by the libraries and then cut or damaged. */
-#include "arch/x86/boot/unpack/unpack.h"
 #include "arch/x86/boot/unpack/decoders.h"
+#include "arch/x86/boot/unpack/unpack.h"
 #include "common/mem/heap.h"
 #include "lib/assert.h"
 #include "lib/format.h"

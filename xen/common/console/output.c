@@ -7,8 +7,10 @@
  */
 #include "common/console/console.h"
 #include "common/console/device.h"
+#include "common/lock.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
+#include "lib/abi.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "lib/string.h"

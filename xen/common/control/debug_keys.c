@@ -2,6 +2,7 @@
 #include "common/control/debug_keys.h"
 #include "common/console/console.h"
 #include "common/port/guest_copy.h"
+#include "lib/abi.h"
 
 #include <xen/sysctl.h>
 

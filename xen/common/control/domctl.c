@@ -5,15 +5,16 @@
  */
 #include "common/console/console.h"
 #include "common/control/control.h"
+#include "common/domain/hypercall.h"
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
-#include "common/domain/hypercall.h"
 #include "common/port/control_calls.h"
 #include "common/port/guest_copy.h"
 #include "common/port/time.h"
 #include "common/port/vcpu.h"
 #include "common/sched/sched.h"
+#include "lib/abi.h"
 #include "lib/string.h"
 
 #include <xen/vcpu.h>

@@ -2,8 +2,8 @@
  */
 #include "common/console/console.h"
 #include "common/control/control.h"
-#include "common/cpu.h"
 #include "common/control/debug_keys.h"
+#include "common/cpu.h"
 #include "common/domain/hypercall.h"
 #include "common/port/control_calls.h"
 #include "common/port/guest_copy.h"

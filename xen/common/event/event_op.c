@@ -1,6 +1,6 @@
 /* The event_channel_op hypercall: its arguments, and who may act on which domain. */
-#include "common/event/port.h"
 #include "common/domain/hypercall.h"
+#include "common/event/port.h"
 #include "common/port/guest_copy.h"
 
 union event_argument {

@@ -2,8 +2,8 @@
  * A vCPU's two timers. The periodic one ticks only while the vCPU is loaded, as on Xen, so a guest
  * that never stops it still lets the host idle. Ticks that were missed come as one.
  */
-#include "common/event/event.h"
 #include "common/event/vcpu_timers.h"
+#include "common/event/event.h"
 #include "common/port/time.h"
 #include "common/sched/sched.h"
 

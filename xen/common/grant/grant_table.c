@@ -4,10 +4,10 @@
  */
 #include "common/console/console.h"
 #include "common/control/debug_keys.h"
+#include "common/control/hypfs.h"
+#include "common/domain/hypercall.h"
 #include "common/grant/pins.h"
 #include "common/mem/heap.h"
-#include "common/domain/hypercall.h"
-#include "common/control/hypfs.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"

@@ -5,10 +5,10 @@
  */
 #include "common/console/console.h"
 #include "common/domain/table.h"
-#include "common/event/vcpu_timers.h"
-#include "common/lifecycle/lifecycle.h"
 #include "common/event/event.h"
+#include "common/event/vcpu_timers.h"
 #include "common/grant/grant.h"
+#include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_frames.h"
 #include "common/port/time.h"

@@ -1,7 +1,7 @@
 /* sched_op: a guest gives up its CPU, or shuts down. */
 #include "common/console/console.h"
-#include "common/event/event.h"
 #include "common/domain/hypercall.h"
+#include "common/event/event.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/port/guest_copy.h"
 #include "common/port/vcpu.h"
@@ -33,8 +33,8 @@ static int poll_ports(struct vcpu *v, gva_t argument)
 
     for (unsigned int i = 0; i < request.nr_ports && !ready; i++)
         ready = event_port_is_pending(v->domain, ports[i]);
-    vcpu_finish_poll(v, ready,
-              request.timeout ? deadline_from_guest(v->domain, request.timeout) : NANOS_NEVER);
+    vcpu_finish_poll(
+        v, ready, request.timeout ? deadline_from_guest(v->domain, request.timeout) : NANOS_NEVER);
     return 0;
 }
 

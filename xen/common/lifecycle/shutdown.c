@@ -5,8 +5,8 @@
  */
 #include "common/console/console.h"
 #include "common/cpu.h"
-#include "common/lifecycle/lifecycle.h"
 #include "common/event/event.h"
+#include "common/lifecycle/lifecycle.h"
 #include "common/port/power.h"
 #include "common/port/time.h"
 #include "common/port/vcpu.h"

@@ -1,9 +1,9 @@
 /* vcpu_op, set_timer_op and vm_assist: what a guest may do to its own vCPUs. */
+#include "common/domain/hypercall.h"
 #include "common/event/event.h"
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
-#include "common/domain/hypercall.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "common/port/processor.h"

@@ -10,6 +10,7 @@
  */
 #include "common/mem/heap.h"
 
+#include "common/lock.h"
 #include "common/port/time.h"
 #include "common/work.h"
 #include "lib/assert.h"

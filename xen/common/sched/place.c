@@ -301,7 +301,7 @@ void sched_steal(struct run_queue *own)
 
     if (!cpu_set_intersect(&untried, &crowded_cpus, &sched_cpus))
         return;
-    for (unsigned int i = 0; i < STEAL_QUEUES && !READ_ONCE(own->due); i++) {
+    for (unsigned int i = 0; i < STEAL_QUEUES && !READ_ONCE(cpus[own->cpu].schedule_due); i++) {
         unsigned int victim = next_in_rotation(&untried, own->last_peer + 1);
 
         if (victim == NO_CPU)

@@ -1,8 +1,8 @@
 /* Isolation as dom0 sees and sets it: /isolation, and the options under /params. */
-#include "common/control/hypfs.h"
 #include "arch/x86/xpti/settings.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/console/console.h"
+#include "common/control/hypfs.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "lib/string.h"

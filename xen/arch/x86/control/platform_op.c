@@ -1,10 +1,10 @@
 /* The platform_op hypercall, by which dom0 learns about the machine and sets its clock and power.
  */
 #include "arch/x86/hw/lapic.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/time/clock.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/domain/domain.h"

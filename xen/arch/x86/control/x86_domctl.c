@@ -9,6 +9,7 @@
 #include "arch/x86/pv/pv.h"
 #include "common/console/console.h"
 #include "common/port/control_calls.h"
+#include "lib/abi.h"
 
 #include <xen/domctl.h>
 #include <xen/sysctl.h>

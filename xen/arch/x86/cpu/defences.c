@@ -4,9 +4,9 @@
  * hypervisor too: its own indirect branches are retpolines, so no entry or exit writes an MSR.
  */
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/hw/predictors.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/xpti/policy.h"
 #include "common/console/console.h"
 #include "common/cpu.h"

@@ -3,10 +3,10 @@
  * affected. Nothing here changes the machine, and docs/security.md explains each name.
  */
 #include "arch/x86/cpu/weaknesses.h"
+#include "arch/x86/cpu/defences.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/cpu/defences.h"
 #include "arch/x86/xpti/policy.h"
 #include "common/console/console.h"
 

@@ -1,7 +1,7 @@
 /* The beginning and end of a domain's memory state. Relinquishing leaves only others' references.
  */
-#include "arch/x86/mm/entries.h"
 #include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/mm/entries.h"
 #include "common/domain/domain.h"
 #include "common/work.h"
 

@@ -1,6 +1,6 @@
 /* The references that keep whole trees valid: pins, and the roots of vCPUs. */
-#include "arch/x86/mm/entries.h"
 #include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/mm/entries.h"
 #include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 

@@ -10,8 +10,8 @@
  * FRAME_REFUSED, and the restarted call finds it there, whichever vCPU makes it.
  */
 #include "arch/x86/hw/layout.h"
-#include "arch/x86/mm/entries.h"
 #include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/mm/entries.h"
 #include "common/console/console.h"
 #include "common/domain/domain.h"
 #include "common/port/guest_frames.h"

@@ -5,8 +5,8 @@
  * count of changes moves with every write that a TLB or a shadow L4 could contradict (F6).
  */
 #include "arch/x86/hw/layout.h"
-#include "arch/x86/mm/entries.h"
 #include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/mm/entries.h"
 #include "common/console/console.h"
 #include "common/domain/domain.h"
 #include "common/port/guest_frames.h"

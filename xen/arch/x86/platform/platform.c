@@ -5,10 +5,10 @@
 
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/domain/domain.h"

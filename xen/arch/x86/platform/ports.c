@@ -5,8 +5,8 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/platform.h"
-#include "drivers/pci/pci.h"
 #include "drivers/console/uart.h"
+#include "drivers/pci/pci.h"
 
 #define PIC_PRIMARY   0x20
 #define PIC_SECONDARY 0xa0

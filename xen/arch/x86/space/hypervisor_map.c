@@ -8,9 +8,9 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
 #include "common/cpu.h"
+#include "common/lock.h"
 #include "common/mem/early_heap.h"
 #include "common/mem/heap.h"
-#include "common/lock.h"
 #include "lib/abi.h"
 #include "lib/string.h"
 

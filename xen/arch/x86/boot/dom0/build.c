@@ -4,11 +4,11 @@
  */
 #include "arch/x86/boot/dom0/dom0.h"
 
+#include "arch/x86/boot/dom0/populate.h"
+#include "arch/x86/boot/dom0_options.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/firmware/firmware.h"
-#include "arch/x86/boot/dom0/populate.h"
-#include "arch/x86/boot/dom0_options.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
@@ -39,13 +39,13 @@ static unsigned long mib_down(unsigned long frames)
 
 static unsigned int count_vcpus(void)
 {
-    unsigned int cpus = 0;
+    unsigned int online = 0;
     unsigned long wanted;
 
     for_each_online_cpu (cpu)
-        cpus++;
+        online++;
 
-    wanted = dom0_choose_vcpus(cpus);
+    wanted = dom0_choose_vcpus(online);
     if (wanted > MAX_VCPUS)
         log_at(LOG_WARNING, "dom0 gets %u vCPUs, the most for a domain, and not %lu", MAX_VCPUS,
                wanted);

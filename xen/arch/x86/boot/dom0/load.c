@@ -4,11 +4,11 @@
  */
 #include "arch/x86/boot/boot.h"
 
+#include "arch/x86/boot/dom0/dom0.h"
 #include "arch/x86/boot/unpack/unpack.h"
 #include "arch/x86/cpu/microcode.h"
-#include "arch/x86/boot/dom0/dom0.h"
-#include "common/control/command_line.h"
 #include "common/console/console.h"
+#include "common/control/command_line.h"
 #include "common/mem/heap.h"
 #include "lib/format.h"
 #include "lib/string.h"

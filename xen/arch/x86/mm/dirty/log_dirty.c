@@ -7,8 +7,8 @@
  * without a lock. A frame that is held for writing, as by a grant, is marked when that hold ends,
  * or in the final round.
  */
-#include "arch/x86/mm/entries.h"
 #include "arch/x86/mm/dirty/mirror.h"
+#include "arch/x86/mm/entries.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/event/event.h"

@@ -17,7 +17,7 @@
 
 #define FEATURE_MCA BIT(14) /* leaf 1, EDX */
 
-#define MAX_BANKS            32 /* the range of those MSRs */
+#define MAX_BANKS 32 /* the range of those MSRs */
 
 #define CAP_HAS_CTL        BIT(8)
 #define CAP_HAS_RECOVERY   BIT(24)

@@ -8,9 +8,11 @@
 #include "arch/x86/hw/firmware_call.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/firmware/firmware.h"
-#include "arch/x86/tlb/tlb.h"
 #include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
+#include "common/cpu.h"
+#include "common/lock.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "lib/options.h"
@@ -194,7 +196,7 @@ static uint64_t call_locked(enum efi_service service, const uint64_t arguments[5
     struct stack_top *top = (struct stack_top *)(stack_end - STACK_TOP_SIZE);
 
     *top = *hw_stack_top();
-    memcpy(&root[SLOT_M2P], (pte_t *)mfn_to_virt(hw_stack_top()->tlb->hypervisor_root) + SLOT_M2P,
+    memcpy(&root[SLOT_M2P], (pte_t *)mfn_to_virt(this_cpu()->tlb->hypervisor_root) + SLOT_M2P,
            (SLOT_GUEST_AGAIN - SLOT_M2P) * sizeof(pte_t));
 
     tlb_enter_firmware_root(virt_to_mfn(root));

@@ -6,8 +6,8 @@
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/space/hypervisor_map.h"
-#include "common/mem/heap.h"
 #include "common/mem/device_memory.h"
+#include "common/mem/heap.h"
 #include "drivers/pci/pci.h"
 
 #define MAX_DEVICES 8192

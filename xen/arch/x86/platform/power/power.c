@@ -3,9 +3,9 @@
  * waits without a limit, and nothing needs platform_init() to have run.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
@@ -90,7 +90,8 @@ void arch_stop_other_cpus(void)
             hw_send_ipi(cpu, VECTOR_STOP);
     }
     for_each_online_cpu (cpu) {
-        while (cpu != this_cpu()->id && !bitmap_test(stopped_cpus.bits, cpu) && arch_now() < give_up)
+        while (cpu != this_cpu()->id && !bitmap_test(stopped_cpus.bits, cpu) &&
+               arch_now() < give_up)
             hw_pause();
     }
 }

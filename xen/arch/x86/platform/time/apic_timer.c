@@ -2,12 +2,12 @@
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/time/clock.h"
 #include "common/port/time.h"
 #include "lib/assert.h"
 
-#define DIVIDE_BY_1      0xb
+#define DIVIDE_BY_1 0xb
 
 /* A later deadline gets an early interrupt. This keeps the arithmetic in range. */
 #define LONGEST_WAIT SECONDS(60)

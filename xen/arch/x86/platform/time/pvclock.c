@@ -8,8 +8,8 @@
  * time.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/time/clock.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/domain/domain.h"

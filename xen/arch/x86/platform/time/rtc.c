@@ -1,7 +1,7 @@
 /* Reads the battery clock, as UTC. This happens once, before dom0 runs and takes it over. */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/time/clock.h"
 #include "common/port/time.h"
 #include "lib/string.h"
 

@@ -3,8 +3,8 @@
  * the PM timer, the HPET or the PIT. None of those is used again after boot.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/mem/heap.h"
 #include "lib/string.h"

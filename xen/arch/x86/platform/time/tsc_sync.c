@@ -4,8 +4,8 @@
  * for the other without a limit.
  */
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/platform/time/clock.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/time/clock.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/port/processor.h"

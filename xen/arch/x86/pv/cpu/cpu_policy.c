@@ -4,9 +4,9 @@
  * what that feature needs, and its XSAVE layout is the host's.
  */
 #include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/cpu/defences.h"
 #include "arch/x86/hw/fpu_instructions.h"
 #include "arch/x86/pv/cpu/guest_features.h"
-#include "arch/x86/cpu/defences.h"
 #include "lib/string.h"
 
 #define WORD_EXTENDED_EDX 2

@@ -1,8 +1,8 @@
 /* The life of a guest CPU's state: its policy, its control registers, and the order of the rest. */
 #include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/cpu/defences.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/pv/pv.h"
-#include "arch/x86/cpu/defences.h"
 #include "common/mem/heap.h"
 
 #include <xen/domctl.h>

@@ -2,12 +2,12 @@
  * The MSRs that a guest may use; any other raises #GP. A guest's value reaches the CPU only for the
  * segment bases, TSC_AUX, the breakpoint masks and the speculation controls, and is checked first.
  */
+#include "arch/x86/cpu/defences.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/pv/pv.h"
-#include "arch/x86/cpu/defences.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
@@ -228,7 +228,7 @@ static bool read_constant(const struct vcpu *v, uint32_t msr, uint64_t *value)
     case MSR_DEBUG_CONTROL:
         *value = 0;
         return true;
-    case MSR_MC_CTL(0) ... MSR_MC_MISC(MACHINE_CHECK_BANKS - 1):
+    case MSR_MC_CTL(0)... MSR_MC_MISC(MACHINE_CHECK_BANKS - 1):
         *value = msr % 4 == 0 ? ~0UL : 0;
         return true;
     case MSR_PAT:
@@ -245,7 +245,8 @@ static bool read_constant(const struct vcpu *v, uint32_t msr, uint64_t *value)
 /* A write that would change nothing is accepted, as are those that kernels make out of habit. */
 static bool write_constant(const struct vcpu *v, uint32_t msr, uint64_t value)
 {
-    bool is_bank_control = msr >= MSR_MC_CTL(0) && msr <= MSR_MC_MISC(MACHINE_CHECK_BANKS - 1) && msr % 4 == 0;
+    bool is_bank_control =
+        msr >= MSR_MC_CTL(0) && msr <= MSR_MC_MISC(MACHINE_CHECK_BANKS - 1) && msr % 4 == 0;
     uint64_t current;
 
     if (is_bank_control || (msr == MSR_MICROCODE_REVISION && !value))

@@ -2,11 +2,11 @@
  * Emulates the instructions that fault because a guest kernel runs in ring 3. Each instruction is
  * copied once, so another vCPU cannot change it between its check and its effect.
  */
-#include "arch/x86/pv/emulate/emulate.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/pv/emulate/emulate.h"
 #include "common/sched/sched.h"
 #include "lib/string.h"
 
