@@ -1,11 +1,11 @@
 # The lint target of the top-level Makefile.
 
-LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck
+# mypy reads pytest's types.
+LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck python3-pytest
 
 .PHONY: lint
 
-## make lint       run the linters and the checks of the hypervisor's structure
-##     FILES='xen/lib' only on these files and folders
+## make lint       only the linters and the checks of the hypervisor's structure
 lint: build-packages
 	@$(INSTALL_PACKAGES) $(LINT_PACKAGES)
 	@tools/lint/run $(FILES)

@@ -11,7 +11,7 @@ MANUAL = $(wildcard *.md tools/*/README.md) $(shell find docs -type f)
 
 include Config.mk
 
-.PHONY: deb install install-hypervisor test-package
+.PHONY: deb install install-hypervisor
 
 ## make deb        write the Debian packages xenolith and xenolith-utils to build/
 deb: build-packages
@@ -31,7 +31,3 @@ install-hypervisor: all
 	for page in $(MANUAL); do \
 	    install -D -m 644 $$page '$(DESTDIR)$(PREFIX)'/share/doc/xenolith/$$page || exit; \
 	done
-
-## make test-package  install, boot and remove the packages on a Debian disk, by BIOS and UEFI
-test-package: deb test-packages
-	@$(RUN_TESTS) --suite package --match '$(MATCH)' package

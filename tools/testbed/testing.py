@@ -1,42 +1,62 @@
 """What the tests in tools/tests/*/test_*.py share."""
 
 import re
-import unittest
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
-from typing import TypeVar
+from pathlib import Path
 
+import pytest
+
+from . import host
 from .config import Config
 from .machine import Machine
 from .shell import Shell
-
-Test = TypeVar("Test")
 
 # "WARNING: See" is advice about a CPU that lacks new microcode.
 KERNEL_COMPLAINT = re.compile(r".*(WARNING(?!: See )|\bBUG\b|\bOops\b|Call Trace:).*")
 
 
-def suite(name: str) -> Callable[[Test], Test]:
-    """Take a long test, or a class of them, out of `make test` and into a named suite."""
+class Case:
+    """For tests whose helpers start things that must end with the test."""
 
-    def mark(test: Test) -> Test:
-        setattr(test, "suite", name)
-        return test
+    name: str  # of the running test, fit for its log file
+    cleanup: ExitStack  # unwinds when the test ends
+    scratch: Path  # unlike pytest's tmp_path it is removed at once, since it may hold whole disks
 
-    return mark
+    @pytest.fixture(autouse=True)
+    def case(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        self.name = re.sub(r"\W+", "-", f"{type(self).__name__} {request.node.name}").strip("-")
+        with host.scratch() as self.scratch, ExitStack() as self.cleanup:
+            yield
 
 
-class MachineTest(unittest.TestCase):
+class MachineTest(Case):
     """Boots one machine for all the tests of a class."""
 
     config = Config()
     machine: Machine
 
     @classmethod
-    def setUpClass(cls) -> None:
-        cls.machine = cls.enterClassContext(Machine(replace(cls.config, name=cls.__name__)))
+    def configure(cls) -> Config:
+        """Whatever takes work to make goes here, so that it is made only for a test that runs."""
+        return cls.config
+
+    @classmethod
+    def prepare(cls) -> None:
+        """Runs once, between the boot and the first test."""
+
+    @pytest.fixture(scope="class", autouse=True)
+    def booted_machine(self) -> Iterator[None]:
+        cls = type(self)
+        cls.config = replace(cls.configure(), name=cls.__name__)
+        with Machine(cls.config) as cls.machine:
+            # Linux prints a line in pieces, so its routine news could end up inside an answer.
+            cls.machine.check("echo 5 >/proc/sys/kernel/printk")
+            cls.prepare()
+            yield
 
     def assert_clean_log(self, domain: Shell) -> None:
         log = domain.check("dmesg")
-        self.assertIn("Linux version", log, "the start of the log is lost")
-        self.assertEqual([match[0] for match in KERNEL_COMPLAINT.finditer(log)], [])
+        assert "Linux version" in log, "the start of the log is lost"
+        assert [match[0] for match in KERNEL_COMPLAINT.finditer(log)] == []

@@ -1,6 +1,6 @@
 # The hardware benchmark's targets in the top-level Makefile.
 
-.PHONY: bench-iso test-bench-iso
+.PHONY: bench-iso
 
 ## make bench-iso  write build/xenolith-bench.iso, which measures a real machine
 ##     RUNS=5          how often to repeat each measurement
@@ -11,7 +11,3 @@ bench-iso: all
 	@$(PYTHON) -m bench.iso --runs '$(or $(RUNS),5)' --systems '$(SYSTEMS)' \
 	    --workloads '$(WORKLOADS)' --goal '$(or $(GOAL),all)' --xen-args='$(XEN_ARGS)' \
 	    $(BUILD)/xenolith.gz $(BUILD)/xenolith-bench.iso
-
-## make test-bench-iso  boot that image in the emulator, with less to measure
-test-bench-iso: all test-packages
-	@$(RUN_TESTS) --suite bench-iso --match '$(MATCH)' linux

@@ -3,9 +3,9 @@
 They also run on Debian's Xen (HYPERVISOR=), which shows what the right answers are.
 """
 
-import unittest
-from collections.abc import Callable
 from typing import NamedTuple
+
+import pytest
 
 from testbed import Guest
 from testbed.config import default_hypervisor
@@ -15,7 +15,7 @@ from testbed.testing import MachineTest
 
 ON_XEN = default_hypervisor().name.startswith("xen-")
 # For a test of a difference that docs/from-xen.md lists.
-differs_from_xen: Callable[..., object] = unittest.skipIf(ON_XEN, "Xen differs here")
+differs_from_xen = pytest.mark.skipif(ON_XEN, reason="Xen differs here")
 
 BARE = {"vcpus": 1, "disk": [], "vif": []}
 WAIT_SECONDS = 240
@@ -39,7 +39,7 @@ class AdminTest(MachineTest):
     def refusal(self, command: str) -> str:
         """The output of a command of dom0's that must fail."""
         status, output = self.machine.run(command)
-        self.assertNotEqual(status, 0, output)
+        assert status != 0, output
         return output
 
     def rows(self, arguments: str) -> list[list[str]]:
@@ -66,7 +66,7 @@ class AdminTest(MachineTest):
 
     def start(self, name: str = "guest", address: str = "10.0.0.2", **settings: object) -> Guest:
         """A guest that lasts until the test ends."""
-        self.addCleanup(self.machine.run, f"xl destroy {name}")
+        self.cleanup.callback(self.machine.run, f"xl destroy {name}")
         return Guest(self.machine, name, address, **settings).create()
 
     def assert_disk_works(self, guest: Guest, device: str, read_in_dom0: str) -> None:
@@ -76,5 +76,5 @@ class AdminTest(MachineTest):
             f"dd if=/tmp/data of={device} bs=1M conv=fsync status=none"
         )
         read = f"dd if={device} bs=1M count=1 iflag=direct status=none | sha256sum"
-        self.assertEqual(guest.check(read), written)
-        self.assertEqual(self.machine.check(f"{read_in_dom0} | head -c 1M | sha256sum"), written)
+        assert guest.check(read) == written
+        assert self.machine.check(f"{read_in_dom0} | head -c 1M | sha256sum") == written

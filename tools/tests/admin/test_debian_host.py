@@ -2,10 +2,11 @@
 
 import re
 
-from administration import PING, AdminTest
+import pytest
+
 from testbed import MORE_PACKAGES, Config, Guest
 from testbed.guest import DOM0_ADDRESS, LINUX_ARGS
-from testbed.testing import suite
+from tests.admin.administration import PING, AdminTest
 
 DAEMONS = "/usr/lib/xen-4.17/bin"
 VIRSH = "virsh -c xen:///system"
@@ -27,29 +28,28 @@ DOMAIN_XML = f"""<domain type="xen">
 """
 
 
-class BootChecks:
+class _BootChecks:
     """For an AdminTest whose xen.service starts `xenstored`."""
 
     xenstored: str
 
     def test_boot_starts_the_daemons_and_no_unit_fails(self):
-        self.assertEqual(self.machine.check("systemctl is-active xen"), "active\n")
-        self.assertEqual(self.machine.check("systemctl --failed --no-legend"), "")
+        assert self.machine.check("systemctl is-active xen") == "active\n"
+        assert self.machine.check("systemctl --failed --no-legend") == ""
         self.machine.check(f"pidof {DAEMONS}/{self.xenstored} && pidof {DAEMONS}/xenconsoled")
-        self.assertEqual(self.machine.check("xenstore-read name"), "Domain-0\n")
+        assert self.machine.check("xenstore-read name") == "Domain-0\n"
 
     def test_whole_run_leaves_the_log_clean(self):
         self.assert_clean_log(self.machine)
 
 
-@suite("long")
-class DebianHost(BootChecks, AdminTest):
+@pytest.mark.long
+class DebianHost(_BootChecks, AdminTest):
     config = Config(systemd=True, cpus=1, timeout=1200)
     xenstored = "oxenstored"
 
     @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
+    def prepare(cls):
         cls.guest = Guest(cls.machine, vcpus=1, disk=[]).create()
 
     def assert_disk_is_served(self, device, source, read_in_dom0):
@@ -61,7 +61,7 @@ class DebianHost(BootChecks, AdminTest):
 
     def test_bridged_network(self):
         self.guest.check(PING)
-        self.assertRegex(self.machine.check("ls /sys/class/net/xenbr0/brif"), r"^vif\d+\.0\n$")
+        assert re.search(r"^vif\d+\.0\n$", self.machine.check("ls /sys/class/net/xenbr0/brif"))
 
     def test_lvm_disk(self):
         self.machine.check(
@@ -103,12 +103,12 @@ class DebianHost(BootChecks, AdminTest):
             "properties/virtual_start": "ffff800000000000",
         }
         lines = self.machine.check(f"cd /sys/hypervisor && cat {' '.join(expected)}").splitlines()
-        self.assertEqual(dict(zip(expected, map(str.strip, lines))), expected)
+        assert dict(zip(expected, map(str.strip, lines))) == expected
         build_id = self.machine.check("od -An -tx1 /sys/hypervisor/properties/buildid")
-        self.assertEqual("".join(build_id.split()), info["build_id"])
+        assert "".join(build_id.split()) == info["build_id"]
         dom0_feature = 1 << 11
         features = self.machine.check("cat /sys/hypervisor/properties/features")
-        self.assertTrue(int(features, 16) & dom0_feature)
+        assert int(features, 16) & dom0_feature
 
 
 class ManagedGuest(Guest):
@@ -120,8 +120,8 @@ class ManagedGuest(Guest):
         self._expect("Escape character.*\n")
 
 
-@suite("long")
-class LibvirtHost(BootChecks, AdminTest):
+@pytest.mark.long
+class LibvirtHost(_BootChecks, AdminTest):
     config = Config(
         systemd=True,
         packages=MORE_PACKAGES,
@@ -140,19 +140,19 @@ class LibvirtHost(BootChecks, AdminTest):
         vif = f"script=vif-route,ip={address},gatewaydev=xenbr0"
         guest = self.start("routed", address, vcpus=1, disk=[], vif=[vif])
         guest.check(f"ip route add {DOM0_ADDRESS} dev eth0 && {PING}")
-        self.assertRegex(self.machine.check(f"ip route get {address}"), r" dev vif\d+\.0 ")
+        assert re.search(r" dev vif\d+\.0 ", self.machine.check(f"ip route get {address}"))
 
     def test_virsh_manages_a_guest(self):
         self.virsh("define /managed.xml")
         self.virsh("start managed")
-        self.assertRegex(self.virsh("list"), r"\d+ +managed +running")
+        assert re.search(r"\d+ +managed +running", self.virsh("list"))
         guest = ManagedGuest(self.machine, "managed")
         self.wait_until(self.machine, f"ping -c 1 {guest.address}")
         guest.check(PING)
         info = dict(re.findall(r"(?m)^(.+?): +(.*)$", self.virsh("dominfo managed")))
-        self.assertEqual((info["CPU(s)"], info["Used memory"]), ("1", f"{160 << 10} KiB"))
+        assert (info["CPU(s)"], info["Used memory"]) == ("1", f"{160 << 10} KiB")
         seconds = float(info["CPU time"].removesuffix("s"))
-        self.assertAlmostEqual(seconds, self.listed("managed").seconds, delta=5)
+        assert seconds == pytest.approx(self.listed("managed").seconds, abs=5)
         self.virsh("shutdown managed")
         self.wait_for_no_guest()
         self.wait_until(self.machine, f"{VIRSH} domstate managed | grep -q 'shut off'")

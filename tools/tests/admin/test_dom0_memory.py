@@ -1,18 +1,21 @@
 """Without dom0_mem=, dom0 starts with nearly all memory and gives up what its guests need."""
 
-from administration import BARE, AdminTest
+import re
+
+import pytest
+
 from testbed import Config
-from testbed.testing import suite
+from tests.admin.administration import BARE, AdminTest
 
 
-@suite("long")
+@pytest.mark.long
 class Dom0Memory(AdminTest):
     config = Config(loader="qemu", cpus=1, base_xen_args="console=com1 xpti=true pcid=true")
 
     def test_dom0_shrinks_by_itself_for_a_guest(self):
         before, free = self.listed("0").memory, int(self.machine.info()["free_memory"])
         self.start(memory=free + 128, **BARE).check("true")
-        self.assertAlmostEqual(before - self.listed("0").memory, 128, delta=16)
+        assert before - self.listed("0").memory == pytest.approx(128, abs=16)
         self.assert_clean_log(self.machine)
 
     def test_mem_set_and_mem_max_resize_dom0(self):
@@ -22,5 +25,5 @@ class Dom0Memory(AdminTest):
             self.wait_for_memory("0", size)
         self.xl("mem-max 0 720")
         limit = (720 + 1) << 10  # xl adds a MiB of slack
-        self.assertRegex(self.machine.check("xentop -b -i 1"), rf"Domain-0 .* {limit} ")
+        assert re.search(rf"Domain-0 .* {limit} ", self.machine.check("xentop -b -i 1"))
         self.assert_clean_log(self.machine)

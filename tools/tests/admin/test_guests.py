@@ -1,12 +1,15 @@
 """Programs that ask the most of a PV guest: 32-bit ones, a debugger, stress-ng and selftests."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from bench.peers import debian_xen
-from guest_software import ONE_CPU, program, selftests
 from testbed import MORE_PACKAGES, Guest, Machine
-from testbed.testing import MachineTest, suite
+from testbed.testing import MachineTest
+from tests.admin.guest_software import ONE_CPU, program, selftests
 
 SELFTEST_SECONDS = 1800  # syscall_numbering traces some 100,000 system calls
 # Not madvise, which trips a warning of Linux 6.1 about its own batched PTE writes under PV.
@@ -57,24 +60,26 @@ def files():
     return {unwinder: Path(unwinder)} | {f"/programs/{p.name}": p for p in [*paths, *selftests()]}
 
 
-@suite("long")
+@pytest.mark.long
 class Programs(MachineTest):
     config = replace(ONE_CPU, packages=MORE_PACKAGES, guest_modules=["crc32c_generic", "ext4"])
 
     @classmethod
-    def setUpClass(cls):
-        cls.config = replace(cls.config, files=files())
-        super().setUpClass()
+    def configure(cls):
+        return replace(cls.config, files=files())
+
+    @classmethod
+    def prepare(cls):
         cls.guest = DebianGuest(cls.machine).create()
 
     def test_32_bit_program_calls_by_int80_and_sysenter(self):
-        self.assertEqual(self.guest.in_debian("/programs/calls32"), (0, "int80 sysenter\n"))
+        assert self.guest.in_debian("/programs/calls32") == (0, "int80 sysenter\n")
 
     def test_avx_registers_survive_switches_of_process_and_domain(self):
         self.machine.check("{ /programs/vectors; echo $?; } >/run/vectors 2>&1 &")
-        self.assertEqual(self.guest.in_debian("/programs/vectors"), (0, ""))
+        assert self.guest.in_debian("/programs/vectors") == (0, "")
         wait = "until [ -s /run/vectors ]; do sleep 1; done; cat /run/vectors"
-        self.assertEqual(self.machine.check(wait), "0\n")
+        assert self.machine.check(wait) == "0\n"
 
     def test_debugger_steps_breaks_and_watches(self):
         steps = {
@@ -92,15 +97,13 @@ class Programs(MachineTest):
         }
         script = " ".join(f"-ex '{command}'" for command in steps)
         output = self.guest.in_debian(f"gdb -nx -batch {script} /programs/debuggee").output
-        self.assertRegex(output, "(?s)" + ".*".join(steps.values()))
+        assert re.search("(?s)" + ".*".join(steps.values()), output)
 
-    def test_stress_ng_verifies_its_work(self):
-        for kind, names in STRESSORS.items():
-            for name in names.split():
-                with self.subTest(kind=kind, stressor=name):
-                    status, output = self.guest.in_debian(f"stress-ng {STRESS_OPTIONS} --{name} 1")
-                    self.assertEqual(status, 0, output)
-                    self.assertIn(" successful run completed", output)
+    @pytest.mark.parametrize("stressor", " ".join(STRESSORS.values()).split())
+    def test_stress_ng_verifies_its_work(self, stressor):
+        status, output = self.guest.in_debian(f"stress-ng {STRESS_OPTIONS} --{stressor} 1")
+        assert status == 0, output
+        assert " successful run completed" in output
 
     def test_zz_log_is_clean(self):
         self.assert_clean_log(self.guest)
@@ -109,9 +112,9 @@ class Programs(MachineTest):
     def test_zzz_selftests_fail_only_as_they_do_on_xen(self):
         """Some need a real CPU or ring 0, and one makes any PV kernel oops, so they come last."""
         names = [path.name for path in selftests()]
-        self.assertGreater(len(names), 40)
+        assert len(names) > 40
         failures = self.guest.failed_selftests(names)
         print(f"    {len(names) - len(failures)} of {len(names)} pass; not {', '.join(failures)}")
         self.machine.serial.stop()
         with Machine(replace(self.config, name="ProgramsOnXen", hypervisor=debian_xen())) as xen:
-            self.assertEqual(failures, DebianGuest(xen).create().failed_selftests(failures))
+            assert failures == DebianGuest(xen).create().failed_selftests(failures)

@@ -1,13 +1,14 @@
 """Debian's other kernels, as shipped, run as guests and, where the build allows it, as dom0."""
 
-import unittest
 from dataclasses import replace
 
+import pytest
+
 from bench.peers import debian_xen
-from guest_software import ONE_CPU, Kernel, program
 from testbed import Guest, Machine, archives
 from testbed.guest import DOM0_ADDRESS
-from testbed.testing import MachineTest, suite
+from testbed.testing import MachineTest
+from tests.admin.guest_software import ONE_CPU, Kernel, program
 
 BOOT_SECONDS = 45
 
@@ -17,7 +18,7 @@ class OtherKernels(MachineTest):
     version = ""  # by default the latest
 
     @classmethod
-    def setUpClass(cls):
+    def configure(cls):
         cls.kernels = {
             build: Kernel(f"linux-image-{build}-amd64", cls.version) for build in cls.builds
         }
@@ -28,28 +29,27 @@ class OtherKernels(MachineTest):
         for build, kernel in cls.kernels.items():
             files[f"/boot/{build}"] = kernel.image
             files[f"/boot/{build}-initrd"] = archives.guest_initrd(kernel.debian, config)
-        cls.config = replace(config, files=files, modules=dom0.dom0_modules(config))
-        super().setUpClass()
+        return replace(config, files=files, modules=dom0.dom0_modules(config))
 
     def check_guest(self, build, fast_call):
         images = {"kernel": f"/boot/{build}", "ramdisk": f"/boot/{build}-initrd"}
         guest = Guest(self.machine, memory=200, **images).create()
-        self.assertEqual(guest.check("uname -r; nproc").split(), [self.kernels[build].release, "2"])
+        assert guest.check("uname -r; nproc").split() == [self.kernels[build].release, "2"]
         guest.check(f"ping -c 1 -w 60 {DOM0_ADDRESS} && /vectors")
         guest.check(f"echo {build} | dd of=/dev/xvda conv=fsync")
-        self.assertEqual(guest.check("/calls32"), f"int80 {fast_call}\n")
+        assert guest.check("/calls32") == f"int80 {fast_call}\n"
         self.assert_clean_log(guest)
         guest.shutdown()
-        self.assertEqual(self.machine.check(f"head -n 1 {guest.disk}"), f"{build}\n")
+        assert self.machine.check(f"head -n 1 {guest.disk}") == f"{build}\n"
 
     def check_dom0(self):
         release = self.kernels[self.builds[0]].release
-        self.assertEqual(self.machine.check("uname -r").strip(), release)
+        assert self.machine.check("uname -r").strip() == release
         self.assert_clean_log(self.machine)
         self.machine.power_off()
 
 
-@suite("long")
+@pytest.mark.long
 class Linux612OnAmd(OtherKernels):
     """Only on AMD's CPUs does a 32-bit program use SYSCALL."""
 
@@ -66,7 +66,7 @@ class Linux612OnAmd(OtherKernels):
         self.check_dom0()
 
 
-@suite("long")
+@pytest.mark.long
 class RealTime(OtherKernels):
     """The build in Debian's main archive."""
 
@@ -81,8 +81,8 @@ class RealTime(OtherKernels):
         self.check_dom0()
 
 
-@suite("long")
-class LatestRealTime(unittest.TestCase):
+@pytest.mark.long
+class LatestRealTime:
     def guest_starts(self, **choices):
         kernel = Kernel("linux-image-rt-amd64")
         files = {"/rt": kernel.image, "/rt-initrd": archives.guest_initrd(kernel.debian, ONE_CPU)}
@@ -97,5 +97,5 @@ class LatestRealTime(unittest.TestCase):
     def test_guest_starts_if_it_does_on_xen(self):
         """Linux 6.1.195's RCU sends itself an IPI from each event upcall, without end."""
         if not self.guest_starts(name="LatestRealTime"):
-            self.assertFalse(self.guest_starts(name="OnXen", hypervisor=debian_xen()))
-            self.skipTest("this kernel does not start on Xen either")
+            assert not self.guest_starts(name="OnXen", hypervisor=debian_xen())
+            pytest.skip("this kernel does not start on Xen either")

@@ -5,9 +5,11 @@ import time
 from dataclasses import replace
 from datetime import datetime
 
-from guest_software import program
+import pytest
+
 from testbed import MORE_PACKAGES, Config, archives
-from testbed.testing import MachineTest, suite
+from testbed.testing import MachineTest
+from tests.admin.guest_software import program
 
 CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 VARIABLE = "/sys/firmware/efi/efivars/Probe-0b5e7a1c-52f3-4c1e-9d55-6f1f0c3a9e21"
@@ -47,10 +49,10 @@ class Hardware(MachineTest):
     def check_time(self, command):
         before = time.time()
         seconds = datetime.fromisoformat(self.machine.check(command).strip()).timestamp()
-        self.assertTrue(before - 3 < seconds < time.time() + 3, f"{seconds} at {before}")
+        assert before - 3 < seconds < time.time() + 3, f"{seconds} at {before}"
 
 
-@suite("long")
+@pytest.mark.long
 class Q35ByUefi(Hardware):
     config = Config(
         board="q35,max-ram-below-4g=512M",
@@ -62,34 +64,36 @@ class Q35ByUefi(Hardware):
     )
 
     @classmethod
-    def setUpClass(cls):
+    def configure(cls):
         files = {f"/{name}": program(name) for name in ("clock", "firmware_time")}
-        cls.config = replace(cls.config, files=files)
-        super().setUpClass()
+        return replace(cls.config, files=files)
+
+    @classmethod
+    def prepare(cls):
         cls.machine.check("modprobe efivarfs && mount -t efivarfs efi /sys/firmware/efi/efivars")
 
     def test_memory_above_4_gib_is_used(self):
-        self.assertGreater(int(self.machine.info()["total_memory"]), 1000)  # 512 are below
+        assert int(self.machine.info()["total_memory"]) > 1000  # 512 are below
 
     def test_nvme_disk_uses_msix(self):
         self.check_disk()
-        self.assertGreater(self.interrupts("msi-x", "nvme0q[1-9]"), 0)
+        assert self.interrupts("msi-x", "nvme0q[1-9]") > 0
 
     def test_network_cards_use_msix(self):
         self.ping_between_cards("e1000e", "virtio_net")
-        self.assertGreater(self.interrupts("msi-x", "eth0-rx"), 0)
-        self.assertGreater(self.interrupts("msi-x", r"virtio\d-input"), 0)
+        assert self.interrupts("msi-x", "eth0-rx") > 0
+        assert self.interrupts("msi-x", r"virtio\d-input") > 0
 
     def test_variable_is_stored_and_deleted(self):
         self.machine.check(rf"printf '\7\0\0\0kept' >{VARIABLE}")
         self.machine.check("umount /sys/firmware/efi/efivars")
         self.machine.check("mount -t efivarfs efi /sys/firmware/efi/efivars")
-        self.assertEqual(self.machine.check(f"cat {VARIABLE}")[4:], "kept")
+        assert self.machine.check(f"cat {VARIABLE}")[4:] == "kept"
         self.machine.check(f"chattr -i {VARIABLE} && rm {VARIABLE}")
 
     def test_efibootmgr_chooses_the_next_boot(self):
         self.machine.check("efibootmgr --bootnext 0")
-        self.assertIn("BootNext: 0000", self.machine.check("efibootmgr"))
+        assert "BootNext: 0000" in self.machine.check("efibootmgr")
 
     def test_grub_install_adds_a_boot_entry(self):
         """It takes over the disk that the machine was booted from."""
@@ -99,7 +103,7 @@ class Q35ByUefi(Hardware):
             " --bootloader-id=trial --install-modules=normal --fonts= --locales="
         )
         entry = r"Boot\w{4}\* trial\s+HD\(1,GPT,.*grubx64.efi"
-        self.assertRegex(self.machine.check("efibootmgr -v"), entry)
+        assert re.search(entry, self.machine.check("efibootmgr -v"))
 
     def test_wall_clock_and_the_firmwares_are_right(self):
         self.check_time("date -Iseconds")
@@ -108,39 +112,39 @@ class Q35ByUefi(Hardware):
     def test_idle_cpus_halt(self):
         deadline = time.monotonic() + 60
         while self.machine.serial.monitor("info registers -a").count("HLT=1") < 2:
-            self.assertLess(time.monotonic(), deadline)
+            assert time.monotonic() < deadline
             time.sleep(0.1)
 
     def test_stable_tsc_needs_no_system_call(self):
         for source in "xen", "tsc":
             self.machine.check(f"echo {source} >{CLOCKSOURCE} && grep -x {source} {CLOCKSOURCE}")
-            self.assertNotIn("clock_gettime(", self.machine.check("strace -e clock_gettime date"))
-            self.assertEqual(self.machine.run("/clock"), (0, "2 CPUs\n"))
+            assert "clock_gettime(" not in self.machine.check("strace -e clock_gettime date")
+            assert self.machine.run("/clock") == (0, "2 CPUs\n")
 
     def test_cpu_goes_offline_and_comes_back(self):
-        self.assertEqual(self.machine.info()["threads_per_core"], "2")
+        assert self.machine.info()["threads_per_core"] == "2"
         for offline, online in ("cpu-offline 1", "cpu-online 1"), ("smt-disable", "smt-enable"):
             self.machine.check(f"xen-hptool {offline}")
-            self.assertEqual(self.machine.info()["nr_cpus"], "1")
+            assert self.machine.info()["nr_cpus"] == "1"
             self.check_disk()
             self.machine.check(f"xen-hptool {online}")
-            self.assertEqual(self.machine.info()["nr_cpus"], "2")
+            assert self.machine.info()["nr_cpus"] == "2"
         self.machine.check("xl vcpu-pin 0 all 1")
         self.check_disk()
         self.machine.check("xl vcpu-pin 0 all all")
-        self.assertNotEqual(self.machine.run("xen-hptool cpu-offline 0").status, 0)
+        assert self.machine.run("xen-hptool cpu-offline 0").status != 0
 
     def test_suspend_is_refused(self):
         self.machine.run("echo deep >/sys/power/mem_sleep && echo mem >/sys/power/state")
-        self.assertIn("host suspend (ACPI S3) is not supported", self.machine.check("xl dmesg"))
+        assert "host suspend (ACPI S3) is not supported" in self.machine.check("xl dmesg")
 
     def test_zz_log_is_clean_and_power_goes_off(self):
         self.assert_clean_log(self.machine)
         self.machine.power_off()
-        self.assertIn("Entering ACPI S5 state", self.machine.serial.text)
+        assert "Entering ACPI S5 state" in self.machine.serial.text
 
 
-@suite("long")
+@pytest.mark.long
 class SparsePc(Hardware):
     """No PIT, no HPET, and no serial port for the hypervisor: dom0 drives the one at COM2."""
 
@@ -159,40 +163,39 @@ class SparsePc(Hardware):
     )
 
     @classmethod
-    def setUpClass(cls):
+    def configure(cls):
         init = (archives.FILES / "dom0-init").read_text().replace("hvc0", "ttyS1")
-        cls.config = replace(cls.config, files={"/testbed/init": init, "/clock": program("clock")})
-        super().setUpClass()
+        return replace(cls.config, files={"/testbed/init": init, "/clock": program("clock")})
 
     def inject(self, command, log_line):
         self.machine.serial.monitor(command)
         self.machine.check(f"until xl dmesg | grep -q '{log_line}'; do sleep 1; done", 120)
 
     def test_cpu_with_a_sparse_apic_id_runs(self):
-        self.assertRegex(self.machine.check("xl info -n"), r"\n +1: +2 +1 +0\n")
+        assert re.search(r"\n +1: +2 +1 +0\n", self.machine.check("xl info -n"))
         self.machine.check("xl vcpu-pin 0 all 1")
         self.check_disk()
         self.machine.check("xl debug-keys i && xl vcpu-pin 0 all all")
-        self.assertIn("MSI, CPU 1", self.machine.check("xl dmesg"))
+        assert "MSI, CPU 1" in self.machine.check("xl dmesg")
 
     def test_ahci_disk_uses_msi(self):
         self.check_disk()
-        self.assertGreater(self.interrupts("msi", "ahci"), 0)
+        assert self.interrupts("msi", "ahci") > 0
 
     def test_network_cards_use_level_interrupts(self):
         self.ping_between_cards("e1000", "virtio_net")
-        self.assertGreater(self.interrupts("ioapic-level", "eth0"), 0)
-        self.assertGreater(self.interrupts("ioapic-level", "virtio"), 0)
+        assert self.interrupts("ioapic-level", "eth0") > 0
+        assert self.interrupts("ioapic-level", "virtio") > 0
 
     def test_serial_port_uses_an_edge_interrupt(self):
-        self.assertGreater(self.interrupts("ioapic-edge", "ttyS1"), 0)
+        assert self.interrupts("ioapic-edge", "ttyS1") > 0
 
     def test_wall_clock_is_right(self):
         self.check_time("date -Iseconds")
 
     def test_time_never_runs_backwards_with_an_unstable_tsc(self):
-        self.assertIn("not known to be stable", self.machine.check("xl dmesg"))
-        self.assertEqual(self.machine.run("/clock"), (0, "2 CPUs\n"))
+        assert "not known to be stable" in self.machine.check("xl dmesg")
+        assert self.machine.run("/clock") == (0, "2 CPUs\n")
 
     def test_machine_checks_are_logged(self):
         self.inject("mce 0 1 0x9400000000000000 0 0x1234000 0", "CPU 0, bank 1: corrected")
@@ -200,7 +203,7 @@ class SparsePc(Hardware):
 
     def test_nmi_reaches_dom0(self):
         self.inject("nmi", "gets the machine.s NMI")
-        self.assertIn("NMI received", self.machine.check("dmesg"))
+        assert "NMI received" in self.machine.check("dmesg")
 
     def test_zz_log_is_clean_and_the_machine_reboots(self):
         self.assert_clean_log(self.machine)

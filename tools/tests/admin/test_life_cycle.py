@@ -1,9 +1,10 @@
 """How a guest starts and ends: boot loaders, reboots, crashes and watchdogs."""
 
-from administration import BARE, AdminTest
+import pytest
+
 from testbed import Config, Guest
 from testbed.guest import LINUX_ARGS
-from testbed.testing import suite
+from tests.admin.administration import BARE, AdminTest
 
 CRASH = "echo c >/proc/sysrq-trigger"
 WATCHDOG_SECONDS = 10
@@ -16,12 +17,12 @@ menuentry 'Debian' {{
 """
 
 
-@suite("long")
+@pytest.mark.long
 class Endings(AdminTest):
     config = Config(loader="qemu", cpus=1, guest_modules=["xen_wdt"])
 
     def start(self, **settings):
-        self.addCleanup(self.wait_for_no_guest)
+        self.cleanup.callback(self.wait_for_no_guest)
         return super().start(**BARE, **settings)
 
     def end(self, guest, command):
@@ -32,7 +33,7 @@ class Endings(AdminTest):
         new = f"xl list guest | grep -Ev '^guest +{old_id} ' | grep -q '^guest .* [r-][b-]---- '"
         self.wait_until(self.machine, new)
         guest.wait_for_boot()
-        self.assertEqual(self.machine.domains(), ["Domain-0", "guest"])
+        assert self.machine.domains() == ["Domain-0", "guest"]
 
     def reason(self):
         """The shutdown reason of a guest that is preserved, once it has one."""
@@ -58,28 +59,27 @@ class Endings(AdminTest):
     def test_on_reboot_destroys(self):
         self.end(self.start(on_reboot="destroy"), "reboot -f")
         self.wait_for_no_guest()
-        self.assertIn("Action for shutdown reason code 1 is destroy", self.xl_log())
+        assert "Action for shutdown reason code 1 is destroy" in self.xl_log()
 
     def test_on_watchdog_preserves_a_guest_that_stops_feeding_it(self):
         guest = self.start(on_watchdog="preserve")
         guest.check(f"watchdog -T {WATCHDOG_SECONDS} -t 1 /dev/watchdog")
         guest.check(f"sleep {2 * WATCHDOG_SECONDS}; killall -STOP watchdog")
-        self.assertEqual(self.reason(), "4")
-        self.assertIn("Watchdog timer fired for domain", self.xl("dmesg"))
+        assert self.reason() == "4"
+        assert "Watchdog timer fired for domain" in self.xl("dmesg")
 
     def xl_log(self):
         return self.machine.check("cat /var/log/xen/xl-guest.log")
 
 
-@suite("long")
+@pytest.mark.long
 class BootLoaders(AdminTest):
     """Both read GRUB's menu and Debian's kernel, as shipped, from the guest's disk."""
 
     config = Config(loader="qemu", cpus=1, files={"/tree/boot/grub/grub.cfg": GRUB_MENU})
 
     @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
+    def prepare(cls):
         cls.machine.check(
             "cp /boot/vmlinuz-* /tree/boot/vmlinuz && cp /testbed/guest-initrd /tree/boot/initrd"
             f" && mke2fs -q -t ext4 -d /tree {BOOT_DISK} 32M"
@@ -91,8 +91,8 @@ class BootLoaders(AdminTest):
         for key in "kernel", "ramdisk", "extra":
             del guest.settings[key]
         guest.settings |= loader
-        self.addCleanup(self.machine.run, "xl destroy guest")
-        self.assertIn("from-the-disk", guest.create().check("cat /proc/cmdline"))
+        self.cleanup.callback(self.machine.run, "xl destroy guest")
+        assert "from-the-disk" in guest.create().check("cat /proc/cmdline")
         self.assert_clean_log(guest)
 
     def test_pvgrub2(self):
@@ -103,7 +103,7 @@ class BootLoaders(AdminTest):
         self.assert_boots_from_disk(bootloader="pygrub")
 
 
-@suite("long")
+@pytest.mark.long
 class HostWatchdog(AdminTest):
     config = Config(loader="qemu", cpus=1)
 
@@ -111,4 +111,4 @@ class HostWatchdog(AdminTest):
         self.machine.check(f"xenwatchdogd {WATCHDOG_SECONDS} 1; sleep {2 * WATCHDOG_SECONDS}")
         self.machine.launch("pkill -STOP -x xenwatchdogd")
         log = self.machine.serial.wait_for_exit(self.config.timeout)
-        self.assertIn("Hardware Dom0 shutdown: watchdog rebooting machine", log)
+        assert "Hardware Dom0 shutdown: watchdog rebooting machine" in log

@@ -1,11 +1,12 @@
 """What is not supported fails with an error, and leaves the host as it was."""
 
-from administration import BARE, AdminTest, differs_from_xen
+import pytest
+
 from testbed import Config, Guest
-from testbed.testing import suite
+from tests.admin.administration import BARE, AdminTest, differs_from_xen
 
 
-@suite("long")
+@pytest.mark.long
 class Refusals(AdminTest):
     config = Config(loader="qemu", cpus=1)
 
@@ -13,13 +14,13 @@ class Refusals(AdminTest):
         Guest(self.machine, **{**BARE, **settings}).write_config()
         free = self.machine.info()["free_memory"]
         self.xl("dmesg -c")
-        self.addCleanup(self.machine.run, "xl destroy guest")
-        self.assertIn(error, self.refusal("xl create /etc/xen/guest.cfg"))
+        self.cleanup.callback(self.machine.run, "xl destroy guest")
+        assert error in self.refusal("xl create /etc/xen/guest.cfg")
         if logged:
-            self.assertIn(logged, self.xl("dmesg"))
+            assert logged in self.xl("dmesg")
         self.wait_for_no_guest()
-        self.assertEqual(self.machine.info()["free_memory"], free)
-        self.assertEqual(self.machine.check("xenstore-list /local/domain"), "0\n")
+        assert self.machine.info()["free_memory"] == free
+        assert self.machine.check("xenstore-list /local/domain") == "0\n"
 
     def test_hvm_guest(self):
         self.assert_not_created("neither hap nor shadow paging available", type="hvm")
@@ -42,17 +43,16 @@ class Refusals(AdminTest):
     def test_guest_too_big_for_the_free_memory(self):
         free = int(self.machine.info()["free_memory"])
         for memory in free + 1, 1 << 20:
-            with self.subTest(memory):
-                self.assert_not_created("Out of memory", memory=memory)
+            self.assert_not_created("Out of memory", memory=memory)
 
     @differs_from_xen
     def test_second_pool(self):
         self.refusal("""xl cpupool-create 'name="second"' 'cpus=[]'""")
-        self.assertIn("Changing CPU pools is not supported", self.xl("dmesg"))
-        self.assertEqual([row[0] for row in self.rows("cpupool-list")], ["Pool-0"])
+        assert "Changing CPU pools is not supported" in self.xl("dmesg")
+        assert [row[0] for row in self.rows("cpupool-list")] == ["Pool-0"]
 
     @differs_from_xen
     def test_suspend_of_the_host(self):
         self.machine.run("echo deep >/sys/power/mem_sleep && echo mem >/sys/power/state")
-        self.assertIn("host suspend (ACPI S3) is not supported", self.xl("dmesg"))
+        assert "host suspend (ACPI S3) is not supported" in self.xl("dmesg")
         self.start(**BARE).check("true")

@@ -2,10 +2,11 @@
 
 import re
 
-from administration import PING, AdminTest, differs_from_xen
+import pytest
+
 from testbed import Config, Guest
 from testbed.guest import DOM0_ADDRESS
-from testbed.testing import suite
+from tests.admin.administration import PING, AdminTest, differs_from_xen
 
 ROUNDS = 50
 FIRST_USE_KIB = 32  # dom0's own tables of grant mappings and ports grow with its first guest
@@ -13,7 +14,7 @@ WRITE = "dd if=/dev/zero of=/dev/xvda bs=1M count=1 oflag=direct"
 TRAFFIC = f"(while {WRITE}; do :; done & ping -i 0.2 {DOM0_ADDRESS} &) </dev/null >/dev/null 2>&1"
 
 
-@suite("long")
+@pytest.mark.long
 @differs_from_xen
 class Rounds(AdminTest):
     config = Config(loader="qemu", cpus=1, linux_args="norandmaps")
@@ -37,8 +38,8 @@ class Rounds(AdminTest):
             self.one_round()
             history.append(self.memory())
         print(f"    KiB free and in dom0: {at_first} at first, then {sorted(set(history))}")
-        self.assertEqual(set(history), {history[0]})
-        self.assertAlmostEqual(history[0][0], at_first[0], delta=FIRST_USE_KIB)
-        self.assertEqual(history[0][1], at_first[1])
-        self.assertEqual(self.machine.domains(), ["Domain-0"])
+        assert set(history) == {history[0]}
+        assert history[0][0] == pytest.approx(at_first[0], abs=FIRST_USE_KIB)
+        assert history[0][1] == at_first[1]
+        assert self.machine.domains() == ["Domain-0"]
         self.assert_clean_log(self.machine)

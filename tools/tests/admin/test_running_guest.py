@@ -3,9 +3,10 @@
 import json
 import re
 
-from administration import PING, AdminTest, differs_from_xen
+import pytest
+
 from testbed import Config, Guest
-from testbed.testing import suite
+from tests.admin.administration import PING, AdminTest, differs_from_xen
 
 SPARE_DISK = "/var/lib/xen/spare.img"
 UUID = "5a1e0d2c-7b34-4c58-9e61-0f8a2b3c4d5e"
@@ -15,69 +16,67 @@ class RunningGuest(AdminTest):
     config = Config(loader="qemu")
 
     @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
+    def prepare(cls):
         cls.guest = Guest(cls.machine, maxmem=192, uuid=UUID, disk=[], vif=[]).create()
 
     def test_cpupool_list_shows_one_pool(self):
         cpus = str(self.config.cpus)
-        self.assertEqual(self.rows("cpupool-list"), [["Pool-0", cpus, "credit2", "y", "2"]])
+        assert self.rows("cpupool-list") == [["Pool-0", cpus, "credit2", "y", "2"]]
 
-    @suite("long")
-    def test_debug_keys_show_the_guest(self):
+    @pytest.mark.long
+    @pytest.mark.parametrize("key", "qeg")
+    def test_debug_keys_show_the_guest(self, key):
         domain = self.listed().id
-        for key in "qeg":
-            with self.subTest(key):
-                log = self.xl(f"dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
-                self.assertRegex(log, rf"(?i)(domain |\bd){domain}\b")
+        log = self.xl(f"dmesg -c >/dev/null; xl debug-keys {key}; xl dmesg")
+        assert re.search(rf"(?i)(domain |\bd){domain}\b", log)
 
-    @suite("long")
+    @pytest.mark.long
     def test_disk_is_attached_and_detached(self):
         self.machine.check(f"truncate -s 8M {SPARE_DISK}")
         self.xl(f"block-attach guest vdev=xvdb,script=block-quick,target={SPARE_DISK}")
         self.wait_until(self.guest, "[ -b /dev/xvdb ]")
-        self.assertEqual(len(self.rows("block-list guest")), 1)
+        assert len(self.rows("block-list guest")) == 1
         self.assert_disk_works(self.guest, "/dev/xvdb", f"cat {SPARE_DISK}")
         self.xl("block-detach guest xvdb")
         self.wait_until(self.guest, "! [ -b /dev/xvdb ]")
-        self.assertEqual(self.rows("block-list guest"), [])
+        assert self.rows("block-list guest") == []
 
     def test_dmesg_is_cleared_only_on_request(self):
         log = self.xl("debug-keys h; xl dmesg")
-        self.assertIn("'h' pressed", log)
-        self.assertEqual(self.xl("dmesg -c"), log)
-        self.assertEqual(self.xl("dmesg"), "")
+        assert "'h' pressed" in log
+        assert self.xl("dmesg -c") == log
+        assert self.xl("dmesg") == ""
 
-    @suite("long")
+    @pytest.mark.long
     def test_dump_core_holds_the_memory(self):
         self.guest.check("printf 'kept in %s' memory >/tmp/kept")
         self.xl("dump-core guest /var/tmp/core")
-        self.addCleanup(self.machine.check, "rm /var/tmp/core")
-        self.assertGreater(int(self.machine.check("stat -c %s /var/tmp/core")), 160 << 20)
+        self.cleanup.callback(self.machine.check, "rm /var/tmp/core")
+        assert int(self.machine.check("stat -c %s /var/tmp/core")) > 160 << 20
         self.machine.check("grep -qF 'kept in memory' /var/tmp/core")
-        self.assertEqual(self.guest.check("cat /tmp/kept"), "kept in memory")
+        assert self.guest.check("cat /tmp/kept") == "kept in memory"
 
     def test_info_gives_the_topology(self):
         text = self.xl("info -n")
         places = re.findall(r"(?m)^ +(\d+): +(\d+) +(\d+) +(\d+)$", text.partition("numa_info")[0])
-        self.assertEqual(places, [(str(n), str(n), "0", "0") for n in range(self.config.cpus)])
+        assert places == [(str(n), str(n), "0", "0") for n in range(self.config.cpus)]
         node = re.search(r"distances\n +0: +(\d+) +(\d+) +10\n", text)
-        self.assertGreaterEqual(int(node[1]), int(re.search(r"total_memory +: (\d+)", text)[1]))
-        self.assertEqual(node[2], re.search(r"free_memory +: (\d+)", text)[1])
+        assert int(node[1]) >= int(re.search(r"total_memory +: (\d+)", text)[1])
+        assert node[2] == re.search(r"free_memory +: (\d+)", text)[1]
 
     def test_list_describes_the_guest(self):
-        self.assertEqual(self.listed()[1:3], (160, 2))
+        assert self.listed()[1:3] == (160, 2)
         (domain,) = json.loads(self.xl("list -l guest 2>/dev/null"))
-        self.assertEqual(domain["config"]["c_info"]["uuid"], UUID)
-        self.assertEqual(domain["config"]["b_info"]["max_memkb"], 192 << 10)
-        self.assertEqual(self.guest.check("cat /sys/hypervisor/uuid"), f"{UUID}\n")
+        assert domain["config"]["c_info"]["uuid"] == UUID
+        assert domain["config"]["b_info"]["max_memkb"] == 192 << 10
+        assert self.guest.check("cat /sys/hypervisor/uuid") == f"{UUID}\n"
 
-    @suite("long")
+    @pytest.mark.long
     def test_mem_max_bounds_mem_set(self):
         self.xl("mem-max guest 170")
-        self.addCleanup(self.xl, "mem-max guest 192")
+        self.cleanup.callback(self.xl, "mem-max guest 192")
         self.refusal("xl mem-set guest 180")
-        self.assertEqual(self.listed().memory, 160)
+        assert self.listed().memory == 160
 
     def test_mem_set_grows_and_shrinks_the_guest(self):
         def usable():
@@ -87,17 +86,17 @@ class RunningGuest(AdminTest):
         for size in 184, 160:
             self.xl(f"mem-set guest {size}")
             self.wait_for_memory("guest", size)
-            self.assertAlmostEqual(usable() - at_first, size - 160, delta=1)
+            assert usable() - at_first == pytest.approx(size - 160, abs=1)
 
-    @suite("long")
+    @pytest.mark.long
     def test_network_card_is_attached_and_detached(self):
         self.xl("network-attach guest bridge=xenbr0 script=vif-quick")
         self.wait_until(self.guest, "ip link set eth0 up")
         self.guest.check(f"ip address add {self.guest.address}/24 dev eth0 && {PING}")
-        self.assertEqual(len(self.rows("network-list guest")), 1)
+        assert len(self.rows("network-list guest")) == 1
         self.xl("network-detach guest 0")
         self.wait_until(self.guest, "! [ -e /sys/class/net/eth0 ]")
-        self.assertEqual(self.rows("network-list guest"), [])
+        assert self.rows("network-list guest") == []
 
     def test_nmi_reaches_the_named_vcpu(self):
         self.xl("trigger guest nmi 1")
@@ -105,54 +104,54 @@ class RunningGuest(AdminTest):
 
     def test_pause_stops_the_guest(self):
         self.xl("pause guest")
-        self.addCleanup(self.machine.run, "xl unpause guest")
+        self.cleanup.callback(self.machine.run, "xl unpause guest")
         paused = self.listed()
         self.machine.check("sleep 1")
-        self.assertIn("p", paused.state)
-        self.assertEqual(self.listed(), paused)
+        assert "p" in paused.state
+        assert self.listed() == paused
         self.xl("unpause guest")
-        self.assertNotIn("p", self.listed().state)
+        assert "p" not in self.listed().state
         self.guest.check("true")
 
     @differs_from_xen
     def test_pool_keeps_its_cpus(self):
         self.machine.run("xl cpupool-cpu-remove Pool-0 0")
-        self.assertIn("Changing CPU pools is not supported", self.xl("dmesg"))
-        self.assertEqual(self.rows("cpupool-list")[0][1], str(self.config.cpus))
+        assert "Changing CPU pools is not supported" in self.xl("dmesg")
+        assert self.rows("cpupool-list")[0][1] == str(self.config.cpus)
 
     def test_rename_keeps_the_domain(self):
         domain = self.listed().id
         self.xl("rename guest other")
-        self.addCleanup(self.xl, "rename other guest")
-        self.assertEqual(self.listed("other").id, domain)
+        self.cleanup.callback(self.xl, "rename other guest")
+        assert self.listed("other").id == domain
 
     def test_sysrq_reaches_the_guest(self):
         self.xl("sysrq guest s")
         self.wait_until(self.guest, "dmesg | grep -q 'Emergency Sync complete'")
 
-    @suite("long")
+    @pytest.mark.long
     def test_uptime_agrees_with_the_guest(self):
         before = float(self.guest.check("cat /proc/uptime").split()[0])
         hours, minutes, seconds = map(int, self.rows("uptime guest")[0][2].split(":"))
         dom0 = float(self.machine.check("cat /proc/uptime").split()[0])
-        self.assertTrue(before - 2 <= hours * 3600 + minutes * 60 + seconds <= dom0)
+        assert before - 2 <= hours * 3600 + minutes * 60 + seconds <= dom0
 
     def test_vcpu_pin_moves_a_vcpu(self):
-        self.addCleanup(self.xl, "vcpu-pin guest 1 all")
+        self.cleanup.callback(self.xl, "vcpu-pin guest 1 all")
         for cpu in map(str, range(self.config.cpus)):
             self.xl(f"vcpu-pin guest 1 {cpu}")
             self.guest.check("taskset 2 true")
-            self.assertEqual(self.rows("vcpu-list guest")[1][3], cpu)
+            assert self.rows("vcpu-list guest")[1][3] == cpu
 
-    @suite("long")
+    @pytest.mark.long
     def test_vcpu_set_takes_a_vcpu_away_and_back(self):
         self.xl("vcpu-set guest 1")
         self.wait_until(self.machine, "xl vcpu-list guest | grep -q -- ' 1  *- *--p '")
-        self.assertEqual((self.listed().vcpus, self.guest.check("nproc")), (1, "1\n"))
+        assert (self.listed().vcpus, self.guest.check("nproc")) == (1, "1\n")
         self.xl("vcpu-set guest 2")
         # The guest has no udev to do this.
         self.wait_until(self.guest, "echo 1 >/sys/devices/system/cpu/cpu1/online")
-        self.assertEqual((self.listed().vcpus, self.guest.check("nproc")), (2, "2\n"))
+        assert (self.listed().vcpus, self.guest.check("nproc")) == (2, "2\n")
 
     def test_whole_run_leaves_the_logs_clean(self):
         self.assert_clean_log(self.guest)
@@ -161,6 +160,6 @@ class RunningGuest(AdminTest):
     def test_xentop_agrees_with_list(self):
         before = self.listed().seconds
         rows = [line.split() for line in self.machine.check("xentop -b -i 1").splitlines()[1:]]
-        self.assertEqual([row[0] for row in rows], ["Domain-0", "guest"])
-        self.assertTrue(before - 1.1 <= int(rows[1][2]) <= self.listed().seconds + 0.1)
-        self.assertAlmostEqual(int(rows[1][4]) >> 10, 160, delta=1)
+        assert [row[0] for row in rows] == ["Domain-0", "guest"]
+        assert before - 1.1 <= int(rows[1][2]) <= self.listed().seconds + 0.1
+        assert int(rows[1][4]) >> 10 == pytest.approx(160, abs=1)

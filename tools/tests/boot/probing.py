@@ -5,7 +5,6 @@ import gzip
 import re
 import struct
 import tempfile
-import unittest
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,6 +13,7 @@ from typing import Any
 
 from testbed import Config, boot, host
 from testbed.serial import Serial
+from testbed.testing import Case
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 PAGE = 4 * KIB
@@ -66,14 +66,14 @@ def finish(serial: Serial) -> Boot:
     return Boot(serial.text)
 
 
-class BootTest(unittest.TestCase):
+class BootTest(Case):
     def folder(self) -> Path:
-        return Path(self.enterContext(tempfile.TemporaryDirectory(prefix="xenolith-")))
+        return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def emulate(self, folder: Path, options: list[str], **hardware: Any) -> Serial:
         command = boot.hardware(replace(MACHINE, **hardware)) + options
-        log = host.BUILD / "logs" / f"{self._testMethodName}.log"
-        return self.enterContext(closing(Serial(command, folder, log, False)))
+        log = host.BUILD / "logs" / f"{self.name}.log"
+        return self.cleanup.enter_context(closing(Serial(command, folder, log, False)))
 
     def power_on(
         self,
@@ -104,13 +104,13 @@ class BootTest(unittest.TestCase):
         return finish(self.power_on(*arguments, **settings))
 
     def assert_started(self, result: Boot) -> Boot:
-        self.assertEqual(result.values("done"), ["1"], result.log)
-        self.assertEqual(result["m2p_mismatches"], 0)
+        assert result.values("done") == ["1"], result.log
+        assert result["m2p_mismatches"] == 0
         return result
 
     def started(self, *arguments: Any, **settings: Any) -> Boot:
         return self.assert_started(self.boot(*arguments, **settings))
 
     def assert_refused(self, result: Boot, cause: str) -> None:
-        self.assertRegex(result.log, cause)
-        self.assertNotIn("probe:", result.log)
+        assert re.search(cause, result.log)
+        assert "probe:" not in result.log

@@ -3,7 +3,9 @@
 import re
 import time
 
-from probing import TIMEOUT, BootTest
+import pytest
+
+from tests.boot.probing import TIMEOUT, BootTest
 
 REASON = "dom0's kernel is not specified: give it to the boot loader"
 # The port stays where the hypervisor does not look for one.
@@ -33,45 +35,45 @@ class Consoles(BootTest):
     def wait_for_screen(self, command, shows_reason, **machine):
         extra = ["-vga", "std", *NO_SERIAL_PORT]
         serial = self.power_on("console=com1,vga", [], extra=extra, **machine)
-        dump, deadline = self.folder() / "screen", time.monotonic() + TIMEOUT
+        dump, deadline = self.scratch / "screen", time.monotonic() + TIMEOUT
         while not (dump.exists() and shows_reason(dump.read_bytes())):
-            self.assertLess(time.monotonic(), deadline, "the reason is not on the screen")
+            assert time.monotonic() < deadline, "the reason is not on the screen"
             time.sleep(1)
             serial.monitor(f'{command} "{dump}"')
         serial.stop()
-        self.assertNotIn("(XEN)", serial.receive().decode(errors="replace"))
+        assert "(XEN)" not in serial.receive().decode(errors="replace")
 
     def test_panic_is_on_a_text_screen(self):
         self.wait_for_screen(
             "pmemsave 0xb8000 4000", lambda text: REASON.encode() in text[::2], loader="multiboot"
         )
 
-    def test_panic_is_on_the_framebuffers_of_vesa_and_uefi(self):
+    @pytest.mark.parametrize("firmware", ["bios", "uefi"])
+    def test_panic_is_on_the_framebuffers_of_vesa_and_uefi(self, firmware):
         line = f"(XEN) {REASON}"
 
         def shows_reason(picture):
             return pattern_of(line) in [pattern_of(r[: len(line)]) for r in rows_of_cells(picture)]
 
-        for firmware in "bios", "uefi":
-            self.wait_for_screen("screendump", shows_reason, loader="multiboot2", firmware=firmware)
+        self.wait_for_screen("screendump", shows_reason, loader="multiboot2", firmware=firmware)
 
-    def test_com2_and_a_port_at_another_address(self):
-        for port, options in (
-            ("0x2f8", "console=com2 com2=115200,8n1"),
-            ("0x3e8", "com1=57600/115200,8n1,0x3e8,0"),
-        ):
-            with self.subTest(options):
-                extra = ["-global", f"isa-serial.iobase={port}", "-global", "isa-serial.irq=3"]
-                self.started(f"dom0_mem=16M {options}", extra=extra)
+    @pytest.mark.parametrize(
+        "port, options",
+        [("0x2f8", "console=com2 com2=115200,8n1"), ("0x3e8", "com1=57600/115200,8n1,0x3e8,0")],
+        ids=["com2", "0x3e8"],
+    )
+    def test_com2_and_a_port_at_another_address(self, port, options):
+        extra = ["-global", f"isa-serial.iobase={port}", "-global", "isa-serial.irq=3"]
+        self.started(f"dom0_mem=16M {options}", extra=extra)
 
 
 class RentedMachines(BootTest):
     BOARD = "pc,pit=off,hpet=off"
 
     def test_tsc_is_measured_without_pit_and_hpet(self):
-        self.assertIn("MHz by the ACPI PM timer", self.started(board=self.BOARD).log)
+        assert "MHz by the ACPI PM timer" in self.started(board=self.BOARD).log
 
     def test_dom0_runs_and_switches_off_with_no_console_either(self):
         """A panic would leave the machine on."""
         serial = self.power_on(board=self.BOARD, extra=NO_SERIAL_PORT)
-        self.assertNotIn("(XEN)", serial.wait_for_exit(TIMEOUT))
+        assert "(XEN)" not in serial.wait_for_exit(TIMEOUT)

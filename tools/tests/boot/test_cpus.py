@@ -1,32 +1,31 @@
 """The hypervisor starts dom0 on old and new CPUs of both makers, in any topology."""
 
-from probing import BootTest
+import pytest
+
+from tests.boot.probing import BootTest
 
 XPTI = "XPTI (64-bit PV only): Dom0 {0}, DomU {0}"
 IN_TURN = ["-accel", "tcg,thread=single"]  # more CPUs than the host has
+INTEL = "kvm64 Conroe Westmere SandyBridge Icelake-Server Snowridge".split()
+# Without XSAVEOPT, QEMU 7.2 hangs when XSAVE is turned on.
+AMD_AND_HYGON = "Opteron_G1 phenom Opteron_G5,+xsaveopt EPYC-Milan Dhyana max".split()
 
 
 class Models(BootTest):
-    def check(self, models, xpti):
-        for model in models.split():
-            with self.subTest(model):
-                self.assertIn(XPTI.format(xpti), self.started("dom0_mem=16M", cpu=model).log)
+    @pytest.mark.parametrize("cpu", INTEL)
+    def test_intel_from_before_xsave_to_the_newest_has_xpti(self, cpu):
+        assert XPTI.format("enabled") in self.started("dom0_mem=16M", cpu=cpu).log
 
-    def test_intel_from_before_xsave_to_the_newest_has_xpti(self):
-        self.check("kvm64 Conroe Westmere SandyBridge Icelake-Server Snowridge", "enabled")
-
-    def test_amd_and_hygon_have_no_xpti(self):
-        # Without XSAVEOPT, QEMU 7.2 hangs when XSAVE is turned on.
-        self.check("Opteron_G1 phenom Opteron_G5,+xsaveopt EPYC-Milan Dhyana max", "disabled")
+    @pytest.mark.parametrize("cpu", AMD_AND_HYGON)
+    def test_amd_and_hygon_have_no_xpti(self, cpu):
+        assert XPTI.format("disabled") in self.started("dom0_mem=16M", cpu=cpu).log
 
 
 class Topologies(BootTest):
-    def test_smt_off_keeps_one_thread_of_each_core_in_each_socket(self):
-        for cpu in "Haswell", "Conroe", "EPYC":
-            with self.subTest(cpu):
-                extra = [*IN_TURN, "-smp", "8,sockets=2,cores=2,threads=2"]
-                result = self.started("smt=0 dom0_mem=16M", cpu=cpu, extra=extra)
-                self.assertEqual(result["vcpus"], 4)
+    @pytest.mark.parametrize("cpu", ["Haswell", "Conroe", "EPYC"])
+    def test_smt_off_keeps_one_thread_of_each_core_in_each_socket(self, cpu):
+        extra = [*IN_TURN, "-smp", "8,sockets=2,cores=2,threads=2"]
+        assert self.started("smt=0 dom0_mem=16M", cpu=cpu, extra=extra)["vcpus"] == 4
 
     def test_sparse_apic_ids_start_and_empty_sockets_are_not_waited_for(self):
         extra = [*IN_TURN, "-smp", "1,maxcpus=72,sockets=8,cores=9"]
@@ -34,10 +33,10 @@ class Topologies(BootTest):
             place = f"socket-id={socket},core-id={core},thread-id=0"
             extra += ["-device", f"Haswell-x86_64-cpu,{place}"]
         result = self.started("dom0_mem=16M", cpu="Haswell", extra=extra)
-        self.assertIn("CPUs: 3, in xAPIC mode", result.log)
-        self.assertEqual(result["vcpus"], 3)
+        assert "CPUs: 3, in xAPIC mode" in result.log
+        assert result["vcpus"] == 3
 
     def test_as_many_cpus_start_as_the_emulator_has(self):
         result = self.started("dom0_mem=16M", cpu="Haswell", extra=[*IN_TURN, "-smp", "255"])
-        self.assertIn("Brought up 255 CPUs", result.log)
-        self.assertEqual(result["vcpus"], 128)
+        assert "Brought up 255 CPUs" in result.log
+        assert result["vcpus"] == 128

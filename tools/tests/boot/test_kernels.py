@@ -7,8 +7,8 @@ import random
 import subprocess
 import zlib
 
-from probing import MIB, BootTest, bzimage, hypervisor, probe
 from testbed import host
+from tests.boot.probing import MIB, BootTest, bzimage, hypervisor, probe
 
 # The settings of Linux's build.
 PACKERS = {
@@ -43,13 +43,13 @@ class Kernels(BootTest):
     def test_plain_layout_maps_the_initrd(self):
         initrd = random.Random(1).randbytes(5 * MIB + 1)
         result = self.started(modules=[probe("plain"), initrd])
-        self.assertEqual(result["initrd_adler32"], zlib.adler32(initrd))
+        assert result["initrd_adler32"] == zlib.adler32(initrd)
 
     def test_initrd_of_most_of_the_host_arrives_intact(self):
         initrd = random.Random(1).randbytes(MIB + 1) * 200
         result = self.started(modules=[probe(), initrd])
-        self.assertEqual(result["initrd_size"], len(initrd))
-        self.assertEqual(result["initrd_adler32"], zlib.adler32(initrd))
+        assert result["initrd_size"] == len(initrd)
+        assert result["initrd_adler32"] == zlib.adler32(initrd)
 
 
 class Failures(BootTest):

@@ -2,8 +2,8 @@
 
 import struct
 
-from probing import GIB, KIB, MIB, TIMEOUT, BootTest, finish, hypervisor, probe
 from testbed import images
+from tests.boot.probing import GIB, KIB, MIB, TIMEOUT, BootTest, finish, hypervisor, probe
 
 RAM, RESERVED, ACPI, UNUSABLE = 1, 2, 3, 5
 LOW_RAM = (0, 639 * KIB, RAM)
@@ -61,9 +61,9 @@ class MemoryMaps(BootTest):
             (100 * MIB + 5, 200 * MIB + 77, RAM),
         ]
         result = self.assert_started(self.boot_on(given, image_address=77 * MIB + 12 * KIB))
-        self.assertEqual(result.values("map"), [str(word) for row in expected for word in row])
-        self.assertGreater(result["lowest_address"], 32 * MIB)
-        self.assertLess(result["highest_address"], 200 * MIB)
+        assert result.values("map") == [str(word) for row in expected for word in row]
+        assert result["lowest_address"] > 32 * MIB
+        assert result["highest_address"] < 200 * MIB
 
     def test_linux_starts_with_a_reserved_range_where_it_runs(self):
         given = [LOW_RAM, (MIB, 255 * MIB, RAM), (17 * MIB + 5, 18 * MIB, RESERVED)]
@@ -73,7 +73,7 @@ class MemoryMaps(BootTest):
 
     def test_acpi_range_where_the_kernel_runs_is_named(self):
         given = [LOW_RAM, (MIB, 200 * MIB, RAM), (MIB, 2 * MIB, ACPI)]
-        self.assertIn("memory at 0x100000, where dom0's kernel runs", self.boot_on(given).log)
+        assert "memory at 0x100000, where dom0's kernel runs" in self.boot_on(given).log
 
     def test_ram_just_below_one_tib_is_used(self):
         top = 1003 * GIB
@@ -81,18 +81,18 @@ class MemoryMaps(BootTest):
         extra += ["-device", f"pc-dimm,memdev=m,addr={top}", "-cpu", "qemu64"]
         given = [LOW_RAM, (MIB, 200 * MIB, RAM), (top, top + 128 * MIB, RAM)]
         result = self.assert_started(self.boot_on(given, extra=extra))
-        self.assertGreater(result["highest_address"], top)
+        assert result["highest_address"] > top
 
     def test_memory_below_4_gib_is_the_last_to_go(self):
         result = self.started("dom0_mem=1G", memory=5 * 1024)
-        self.assertGreaterEqual(result["lowest_address"], 4 * GIB)
+        assert result["lowest_address"] >= 4 * GIB
 
     def test_dom0_with_all_the_memory_still_gets_some_for_32_bit_dma(self):
         result = self.started(line="DMA", board="pc,max-ram-below-4g=1G", memory=1536)
-        self.assertGreater(result["highest_address"], 4 * GIB)
+        assert result["highest_address"] > 4 * GIB
         blocks = [int(address) for address in result.values("dma_block")]
-        self.assertEqual(len(blocks), 32)
-        self.assertLess(max(blocks), 4 * GIB)
+        assert len(blocks) == 32
+        assert max(blocks) < 4 * GIB
 
     def test_image_outside_ram_is_refused(self):
         result = self.boot_on([LOW_RAM, (16 * MIB, 200 * MIB, RAM)])

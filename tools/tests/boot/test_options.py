@@ -1,8 +1,11 @@
 """Lines from the GRUB menus of Xen hosts size dom0 as they do there."""
 
+import re
 import zlib
 
-from probing import MIB, PAGE, BootTest, probe
+import pytest
+
+from tests.boot.probing import MIB, PAGE, BootTest, probe
 
 PAGES_PER_MIB = MIB // PAGE
 
@@ -16,35 +19,35 @@ class Options(BootTest):
             "conring_size=64k gnttab_max_frames=128 gnttab_max_maptrack_frames=2048 "
             f"bootscrub=idle pv-l1tf=false ucode=scan sync_console {' '.join(unhonoured)}"
         )
-        self.assertEqual(result["pages"], 48 * PAGES_PER_MIB)
-        self.assertEqual(result["max_pages"], 64 * PAGES_PER_MIB)
-        self.assertEqual(result["vcpus"], 2)
-        self.assertNotRegex(result.log, "Unknown option|bad value")
+        assert result["pages"] == 48 * PAGES_PER_MIB
+        assert result["max_pages"] == 64 * PAGES_PER_MIB
+        assert result["vcpus"] == 2
+        assert not re.search("Unknown option|bad value", result.log)
         for option in unhonoured:
-            self.assertIn(f'"{option}" is not honoured', result.log)
+            assert f'"{option}" is not honoured' in result.log
 
     def test_negative_and_percentage_sizes_are_of_the_available_memory(self):
         available = self.started("dom0_mem=-100M")["pages"] + 100 * PAGES_PER_MIB
-        self.assertGreater(available, 240 * PAGES_PER_MIB)
+        assert available > 240 * PAGES_PER_MIB
         pages = self.started("dom0_mem=8M+25%")["pages"]
-        self.assertEqual(pages, 8 * PAGES_PER_MIB + available // 4)
+        assert pages == 8 * PAGES_PER_MIB + available // 4
 
     def test_more_than_the_host_has_is_clamped_with_a_warning(self):
         result = self.started("dom0_mem=8G xpti=true")
-        self.assertRegex(result.log, r"asks for 8192 MiB, but the host can spare only 2\d\d MiB")
+        assert re.search(r"asks for 8192 MiB, but the host can spare only 2\d\d MiB", result.log)
 
     def test_bad_options_are_reported_and_the_boot_goes_on(self):
         result = self.started("frobnicate dom0_mem=1.5G dom0_max_vcpus=500")
-        self.assertIn('Unknown option "frobnicate"', result.log)
-        self.assertIn('"dom0_mem=1.5G" has a bad value', result.log)
-        self.assertIn("dom0 gets 128 vCPUs", result.log)
-        self.assertEqual(result["vcpus"], 128)
+        assert 'Unknown option "frobnicate"' in result.log
+        assert '"dom0_mem=1.5G" has a bad value' in result.log
+        assert "dom0 gets 128 vCPUs" in result.log
+        assert result["vcpus"] == 128
 
-    def test_microcode_module_is_not_the_initrd(self):
-        for option in ("ucode=1", "ucode=-2"):
-            result = self.started(option, [probe(), b"microcode", b"initrd"])
-            self.assertEqual(result["initrd_adler32"], zlib.adler32(b"initrd"))
+    @pytest.mark.parametrize("option", ["ucode=1", "ucode=-2"])
+    def test_microcode_module_is_not_the_initrd(self, option):
+        result = self.started(option, [probe(), b"microcode", b"initrd"])
+        assert result["initrd_adler32"] == zlib.adler32(b"initrd")
 
     def test_overlong_dom0_line_is_cut_with_a_warning(self):
         result = self.started(line="word " * 300)
-        self.assertIn("has 1499 characters, and is cut to 1023", result.log)
+        assert "has 1499 characters, and is cut to 1023" in result.log

@@ -2,27 +2,28 @@
 
 import re
 import subprocess
-import unittest
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from testbed import Machine, host
-from testbed.testing import KERNEL_COMPLAINT, suite
+from testbed.testing import KERNEL_COMPLAINT, Case
 from tests.migration.rig import BusyGuest, free_mib, program, small_host
 
 BATCHES, CALLS_IN_BATCH = 10, 100_000
 KERNEL = host.BUILD / "tests/pv/guest"
 
 
-@suite("hostile")
-class RandomCalls(unittest.TestCase):
+@pytest.mark.hostile
+class RandomCalls(Case):
     def test_host_and_linux_neighbour_carry_on(self):
         host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
         symbols = subprocess.check_output(["nm", KERNEL], text=True)
         entry = re.search(r"(\w+) . live_at_random", symbols)[1]
         lives = program(Path(__file__).with_name("lives.c"), "-lxenctrl", "-lxenguest")
-        config = replace(small_host(self.id()), files={"/lives": lives, "/kernel": KERNEL})
-        machine = self.enterContext(Machine(replace(config, xen_args="guest_loglvl=none")))
+        config = replace(small_host(self.name), files={"/lives": lives, "/kernel": KERNEL})
+        machine = self.cleanup.enter_context(Machine(replace(config, xen_args="guest_loglvl=none")))
         neighbour = BusyGuest(machine)
         neighbour.start()
         free_at_first = free_mib(machine)
@@ -33,6 +34,6 @@ class RandomCalls(unittest.TestCase):
             arguments = f"0x{entry} {batch << 32} {CALLS_IN_BATCH} 0x20000 {ring}"
             print("   ", machine.check(f"/lives /kernel {arguments}"), end="", flush=True)
             neighbour.require_intact()
-            self.assertEqual(free_mib(machine), free_at_first)
-        self.assertEqual(machine.domains(), ["Domain-0", "guest"])
-        self.assertIsNone(KERNEL_COMPLAINT.search(machine.check("dmesg")))
+            assert free_mib(machine) == free_at_first
+        assert machine.domains() == ["Domain-0", "guest"]
+        assert KERNEL_COMPLAINT.search(machine.check("dmesg")) is None

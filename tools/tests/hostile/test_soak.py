@@ -3,12 +3,13 @@
 import os
 import random
 import time
-import unittest
 from collections import Counter
 from dataclasses import replace
 
+import pytest
+
 from testbed import Machine
-from testbed.testing import KERNEL_COMPLAINT, suite
+from testbed.testing import KERNEL_COMPLAINT, Case
 from tests.migration.rig import GUEST_MIB, BusyGuest, free_mib, local_migration, small_host
 
 MINUTES = float(os.environ.get("MINUTES") or 60)
@@ -17,8 +18,8 @@ SIZES = [GUEST_MIB, GUEST_MIB + 16, GUEST_MIB + 32]
 SETTINGS = ["on", "off", "default"]
 
 
-@suite("soak")
-class Soak(unittest.TestCase):
+@pytest.mark.soak
+class Soak(Case):
     def balloon(self):
         size = self.random.choice(SIZES)
         self.machine.check(f"xl mem-set guest {size}")
@@ -45,12 +46,12 @@ class Soak(unittest.TestCase):
         self.done["guests"] += 1
 
     def test_nothing_is_lost(self):
-        self.machine = self.enterContext(Machine(replace(small_host(self.id()), cpus=2)))
+        self.machine = self.cleanup.enter_context(Machine(replace(small_host(self.name), cpus=2)))
         self.random, self.done = random.Random(1), Counter()
         free_at_first = free_mib(self.machine)
         end = time.monotonic() + MINUTES * 60
         while time.monotonic() < end:
             self.one_life()
             print(f"    {dict(self.done)}", flush=True)
-            self.assertAlmostEqual(free_mib(self.machine), free_at_first, delta=1)
-            self.assertIsNone(KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")))
+            assert free_mib(self.machine) == pytest.approx(free_at_first, abs=1)
+            assert KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")) is None

@@ -4,8 +4,10 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from testbed import Config, Guest, host
-from testbed.testing import MachineTest, suite
+from testbed.testing import MachineTest
 
 UUID = "5ca1ab1e-0000-4000-8000-000000000001"
 SMALL = {"disk": [], "vif": [], "memory": 128}
@@ -18,7 +20,7 @@ done >"/tmp/sums$1" 2>&1
 SWITCH = host.BUILD / "tests/switch"
 
 
-@suite("isolation")
+@pytest.mark.isolation
 class MixedHost(MachineTest):
     config = Config(
         loader="qemu",
@@ -28,16 +30,19 @@ class MixedHost(MachineTest):
     )
 
     @classmethod
-    def setUpClass(cls):
+    def configure(cls):
         SWITCH.parent.mkdir(parents=True, exist_ok=True)
         source = Path(__file__).with_name("switch.c")
         host.call("gcc", "-Wall", "-Wextra", "-Werror", "-o", SWITCH, source, "-lxenhypfs")
-        super().setUpClass()
+        return cls.config
+
+    @classmethod
+    def prepare(cls):
         cls.guest = Guest(cls.machine, "web", uuid=UUID, **SMALL).create()
         cls.domid = cls.machine.check("xl domid web").strip()
 
     def restore_guest_afterwards(self):
-        self.addCleanup(self.machine.check, "xenolithctl set web xpti=default pcid=default")
+        self.cleanup.callback(self.machine.check, "xenolithctl set web xpti=default pcid=default")
 
     def status(self):
         domains = json.loads(self.machine.check("xenolithctl --json status"))["domains"]
@@ -54,62 +59,62 @@ class MixedHost(MachineTest):
 
     def test_status_shows_the_same_from_both_sides(self):
         self.restore_guest_afterwards()
-        self.assertEqual(self.status(), {"Domain-0": (False, "global"), "web": (True, "tagged")})
-        self.assertRegex(self.machine.check("xenolithctl status"), r"(?m)^meltdown +\w")
-        self.assertIn("XPTI on, PCID on, TLB mode tagged", self.guest.check("xenolithctl status"))
-        self.assertEqual(self.machine.check("xenolithctl set Web XPTI=off").split(",")[0],
-                         "web: xpti=off pcid=default")
-        self.assertIn("XPTI off, PCID off, TLB mode global", self.guest.check("xenolithctl status"))
+        assert self.status() == {"Domain-0": (False, "global"), "web": (True, "tagged")}
+        assert re.search(r"(?m)^meltdown +\w", self.machine.check("xenolithctl status"))
+        assert "XPTI on, PCID on, TLB mode tagged" in self.guest.check("xenolithctl status")
+        reply = self.machine.check("xenolithctl set Web XPTI=off")
+        assert reply.split(",")[0] == "web: xpti=off pcid=default"
+        assert "XPTI off, PCID off, TLB mode global" in self.guest.check("xenolithctl status")
 
     def test_guest_cannot_set_its_own(self):
         status, output = self.guest.run("xenolithctl set web xpti=off")
-        self.assertEqual(status, 1)
-        self.assertIn("only in dom0", output)
+        assert status == 1
+        assert "only in dom0" in output
 
     def test_dom0_changes_while_it_runs(self):
         self.machine.check("xenolithctl set Domain-0 xpti=on")
-        self.assertEqual(self.status()["Domain-0"], (True, "tagged"))
+        assert self.status()["Domain-0"] == (True, "tagged")
         self.machine.check("xenolithctl set 0 xpti=default")
-        self.assertEqual(self.status()["Domain-0"], (False, "global"))
+        assert self.status()["Domain-0"] == (False, "global")
 
     def test_stored_setting_comes_back_by_apply_and_binds_a_new_domain(self):
         uuid = UUID.replace("0001", "0002")
         Guest(self.machine, "mail", uuid=uuid, **SMALL).write_config()
         self.machine.check("xenolithctl set /etc/xen/mail.cfg pcid=off")
         self.machine.check(f"xenhypfs write /isolation/guests/{uuid}/pcid default")
-        self.assertEqual(self.machine.check("xenhypfs ls /isolation/guests"), "")
+        assert self.machine.check("xenhypfs ls /isolation/guests") == ""
         self.machine.check("xenolithctl apply")
         mail = self.create_paused("mail", uuid=uuid)
-        self.assertEqual(self.status()["mail"], (True, "plain"))
-        self.assertIn("TLB mode plain (set for its UUID)", self.machine.check("xl dmesg"))
+        assert self.status()["mail"] == (True, "plain")
+        assert "TLB mode plain (set for its UUID)" in self.machine.check("xl dmesg")
         mail.destroy()
         self.machine.check("xenolithctl set mail pcid=default")
 
     def test_set_parameters_binds_later_domains_and_refuses_nonsense(self):
         for bad in ("pcid=maybe", "pcids=on", "xpti=off"):
-            self.assertNotEqual(self.machine.run(f"xl set-parameters {bad}").status, 0)
-        self.assertEqual(self.cat("/params/pcid"), "xpti")
+            assert self.machine.run(f"xl set-parameters {bad}").status != 0
+        assert self.cat("/params/pcid") == "xpti"
         self.machine.check("xl set-parameters pcid=no-xpti")
-        self.assertEqual(self.cat("/params/pcid"), "noxpti")
+        assert self.cat("/params/pcid") == "noxpti"
         late = self.create_paused("late")
         self.machine.check("xl set-parameters pcid=xpti")
         status = self.status()
-        self.assertEqual((status["web"], status["late"]), ((True, "tagged"), (True, "plain")))
-        self.assertIn("has no uuid=", self.machine.check("xenolithctl set late xpti=default"))
+        assert (status["web"], status["late"]) == ((True, "tagged"), (True, "plain"))
+        assert "has no uuid=" in self.machine.check("xenolithctl set late xpti=default")
         late.destroy()
 
     def test_xenhypfs_lists_reads_and_refuses(self):
         listing = self.machine.check("xenhypfs ls /")
-        self.assertLessEqual({"buildinfo", "params", "isolation"}, set(listing.split()))
+        assert {"buildinfo", "params", "isolation"} <= set(listing.split())
         tree = self.machine.check("xenhypfs tree")
-        self.assertLessEqual({"major", "tlb-mode", "meltdown"}, set(tree.split()))
-        self.assertEqual(self.cat("/buildinfo/version/minor"), "17")
-        self.assertEqual(self.cat("/params/xpti"), "dom0=off,domu=on")
+        assert {"major", "tlb-mode", "meltdown"} <= set(tree.split())
+        assert self.cat("/buildinfo/version/minor") == "17"
+        assert self.cat("/params/xpti") == "dom0=off,domu=on"
         folder = f"/isolation/domains/{self.domid}"
-        self.assertEqual(self.cat(f"{folder}/uuid"), UUID)
+        assert self.cat(f"{folder}/uuid") == UUID
         for bad in ("xpti maybe", "kpti on", "tlb-mode plain"):
-            self.assertNotEqual(self.machine.run(f"xenhypfs write {folder}/{bad}").status, 0)
-        self.assertEqual(self.cat(f"{folder}/xpti"), "on")
+            assert self.machine.run(f"xenhypfs write {folder}/{bad}").status != 0
+        assert self.cat(f"{folder}/xpti") == "on"
 
     def test_a_hundred_switches_under_load_corrupt_nothing(self):
         self.restore_guest_afterwards()
@@ -118,17 +123,17 @@ class MixedHost(MachineTest):
         stats = json.loads(self.machine.check("xenolithctl --json stats -n 1"))["domains"]
         web = next(row for row in stats if row["name"] == "web")
         for counter in ("fast_entries", "slow_entries", "root_switches", "l4_refills"):
-            self.assertGreater(web[counter]["per_second"], 0, counter)
+            assert web[counter]["per_second"] > 0, counter
 
-        self.assertEqual(self.machine.check(f"/switch {self.domid} 100"), "100 switches\n")
+        assert self.machine.check(f"/switch {self.domid} 100") == "100 switches\n"
         self.guest.check("touch /tmp/stop; while pidof load >/dev/null; do sleep 1; done")
         for number in (1, 2):
-            self.assertEqual(self.guest.check(f"uniq /tmp/sums{number}"), expected)
+            assert self.guest.check(f"uniq /tmp/sums{number}") == expected
         self.assert_clean_log(self.guest)
         self.assert_clean_log(self.machine)
 
 
-@suite("isolation")
+@pytest.mark.isolation
 class Systemd(MachineTest):
     unit = host.TOP / "tools/xenolithctl/xenolith-isolation.service"
     config = Config(
@@ -144,11 +149,11 @@ class Systemd(MachineTest):
     )
 
     def test_unit_applies_the_stored_file_before_xendomains(self):
-        self.assertEqual(self.machine.check(f"xenhypfs cat /isolation/guests/{UUID}/xpti"), "off\n")
+        assert self.machine.check(f"xenhypfs cat /isolation/guests/{UUID}/xpti") == "off\n"
         shown = self.machine.check(
             "systemctl show -p ActiveEnterTimestampMonotonic -p InactiveExitTimestampMonotonic "
             "xenolith-isolation xendomains"
         )
         applied = re.findall(r"ActiveEnter\w+=(\d+)", shown)[0]
         guests_start = re.findall(r"InactiveExit\w+=(\d+)", shown)[1]
-        self.assertTrue(0 < int(applied) <= int(guests_start), shown)
+        assert 0 < int(applied) <= int(guests_start), shown

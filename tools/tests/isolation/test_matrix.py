@@ -1,10 +1,10 @@
 """Linux in each TLB mode, on each combination of PCID and INVPCID, with two sticky TLBs."""
 
 import json
-import unittest
+
+import pytest
 
 from testbed import Config, host
-from testbed.testing import suite
 
 WORKLOADS = "syscall,fault,mmap,fork,exec,pipe,remap,timer,reach,audit,kernel-audit"
 PGE, PCIDE = 1 << 7, 1 << 17
@@ -16,11 +16,18 @@ MODES = {
     "plain": ("xpti=false pcid=false global-pages=false", 0),
     "global": ("xpti=false pcid=false", PGE),
 }
+CASES = [
+    pytest.param(mode, pcid, invpcid, id=f"test_{mode}_with_pcid_{pcid}_invpcid_{invpcid}")
+    for mode in MODES
+    for pcid in (["on"] if "tagged" in mode else ["on", "off"])
+    for invpcid in ["on", "off"]
+]
 
 
-@suite("isolation")
-class Matrix(unittest.TestCase):
-    def bench(self, mode, pcid, invpcid):
+@pytest.mark.isolation
+class Matrix:
+    @pytest.mark.parametrize("mode, pcid, invpcid", CASES)
+    def test(self, mode, pcid, invpcid):
         options, cr4_bit = MODES[mode]
         if pcid == "off":  # PCIDs are asked for, and the CPU decides
             options += " pcid=true"
@@ -37,18 +44,7 @@ class Matrix(unittest.TestCase):
         report = json.loads(log.with_suffix(".json").read_text())
 
         for audit in (report["audit"], report["kernel-audit"]):
-            self.assertEqual(int(audit["cr4"], 16) & (PGE | PCIDE), cr4_bit)
-            self.assertEqual(audit["canary_hits"] == 0, "xpti" in mode)
-            self.assertEqual(audit["ram_frames"] <= 8, "xpti" in mode)
-        self.assertEqual(report["audit"]["user_bit"]["upper_half_pages"], 0)
-
-
-def add_test(mode, pcid, invpcid):
-    name = f"test_{mode}_with_pcid_{pcid}_invpcid_{invpcid}"
-    setattr(Matrix, name, lambda self: self.bench(mode, pcid, invpcid))
-
-
-for mode in MODES:
-    for pcid in ("on",) if "tagged" in mode else ("on", "off"):
-        for invpcid in ("on", "off"):
-            add_test(mode, pcid, invpcid)
+            assert int(audit["cr4"], 16) & (PGE | PCIDE) == cr4_bit
+            assert (audit["canary_hits"] == 0) == ("xpti" in mode)
+            assert (audit["ram_frames"] <= 8) == ("xpti" in mode)
+        assert report["audit"]["user_bit"]["upper_half_pages"] == 0

@@ -4,14 +4,16 @@ import json
 import re
 import subprocess
 import tempfile
-import unittest
 from pathlib import Path
 
+import pytest
+
 from testbed import Config, host
-from testbed.testing import suite
 
 ELF = Config().hypervisor.with_suffix(".elf")
 HASWELL = "Haswell-noTSX,hypervisor=off"
+TLB_MODES = [f"xpti={xpti} pcid={pcid}" for xpti in (0, 1) for pcid in (0, 1)]
+TLB_MODES += ["xpti=0 pcid=0 global-pages=0"]
 
 
 def run_pv(options, *arguments):
@@ -19,11 +21,11 @@ def run_pv(options, *arguments):
     return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
-class PvTest(unittest.TestCase):
+class PvTest:
     def assert_passes(self, options, *arguments):
         done = run_pv(options, *arguments)
         if done.returncode:
-            self.fail(re.sub("(?m)^PASS .*\n", "", done.stdout))
+            pytest.fail(re.sub("(?m)^PASS .*\n", "", done.stdout))
 
 
 class Defects(PvTest):
@@ -31,7 +33,7 @@ class Defects(PvTest):
         arguments = ("xpti=true pcid=true", "--cpus=1", f"--filter={test}")
         self.assert_passes(*arguments)
         output = run_pv(*arguments, f"--model=defect={defect}").stdout
-        self.assertRegex(output, f"(?s)FAIL {test}\n.*tests/tlb.c.*: expected")
+        assert re.search(f"(?s)FAIL {test}\n.*/tlb.c.*: expected", output)
 
     def test_ignored_invpcid_fails_a_test(self):
         self.assert_noticed("invpcid", "invlpg_multi_flushes_both_modes")
@@ -66,7 +68,7 @@ class Nmis(PvTest):
             records = map(json.loads, log.read_text().splitlines())
             hit = {int(record["rip"], 16) for record in records if record["type"] == "nmi"}
         for path in ("entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"):
-            self.assertEqual(instructions[path] - hit, set(), f"no NMI came in parts of {path}")
+            assert instructions[path] - hit == set(), f"no NMI came in parts of {path}"
 
     def test_pv_tests_pass_with_nmis_all_over_the_switcher(self):
         self.assert_passes_under_nmis("xpti=true pcid=true")
@@ -78,24 +80,23 @@ class Nmis(PvTest):
         options = ("--cpus=2", f"--model=nmi-page=0x{page}", "--filter=descriptor_spoilt")
         self.assert_passes("xpti=true pcid=true guest_loglvl=none", *options)
 
-    @suite("isolation")
+    @pytest.mark.isolation
     def test_the_same_without_pcids_and_with_smap(self):
         self.assert_passes_under_nmis("xpti=true pcid=false", f"--cpu={HASWELL},smap=on")
 
-    @suite("isolation")
+    @pytest.mark.isolation
     def test_the_same_without_xpti(self):
         self.assert_passes_under_nmis("xpti=false pcid=false")
 
 
-@suite("isolation")
+@pytest.mark.isolation
 class Modes(PvTest):
-    def test_two_cpus_and_dom0_start_in_each_mode_on_each_cpu(self):
-        modes = [f"xpti={xpti} pcid={pcid}" for xpti in (0, 1) for pcid in (0, 1)]
-        for flags in ("+pcid,+invpcid", "+pcid,-invpcid", "-pcid,+invpcid", "-pcid,-invpcid"):
-            for mode in (*modes, "xpti=0 pcid=0 global-pages=0"):
-                with self.subTest(flags=flags, mode=mode):
-                    tests = "--filter=isolation_modes,isolation_changes"
-                    self.assert_passes(mode, "--cpus=2", f"--cpu={HASWELL},{flags}", tests)
+    @pytest.mark.parametrize("invpcid", ["+invpcid", "-invpcid"])
+    @pytest.mark.parametrize("pcid", ["+pcid", "-pcid"])
+    @pytest.mark.parametrize("mode", TLB_MODES, ids=lambda mode: mode.replace(" ", ","))
+    def test_two_cpus_and_dom0_start_in_each_mode_on_each_cpu(self, mode, pcid, invpcid):
+        tests = "--filter=isolation_modes,isolation_changes"
+        self.assert_passes(mode, "--cpus=2", f"--cpu={HASWELL},{pcid},{invpcid}", tests)
 
     def test_plain_mode_without_xpti_shares_a_cpu_and_stays_lean(self):
         tests = "--filter=isolation,audit,thrifty"

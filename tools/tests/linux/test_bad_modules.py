@@ -1,22 +1,18 @@
 """A module that cannot be dom0's kernel stops the boot, with a message that names the cause."""
 
-import tempfile
-import unittest
-from pathlib import Path
-
 from testbed import Config, Machine, images
+from testbed.testing import Case
 
 
-class BadModules(unittest.TestCase):
+class BadModules(Case):
     def assert_refused(self, contents, cause):
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        modules = [folder / f"module{number}" for number in range(len(contents))]
+        modules = [self.scratch / f"module{number}" for number in range(len(contents))]
         for path, data in zip(modules, contents):
             path.write_bytes(data)
-        config = Config(name=self._testMethodName, loader="qemu", cpus=1, modules=modules)
+        config = Config(name=self.name, loader="qemu", cpus=1, modules=modules)
         with Machine(config, wait=False) as machine:
             machine.serial.expect(rf"(?i)\(XEN\) .*({cause})", timeout=120)
-            self.assertNotIn("Linux version", machine.serial.wait_for_exit(timeout=60))
+            assert "Linux version" not in machine.serial.wait_for_exit(timeout=60)
 
     def test_missing_kernel_is_named(self):
         self.assert_refused([], r"\bno .*(kernel|module)|kernel.* (missing|not specified)")

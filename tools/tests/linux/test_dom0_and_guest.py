@@ -4,6 +4,8 @@ import hashlib
 import random
 import re
 
+import pytest
+
 from testbed import Config, Guest
 from testbed.guest import DOM0_ADDRESS
 from testbed.testing import MachineTest
@@ -27,8 +29,7 @@ class Dom0AndGuest(MachineTest):
     )
 
     @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
+    def prepare(cls):
         cls.info = cls.machine.info()
         cls.running = {}
 
@@ -44,46 +45,46 @@ class Dom0AndGuest(MachineTest):
         free_at_first = int(self.info["free_memory"])
         guest = self.guest(name)
         taken = free_at_first - int(self.machine.info()["free_memory"])
-        self.assertGreaterEqual(taken, guest.settings["memory"])
+        assert taken >= guest.settings["memory"]
         end(self.running.pop(name))
         # The backends let go of a dead domain's pages in their own time.
         self.machine.check("while xl list | grep -qF '(null)'; do sleep 1; done", timeout=120)
-        self.assertEqual(self.machine.domains(), ["Domain-0"])
-        self.assertEqual(int(self.machine.info()["free_memory"]), free_at_first)
+        assert self.machine.domains() == ["Domain-0"]
+        assert int(self.machine.info()["free_memory"]) == free_at_first
 
     def test_boot_log_has_the_xpti_line(self):
         line = r"(?m)^\(XEN\) +XPTI \(64-bit PV only\): Dom0 enabled, DomU enabled \(with PCID\)$"
-        self.assertRegex(self.machine.check("xl dmesg"), line)
+        assert re.search(line, self.machine.check("xl dmesg"))
 
     def test_guest_and_dom0_agree_on_its_isolation(self):
-        self.assertIn("XPTI on, PCID on", self.guest().check("xenolithctl status"))
-        self.assertRegex(self.machine.check("xenolithctl status"), r"(?m)^full +\d+ +on +on ")
+        assert "XPTI on, PCID on" in self.guest().check("xenolithctl status")
+        assert re.search(r"(?m)^full +\d+ +on +on ", self.machine.check("xenolithctl status"))
 
     def test_boot_reports_an_unknown_option_and_goes_on(self):
         lines = re.findall(".*such-option.*", self.machine.check("xl dmesg"))
-        self.assertRegex("\n".join(lines), "(?i)unknown")
+        assert re.search("(?i)unknown", "\n".join(lines))
 
     def test_cpuid_in_the_configuration_hides_a_feature(self):
         flags = self.guest("masked").check("grep -m1 ^flags /proc/cpuinfo").split()
-        self.assertIn("popcnt", flags)
-        self.assertNotIn("movbe", flags)
+        assert "popcnt" in flags
+        assert "movbe" not in flags
 
     def test_destroy_frees_the_memory(self):
         self.assert_ending_frees_memory("masked", Guest.destroy)
 
     def test_dom0_runs_on_both_cpus(self):
-        self.assertEqual(self.machine.check("nproc"), "2\n")
+        assert self.machine.check("nproc") == "2\n"
 
     def test_guest_console_carries_long_input_and_its_status(self):
         text = "(XEN) [ 1.0] $x \\n é " * 20
-        self.assertEqual(self.guest().run(f"printf %s '{text}'; exit 3"), (3, text))
+        assert self.guest().run(f"printf %s '{text}'; exit 3") == (3, text)
 
     def test_guest_has_the_feature_by_default_that_cpuid_hides(self):
-        self.assertIn("movbe", self.guest().check("grep -m1 ^flags /proc/cpuinfo").split())
+        assert "movbe" in self.guest().check("grep -m1 ^flags /proc/cpuinfo").split()
 
     def test_guest_is_listed_beside_dom0(self):
         self.guest()
-        self.assertEqual(self.machine.domains(), ["Domain-0", "full"])
+        assert self.machine.domains() == ["Domain-0", "full"]
 
     def test_guest_reaches_dom0_over_tcp(self):
         guest = self.guest()
@@ -92,25 +93,25 @@ class Dom0AndGuest(MachineTest):
             "until ss -ltn | grep -q :5000; do sleep 0.5; done"
         )
         guest.check(f"nc {DOM0_ADDRESS} 5000 </data >/tmp/reply")
-        self.assertIn(CHECKSUM, guest.check("head -n 1 /tmp/reply"))
-        self.assertIn(CHECKSUM, guest.check(f"tail -c {len(DATA)} /tmp/reply | sha256sum"))
+        assert CHECKSUM in guest.check("head -n 1 /tmp/reply")
+        assert CHECKSUM in guest.check(f"tail -c {len(DATA)} /tmp/reply | sha256sum")
 
     def test_guest_reads_what_dom0_wrote_to_its_disk(self):
         guest = self.guest()
         self.machine.check(f"dd if=/data of={guest.disk} bs=1M seek=8 conv=notrunc")
         read = "dd if=/dev/xvda bs=1M skip=8 count=1 iflag=direct | sha256sum"
-        self.assertIn(CHECKSUM, guest.check(read))
+        assert CHECKSUM in guest.check(read)
 
     def test_guest_runs_on_two_vcpus(self):
         # Field 39 is the CPU that the process last ran on.
         where = "for mask in 1 2; do taskset $mask cut -d' ' -f39 /proc/self/stat; done"
-        self.assertEqual(self.guest().check(where).split(), ["0", "1"])
+        assert self.guest().check(where).split() == ["0", "1"]
 
     def test_guest_writes_reach_its_disk(self):
         guest = self.guest()
         guest.check("dd if=/data of=/dev/xvda bs=1M seek=16 conv=fsync")
         read = f"dd if={guest.disk} bs=1M skip=16 count=1 | sha256sum"
-        self.assertIn(CHECKSUM, self.machine.check(read))
+        assert CHECKSUM in self.machine.check(read)
 
     def test_log_of_the_guest_is_clean(self):
         self.assert_clean_log(self.guest())
@@ -122,11 +123,11 @@ class Dom0AndGuest(MachineTest):
         self.assert_clean_log(self.machine)
 
     def test_xl_info_describes_the_host(self):
-        self.assertEqual((self.info["xen_major"], self.info["xen_minor"]), ("4", "17"))
-        self.assertEqual(self.info["nr_cpus"], "2")
-        self.assertAlmostEqual(int(self.info["total_memory"]), self.config.memory, delta=2)
-        self.assertIn("xen-3.0-x86_64", self.info["xen_caps"])
-        self.assertIn("xpti=true pcid=true", self.info["xen_commandline"])
+        assert (self.info["xen_major"], self.info["xen_minor"]) == ("4", "17")
+        assert self.info["nr_cpus"] == "2"
+        assert int(self.info["total_memory"]) == pytest.approx(self.config.memory, abs=2)
+        assert "xen-3.0-x86_64" in self.info["xen_caps"]
+        assert "xpti=true pcid=true" in self.info["xen_commandline"]
 
     def test_xl_info_names_xenolith(self):
-        self.assertIn("xenolith", self.info["xen_extra"].lower())
+        assert "xenolith" in self.info["xen_extra"].lower()

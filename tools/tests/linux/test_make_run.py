@@ -1,10 +1,20 @@
 """`make run`, as a user types it."""
 
+import re
 import subprocess
-import unittest
+
+import pytest
 
 from testbed import Config, host
-from testbed.testing import suite
+
+BAD_SETTINGS = {
+    "CMD=": "needs a terminal",
+    "CPUS=two": "CPUS must be",
+    "LOADER=lilo": "LOADER must be",
+    "QEMU=no-such-qemu": "no such emulator",
+    "QEMU_ARGS=-no-such-option": "invalid option",
+    "HYPERVISOR=no-such-image": "no such hypervisor",
+}
 
 
 def make_run(*settings):
@@ -12,29 +22,22 @@ def make_run(*settings):
     return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
 
-class MakeRun(unittest.TestCase):
+class MakeRun:
     def test_command_sees_dom0_and_a_guest_under_xpti(self):
         done = make_run("CMD=xl list; xl dmesg; echo $HOME")
-        self.assertEqual(done.returncode, 0, done.stderr)
-        self.assertRegex(done.stdout, r"\nDomain-0 .*\nguest ")
-        self.assertIn("XPTI (64-bit PV only): Dom0 enabled, DomU enabled (with PCID)", done.stdout)
-        self.assertTrue(done.stdout.endswith("\n/root\n"))
+        assert done.returncode == 0, done.stderr
+        assert re.search(r"\nDomain-0 .*\nguest ", done.stdout)
+        assert "XPTI (64-bit PV only): Dom0 enabled, DomU enabled (with PCID)" in done.stdout
+        assert done.stdout.endswith("\n/root\n")
 
-    @suite("long")
+    @pytest.mark.long
     def test_failed_command_fails_the_run(self):
         done = make_run("CMD=echo ran; false")
-        self.assertNotEqual(done.returncode, 0)
-        self.assertEqual(done.stdout, "ran\n")
+        assert done.returncode != 0
+        assert done.stdout == "ran\n"
 
-    def test_bad_settings_are_named(self):
-        for setting, cause in [
-            ("CMD=", "needs a terminal"),
-            ("CPUS=two", "CPUS must be"),
-            ("LOADER=lilo", "LOADER must be"),
-            ("QEMU=no-such-qemu", "no such emulator"),
-            ("QEMU_ARGS=-no-such-option", "invalid option"),
-            ("HYPERVISOR=no-such-image", "no such hypervisor"),
-        ]:
-            done = make_run("CMD=true", setting)
-            self.assertNotEqual(done.returncode, 0, setting)
-            self.assertIn(cause, done.stderr)
+    @pytest.mark.parametrize("setting", BAD_SETTINGS)
+    def test_bad_settings_are_named(self, setting):
+        done = make_run("CMD=true", setting)
+        assert done.returncode != 0
+        assert BAD_SETTINGS[setting] in done.stderr

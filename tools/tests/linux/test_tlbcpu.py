@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-import unittest
+
+import pytest
 
 from testbed import Config, host
 
@@ -25,14 +26,14 @@ def bench(name, *options):
     return json.loads((logs / f"{name}.json").read_text())
 
 
-class Emulator(unittest.TestCase):
+class Emulator:
     def test_cpu_keeps_its_rules(self):
-        self.assertIn(" 0 failed", run(TLBCPU / "selftest"))
+        assert " 0 failed" in run(TLBCPU / "selftest")
 
 
-class Bench(unittest.TestCase):
+class Bench:
     @classmethod
-    def setUpClass(cls):
+    def setup_class(cls):
         cls.report = bench("bench")
         cls.syscall = cls.report["workloads"]["syscall"]
 
@@ -43,29 +44,29 @@ class Bench(unittest.TestCase):
 
     def test_audits_find_no_canary(self):
         for audit in ("audit", "kernel-audit"):
-            self.assertEqual(self.report[audit]["canary_hits"], 0, audit)
+            assert self.report[audit]["canary_hits"] == 0, audit
 
     def test_process_reaches_at_most_8_frames_that_are_not_its_own(self):
-        self.assertLessEqual(self.report["audit"]["ram_frames"], 8)
+        assert self.report["audit"]["ram_frames"] <= 8
 
     def test_kernels_pages_are_in_reach_of_the_kernel_alone(self):
-        self.assertGreater(self.report["kernel-audit"]["user_bit"]["upper_half_pages"], 1000)
-        self.assertEqual(self.report["audit"]["user_bit"]["upper_half_pages"], 0)
+        assert self.report["kernel-audit"]["user_bit"]["upper_half_pages"] > 1000
+        assert self.report["audit"]["user_bit"]["upper_half_pages"] == 0
 
     # The deltas allow for the timer interrupts that fall among the system calls.
     def test_system_call_writes_cr3_twice(self):
-        self.assertAlmostEqual(self.per_syscall("cr3_flush", "cr3_noflush"), 2, delta=0.05)
+        assert self.per_syscall("cr3_flush", "cr3_noflush") == pytest.approx(2, abs=0.05)
 
     def test_system_call_walks_no_page_table(self):
-        self.assertAlmostEqual(self.per_syscall("walk"), 0, delta=0.05)
+        assert self.per_syscall("walk") == pytest.approx(0, abs=0.05)
 
     def test_system_call_models_fewer_cycles_than_xen_without_isolation(self):
         xen = json.loads((TLBCPU / "reference.json").read_text())["4.17.7 xpti=false"]
-        self.assertLess(self.syscall["cycles"], xen["workloads"]["syscall"]["cycles"])
+        assert self.syscall["cycles"] < xen["workloads"]["syscall"]["cycles"]
 
 
-class StickyBench(unittest.TestCase):
+class StickyBench:
     def test_two_cpus_that_keep_every_entry_see_right_data(self):
         report = bench("bench-sticky", "--mode", "sticky", "--cpus", "2", "--real-time")
-        self.assertEqual(report["outcome"], "done")
-        self.assertEqual(report["guest"]["cpus_that_ran_processes"], 2)
+        assert report["outcome"] == "done"
+        assert report["guest"]["cpus_that_ran_processes"] == 2

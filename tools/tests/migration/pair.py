@@ -1,12 +1,14 @@
 """Two machines on one Ethernet, with ssh between them and a guest's disk on NBD."""
 
 import socket
-import unittest
+from collections.abc import Iterator
 from dataclasses import replace
 
-from rig import BusyGuest, small_host
+import pytest
+
 from testbed import MORE_PACKAGES, Config, Machine
 from testbed.guest import DISK_MIB, DOM0_ADDRESS
+from tests.migration.rig import BusyGuest, small_host
 
 SECOND_ADDRESS = "10.0.0.3"
 
@@ -59,7 +61,7 @@ def networked(config: Config, end: str, number: int) -> Config:
     )
 
 
-class PairTest(unittest.TestCase):
+class PairTest:
     """A busy guest starts on `first`, which also serves its disk and its connection."""
 
     first: Machine
@@ -72,21 +74,21 @@ class PairTest(unittest.TestCase):
     def configure(cls, first: Config, second: Config) -> tuple[Config, Config]:
         return first, second
 
-    @classmethod
-    def setUpClass(cls) -> None:
+    @pytest.fixture(scope="class", autouse=True)
+    def booted_machines(self) -> Iterator[None]:
+        cls = type(self)
         link = f"127.0.0.1:{free_port()}"
         first, second = cls.configure(*(small_host(f"{cls.__name__}-{end}") for end in (1, 2)))
 
-        first = networked(first, f"listen={link}", 1)
-        cls.first = cls.enterClassContext(Machine(first, wait=False))
-        cls.first.serial.expect(r"\(XEN\)", first.timeout)  # it is listening by now
-        second = networked(second, f"connect={link}", 2)
-        cls.second = cls.enterClassContext(Machine(second, wait=False))
-        for machine in (cls.first, cls.second):
-            machine.wait_for_dom0()
-            machine.check(f"/testbed/join {cls.address(machine)} </dev/null >/run/log 2>&1")
-        cls.guest = cls.guest_class(cls.first, disk=[SHARED_DISK], **cls.guest_settings)
-        cls.guest.start()
+        with Machine(networked(first, f"listen={link}", 1), wait=False) as cls.first:
+            cls.first.serial.expect(r"\(XEN\)", first.timeout)  # it is listening by now
+            with Machine(networked(second, f"connect={link}", 2), wait=False) as cls.second:
+                for machine in (cls.first, cls.second):
+                    machine.wait_for_dom0()
+                    machine.check(f"/testbed/join {cls.address(machine)} </dev/null >/run/log 2>&1")
+                cls.guest = cls.guest_class(cls.first, disk=[SHARED_DISK], **cls.guest_settings)
+                cls.guest.start()
+                yield
 
     @classmethod
     def address(cls, machine: Machine) -> str:
@@ -99,7 +101,7 @@ class PairTest(unittest.TestCase):
         source = self.guest.machine
         self.guest.arrive_at(self.other_host())
         self.guest.require_intact()
-        self.assertNotIn("guest", source.domains())
+        assert "guest" not in source.domains()
 
     def migrate(self) -> None:
         self.guest.machine.check(f"xl migrate guest {self.address(self.other_host())}")

@@ -1,15 +1,14 @@
 """A saved guest outlives its host, and moves between this hypervisor and others."""
 
-import tempfile
-import unittest
 from dataclasses import replace
-from pathlib import Path
 
-import image
+import pytest
+
 from bench.peers import debian_xen
-from rig import BusyGuest, small_host
 from testbed import Config, Machine, host
-from testbed.testing import suite
+from testbed.testing import Case
+from tests.migration import image
+from tests.migration.rig import BusyGuest, small_host
 
 # The first version whose images every later one must restore.
 EARLIER_COMMIT = "09a522757b1f82a1e34538b92466600c8f3c2ab1"
@@ -28,12 +27,12 @@ def earlier_hypervisor():
     return folder / "build/xenolith.gz"
 
 
-@suite("migration")
-class Images(unittest.TestCase):
-    def setUp(self):
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        disks = [*image.shared_disk(folder / "image"), *image.shared_disk(folder / "data")]
-        self.config = replace(small_host(self.id()), qemu_args=disks)
+@pytest.mark.migration
+class Images(Case):
+    @pytest.fixture(autouse=True)
+    def shared_disks(self, case):
+        disks = image.shared_disk(self.scratch / "image") + image.shared_disk(self.scratch / "data")
+        self.config = replace(small_host(self.name), qemu_args=disks)
 
     def start_guest(self, machine):
         guest = BusyGuest(machine, vif=[], disk=["vdev=xvda,backendtype=phy,target=/dev/vdd"])
@@ -47,7 +46,7 @@ class Images(unittest.TestCase):
             guest = self.start_guest(machine)
             machine.check(save)
         for number, hypervisor in enumerate(later, 1):
-            config = replace(self.config, hypervisor=hypervisor, name=f"{self.id()}-{number}")
+            config = replace(self.config, hypervisor=hypervisor, name=f"{self.name}-{number}")
             with Machine(config) as machine:
                 machine.check(f"xl restore {image.DEVICE}")
                 guest.arrive_at(machine)
@@ -70,6 +69,6 @@ class Images(unittest.TestCase):
             machine.check("/etc/init.d/xendomains stop && [ -s /var/lib/xen/save/guest ]")
             machine.launch("mount -o remount,ro / || sync; reboot")
             machine.wait_for_dom0()
-            self.assertEqual(machine.domains(), ["Domain-0"])
+            assert machine.domains() == ["Domain-0"]
             machine.check("/etc/init.d/xendomains start")
             guest.require_intact()

@@ -1,15 +1,17 @@
 """On one host, with one boot: failures, invalid images, and a look into a migration under way."""
 
+import re
 import tempfile
-import unittest
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-import image
-from rig import RECEIVE, BusyGuest, free_mib, local_migration, program, small_host
+import pytest
+
 from testbed import Guest, Machine
-from testbed.testing import KERNEL_COMPLAINT, suite
+from testbed.testing import KERNEL_COMPLAINT
+from tests.migration import image
+from tests.migration.rig import RECEIVE, BusyGuest, free_mib, local_migration, program, small_host
 
 # Offsets in a vCPU's records, whose bodies start with 8 bytes of header.
 RIP, FIRST_GDT_FRAME = 8 + 648, 8 + 4832
@@ -19,32 +21,35 @@ CALL_GATE = 0x0000EC00E0080000
 AVX512F = 1 << 16
 
 
-@suite("migration")
-class OneHost(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.image = image.Image(Path(cls.enterClassContext(tempfile.TemporaryDirectory())))
+@pytest.mark.migration
+class OneHost:
+    @pytest.fixture(scope="class", autouse=True)
+    def booted_machine(self):
+        cls = type(self)
         config = small_host(cls.__name__)
         files = {**config.guest_files, "/audit": program(Path(__file__).with_name("audit.c"))}
-        config = replace(config, qemu_args=cls.image.qemu_args, guest_files=files)
-        cls.machine = cls.enterClassContext(Machine(config))
-        cls.guest = BusyGuest(cls.machine)
-        cls.guest.start()
+        with tempfile.TemporaryDirectory() as folder:
+            cls.image = image.Image(Path(folder))
+            config = replace(config, qemu_args=cls.image.qemu_args, guest_files=files)
+            with Machine(config) as cls.machine:
+                cls.guest = BusyGuest(cls.machine)
+                cls.guest.start()
+                yield
 
-    def setUp(self):
-        self.free_at_first = free_mib(self.machine)
-
-    def tearDown(self):
+    @pytest.fixture(autouse=True)
+    def nothing_is_lost(self):
         """Whatever has happened, there is one sound guest, and no memory is lost."""
+        self.free_at_first = free_mib(self.machine)
+        yield
         self.guest.require_intact()
-        self.assertAlmostEqual(free_mib(self.machine), self.free_at_first, delta=1)
-        self.assertEqual(self.machine.domains(), ["Domain-0", "guest"])
-        self.assertIsNone(KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")))
+        assert free_mib(self.machine) == pytest.approx(self.free_at_first, abs=1)
+        assert self.machine.domains() == ["Domain-0", "guest"]
+        assert KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")) is None
 
     def assert_fails(self, command, reason):
         status, output = self.machine.run(command)
-        self.assertNotEqual(status, 0, output)
-        self.assertRegex(output, reason)
+        assert status != 0, output
+        assert re.search(reason, output)
 
     # Migrations.
 
@@ -53,7 +58,7 @@ class OneHost(unittest.TestCase):
         output = self.machine.check(
             f"{local_migration(options='--debug')} 2>&1 | grep -E 'verify pfn|Migration succ'"
         )
-        self.assertEqual(output, "Migration successful.\n")
+        assert output == "Migration successful.\n"
 
     @contextmanager
     def stalled_migration(self):
@@ -70,9 +75,9 @@ class OneHost(unittest.TestCase):
         before = self.guest.check("/audit")
         with self.stalled_migration():
             during = self.guest.check("/audit")
-        self.assertIn("Migration successful", self.machine.check("cat /run/log"))
+        assert "Migration successful" in self.machine.check("cat /run/log")
         for audit in (before, during):
-            self.assertRegex(audit, r"^[1-8] frames, 0 canaries\n$")
+            assert re.search(r"^[1-8] frames, 0 canaries\n$", audit)
 
     def test_link_is_cut_in_the_first_round(self):
         self.assert_fails(local_migration(f"head -c 8M | {RECEIVE}"), "resuming at sender")
@@ -83,7 +88,7 @@ class OneHost(unittest.TestCase):
         freezes = "dmesg | grep -c 'Freezing user space processes$'"
         before = int(self.guest.run(freezes).output)
         self.assert_fails(local_migration(f"({relay}) | {RECEIVE}"), "resuming at sender")
-        self.assertEqual(int(self.guest.run(freezes).output), before + 1)
+        assert int(self.guest.run(freezes).output) == before + 1
 
     def test_target_lacks_memory(self):
         hog = Guest(self.machine, "hog", memory=self.free_at_first - 16, disk=[], vif=[])
@@ -104,13 +109,12 @@ class OneHost(unittest.TestCase):
         rate = self.image.record(image.TSC_INFO) + 4
         with self.image.changed(rate, 1234567, 4):
             self.machine.check(f"xl restore {image.DEVICE}")
-        self.assertIn("RDTSC is emulated at 1234567 kHz", self.machine.check("xl dmesg"))
+        assert "RDTSC is emulated at 1234567 kHz" in self.machine.check("xl dmesg")
 
         clock = "date +%s"
         earliest = int(self.machine.check(clock))
-        self.assertIn(
-            int(self.guest.check(clock)), range(earliest - 2, int(self.machine.check(clock)) + 3)
-        )
+        in_guest = int(self.guest.check(clock))
+        assert earliest - 2 <= in_guest <= int(self.machine.check(clock)) + 2
 
     def first_entry(self, level):
         """The offset of a present entry in a page table of this level."""
@@ -147,9 +151,9 @@ class OneHost(unittest.TestCase):
         copy.destroy()
 
         for length in (5000000, self.image.record(image.END) - 8):
-            with self.subTest(f"cut after {length} bytes"):
-                command = f"head -c {length} {device} | {restore} /dev/fd/0"
-                self.assert_fails(command, "Failed to read")
+            command = f"head -c {length} {device} | {restore} /dev/fd/0"
+            self.assert_fails(command, "Failed to read")
         for name, offset, value, size, error in self.faults():
-            with self.subTest(name), self.image.changed(offset, value, size):
+            print(f"    {name}")
+            with self.image.changed(offset, value, size):
                 self.assert_fails(f"blockdev --flushbufs {device}; {restore} {device}", error)

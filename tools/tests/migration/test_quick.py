@@ -1,15 +1,16 @@
 """A busy guest is saved, restored and migrated live by stock xl, and loses nothing."""
 
-import unittest
-
-from rig import BusyGuest, last_round, local_migration, small_host
-from testbed import Machine
+from testbed.testing import MachineTest
+from tests.migration.rig import BusyGuest, last_round, local_migration, small_host
 
 
-class OneOfEach(unittest.TestCase):
+class OneOfEach(MachineTest):
     @classmethod
-    def setUpClass(cls):
-        cls.machine = cls.enterClassContext(Machine(small_host(cls.__name__)))
+    def configure(cls):
+        return small_host(cls.__name__)
+
+    @classmethod
+    def prepare(cls):
         cls.guest = BusyGuest(cls.machine)
         cls.guest.start()
 
@@ -17,7 +18,7 @@ class OneOfEach(unittest.TestCase):
         self.machine.check(local_migration())
         self.guest.require_intact()
         dirty, pages = last_round(self.machine)
-        self.assertLess(dirty, pages / 10)
+        assert dirty < pages / 10
 
     def test_save_and_restore(self):
         self.machine.check("xl save guest /var/tmp/image && ! xl domid guest")

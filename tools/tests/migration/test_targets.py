@@ -1,12 +1,13 @@
 """Many migrations in a row, and the size of the last round."""
 
 import os
-import unittest
 from dataclasses import replace
 
-from rig import BusyGuest, last_round, local_migration, small_host
+import pytest
+
 from testbed import Guest, Machine
-from testbed.testing import suite
+from testbed.testing import Case
+from tests.migration.rig import BusyGuest, last_round, local_migration, small_host
 
 MIGRATIONS = int(os.environ.get("MIGRATIONS") or 50)
 
@@ -14,10 +15,10 @@ MIGRATIONS = int(os.environ.get("MIGRATIONS") or 50)
 SINK = 'echo "xl migration receiver ready, send binary domain data."; exec cat >/dev/null'
 
 
-@suite("migration")
-class Targets(unittest.TestCase):
+@pytest.mark.migration
+class Targets(Case):
     def test_busy_guest_survives_many_migrations_on_two_sticky_tlbs(self):
-        with Machine(replace(small_host(self.id()), cpus=2)) as machine:
+        with Machine(replace(small_host(self.name), cpus=2)) as machine:
             guest = BusyGuest(machine)
             guest.start()
             for number in range(1, MIGRATIONS + 1):
@@ -27,15 +28,15 @@ class Targets(unittest.TestCase):
 
     def test_last_round_of_an_idle_guest_is_small_at_any_size(self):
         counts = []
-        with Machine(replace(small_host(self.id()), memory=3200)) as machine:
+        with Machine(replace(small_host(self.name), memory=3200)) as machine:
             for mib in (256, 2560):
                 guest = Guest(machine, memory=mib).create()
                 machine.run(local_migration(SINK))
                 dirty, pages = last_round(machine)
                 print(f"    {mib} MiB: {dirty} of {pages} pages in the last round")
-                self.assertEqual(pages, mib * 256)
-                self.assertLess(dirty, pages * 0.02)
+                assert pages == mib * 256
+                assert dirty < pages * 0.02
                 counts.append(dirty)
                 guest.destroy()
         # Two runs of one size differ by a few pages too.
-        self.assertLess(counts[1], counts[0] * 1.25)
+        assert counts[1] < counts[0] * 1.25

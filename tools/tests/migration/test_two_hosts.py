@@ -3,28 +3,29 @@
 import shlex
 from dataclasses import replace
 
-from pair import SECOND_ADDRESS, PairTest
-from rig import GUEST_MIB, BusyGuest, free_mib, xen_with_shadow_paging
+import pytest
+
 from testbed import Guest
-from testbed.testing import suite
+from tests.migration.pair import SECOND_ADDRESS, PairTest
+from tests.migration.rig import GUEST_MIB, BusyGuest, free_mib, xen_with_shadow_paging
 
 VIRSH = "virsh -c xen:///system"
 MIGRATE = f"xl migrate -s 'ssh -o ServerAliveInterval=5' guest {SECOND_ADDRESS}"
 
 
-@suite("migration")
+@pytest.mark.migration
 class WithXen(PairTest):
     @classmethod
     def configure(cls, first, second):
         return replace(first, hypervisor=xen_with_shadow_paging()), second
 
     def test_guest_comes_from_xen_and_goes_back(self):
-        self.assertIn("Using FIFO-based ABI", self.guest.check("dmesg | grep ABI"))
+        assert "Using FIFO-based ABI" in self.guest.check("dmesg | grep ABI")
         self.migrate()
         self.migrate()
 
 
-@suite("migration")
+@pytest.mark.migration
 class UnlikeHosts(PairTest):
     """The tests run in the order of their names, and the last one ends the second host."""
 
@@ -49,21 +50,21 @@ class UnlikeHosts(PairTest):
 
     def assert_guest_stays(self):
         self.first.check("while [ -e /proc/$(cat /run/sender) ]; do sleep 1; done")
-        self.assertIn("resuming at sender", self.first.check("cat /run/log"))
+        assert "resuming at sender" in self.first.check("cat /run/log")
         self.guest.require_intact()
 
     def test_guest_goes_there_and_back(self):
         self.migrate()
-        self.assertIn("XPTI off, PCID off", self.guest.check("xenolithctl status"))
-        self.assertIn("RDTSC is emulated", self.second.check("xl dmesg | grep RDTSC"))
+        assert "XPTI off, PCID off" in self.guest.check("xenolithctl status")
+        assert "RDTSC is emulated" in self.second.check("xl dmesg | grep RDTSC")
         self.migrate()
-        self.assertIn("XPTI on, PCID on", self.guest.check("xenolithctl status"))
+        assert "XPTI on, PCID on" in self.guest.check("xenolithctl status")
 
     def test_guest_with_a_feature_that_the_target_lacks_stays(self):
         other = Guest(self.first, "other", memory=GUEST_MIB, vcpus=1, disk=[], vif=[]).create()
-        self.assertNotEqual(self.first.run(f"xl migrate other {SECOND_ADDRESS}").status, 0)
-        self.assertIn("cannot give, in CPUID leaf 0x1\n", self.second.check("xl dmesg | tail"))
-        self.assertEqual(self.second.domains(), ["Domain-0"])
+        assert self.first.run(f"xl migrate other {SECOND_ADDRESS}").status != 0
+        assert "cannot give, in CPUID leaf 0x1\n" in self.second.check("xl dmesg | tail")
+        assert self.second.domains() == ["Domain-0"]
         other.check("grep -q rdrand /proc/cpuinfo")
         other.destroy()
 
@@ -73,7 +74,7 @@ class UnlikeHosts(PairTest):
         self.second.check("ip link set eth0 down")
         self.assert_guest_stays()
         self.second.check("while xl list | grep -q incoming; do sleep 2; done; ip link set eth0 up")
-        self.assertEqual(free_mib(self.second), free_at_first)
+        assert free_mib(self.second) == free_at_first
 
     def test_target_dies(self):
         self.begin_migration()
@@ -100,7 +101,7 @@ class LibvirtGuest(BusyGuest):
         return self
 
 
-@suite("migration")
+@pytest.mark.migration
 class Libvirt(PairTest):
     guest_class = LibvirtGuest
 
@@ -109,4 +110,4 @@ class Libvirt(PairTest):
         target = f"xen+ssh://{SECOND_ADDRESS}/system tcp://{SECOND_ADDRESS}"
         self.first.check(f"{VIRSH} migrate --live guest {target}")
         self.assert_arrives()
-        self.assertIn("in the last round", self.first.check("xl dmesg | tail"))
+        assert "in the last round" in self.first.check("xl dmesg | tail")

@@ -3,10 +3,14 @@
 import re
 import subprocess
 import tempfile
-import unittest
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.no_hypervisor
+
 MODEL = Path(__file__).with_name("flush.pml")
+STEPS = re.findall(r"#ifndef (WITHOUT_\w+)", MODEL.read_text())
 
 
 def search(*macros):
@@ -23,15 +27,12 @@ def search(*macros):
         return run("./pan", "-m2000000", "-n")
 
 
-class FlushProtocol(unittest.TestCase):
+class FlushProtocol:
     def test_no_access_sees_a_reused_frame(self):
         report = search()
-        self.assertIn("errors: 0", report)
-        self.assertNotRegex(report, "Search not completed|depth too small")
+        assert "errors: 0" in report
+        assert not re.search("Search not completed|depth too small", report)
 
-    def test_removing_any_step_gives_a_counterexample(self):
-        steps = re.findall(r"#ifndef (WITHOUT_\w+)", MODEL.read_text())
-        self.assertTrue(steps)
-        for step in steps:
-            with self.subTest(step):
-                self.assertIn("assertion violated", search(step))
+    @pytest.mark.parametrize("step", STEPS)
+    def test_removing_any_step_gives_a_counterexample(self, step):
+        assert "assertion violated" in search(step)

@@ -1,33 +1,32 @@
 """An administrator installs the packages, boots Xenolith, runs a guest and removes them again."""
 
 import re
-import tempfile
-import unittest
 from dataclasses import replace
-from pathlib import Path
 
-import debian_host
+import pytest
+
 from testbed import Guest
-from testbed.testing import suite
+from testbed.testing import Case
+from tests.package import debian_host
 
 APT = "apt-get -qy -o Dpkg::Use-Pty=0"
 DEBIAN_XEN = "xen-hypervisor-4.17-amd64"
 
 
-@suite("package")
-class InstallAndRemove(unittest.TestCase):
+@pytest.mark.package
+@pytest.mark.usefixtures("debian_packages")
+class InstallAndRemove(Case):
     def boot(self, firmware):
-        folder = Path(self.enterContext(tempfile.TemporaryDirectory(prefix="xenolith-")))
-        files = debian_host.repository(["xen-hypervisor-common", DEBIAN_XEN], folder)
+        files = debian_host.repository(["xen-hypervisor-common", DEBIAN_XEN], self.scratch)
         config = debian_host.settings(f"package-{firmware}", files)
         config = replace(config, firmware=firmware, reboots=True)
-        self.machine = self.enterContext(debian_host.DebianHost(config))
-        self.assertEqual(self.machine.run("test -d /sys/firmware/efi").status, firmware == "bios")
+        self.machine = self.cleanup.enter_context(debian_host.DebianHost(config))
+        assert self.machine.run("test -d /sys/firmware/efi").status == (firmware == "bios")
         self.assert_native()
         self.machine.check(f"{APT} update")
 
     def assert_native(self):
-        self.assertEqual(self.machine.run("test -e /sys/hypervisor/type").status, 1)
+        assert self.machine.run("test -e /sys/hypervisor/type").status == 1
 
     def hypervisors_in_menu(self):
         menu = self.machine.check("grep multiboot /boot/grub/grub.cfg || true")
@@ -41,36 +40,36 @@ class InstallAndRemove(unittest.TestCase):
     def use_xenolith(self):
         self.machine.reboot()
         info = self.machine.info()
-        self.assertRegex(info["xen_changeset"], "^Xenolith ")
-        self.assertIn(debian_host.XEN_ARGS, info["xen_commandline"])
+        assert re.search("^Xenolith ", info["xen_changeset"])
+        assert debian_host.XEN_ARGS in info["xen_commandline"]
         self.machine.check(
             "modprobe -a xen-blkback xen-netback loop && ip link add xenbr0 up type bridge && "
             "ip address add 10.0.0.1/24 dev xenbr0"
         )
         guest = Guest(self.machine, vcpus=1).create()
         guest.check("ping -c 1 10.0.0.1 && head -c 512 /dev/xvda >/dev/null")
-        self.assertRegex(self.machine.check("/usr/bin/xenolithctl status"), r"\bguest +1 +on +on ")
+        assert re.search(r"\bguest +1 +on +on ", self.machine.check("/usr/bin/xenolithctl status"))
         guest.shutdown()
 
     def test_bios_beside_debians_xen(self):
         self.boot("bios")
         self.machine.check(f"{APT} install {DEBIAN_XEN}")
         image = self.install()
-        self.assertEqual(self.hypervisors_in_menu(), [image, "xen-4.17-amd64.gz"])
+        assert self.hypervisors_in_menu() == [image, "xen-4.17-amd64.gz"]
         self.use_xenolith()
         self.machine.check(f"{APT} purge xenolith xenolith-utils")
-        self.assertEqual(self.hypervisors_in_menu(), ["xen-4.17-amd64.gz"])
-        self.assertEqual(self.machine.check("find /boot /etc/systemd -name 'xenolith*'"), "")
+        assert self.hypervisors_in_menu() == ["xen-4.17-amd64.gz"]
+        assert self.machine.check("find /boot /etc/systemd -name 'xenolith*'") == ""
         self.machine.reboot()
-        self.assertIn("Xen version 4.17", self.machine.check("xl dmesg"))
+        assert "Xen version 4.17" in self.machine.check("xl dmesg")
 
     def test_uefi_without_debians_xen(self):
         self.boot("uefi")
         image = self.install()
-        self.assertEqual(self.hypervisors_in_menu(), [image])
+        assert self.hypervisors_in_menu() == [image]
         self.use_xenolith()
         # xen-hypervisor-common stays, and still asks for a default entry that is now gone.
         self.machine.check(f"{APT} remove xenolith xenolith-utils")
-        self.assertEqual(self.hypervisors_in_menu(), [])
+        assert self.hypervisors_in_menu() == []
         self.machine.reboot()
         self.assert_native()

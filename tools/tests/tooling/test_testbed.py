@@ -1,14 +1,15 @@
 """The testbed's own plumbing, with host processes in place of an emulator."""
 
 import random
-import tempfile
-import unittest
-from pathlib import Path
-from unittest import mock
+
+import pytest
 
 from testbed import Failure, host
 from testbed.serial import Serial
 from testbed.shell import Shell
+from testbed.testing import Case
+
+pytestmark = pytest.mark.no_hypervisor
 
 
 class LocalShell(Shell):
@@ -21,50 +22,48 @@ class LocalShell(Shell):
         pass
 
 
-class Testbed(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-
+class Testbed(Case):
     def start(self, *command):
-        serial = Serial(list(command), self.folder, self.folder / "log", echo=False)
-        self.addCleanup(serial.close)
+        serial = Serial(list(command), self.scratch, self.scratch / "log", echo=False)
+        self.cleanup.callback(serial.close)
         return serial
 
     def test_any_text_survives_the_way_there_and_back(self):
-        (self.folder / "busybox").write_text('#!/bin/sh\nexec "$@"\n')
-        (self.folder / "busybox").chmod(0o755)
+        (self.scratch / "busybox").write_text('#!/bin/sh\nexec "$@"\n')
+        (self.scratch / "busybox").chmod(0o755)
         serve = host.HERE / "files/serve"
-        shell = LocalShell(self.start("env", f"PATH={self.folder}:/usr/bin", serve, "local"))
+        shell = LocalShell(self.start("env", f"PATH={self.scratch}:/usr/bin", serve, "local"))
         pieces = ["(XEN) ", "[ 1.5] ", "\n", "\\", "\\0", "@more", "é", "$x", "%s", "7", " "]
         generator = random.Random(1)
         for status in range(8):
             text = "".join(generator.choices(pieces, k=status * 20))
-            self.assertEqual(shell.run(f"printf %s '{text}'; exit {status}"), (status, text))
+            assert shell.run(f"printf %s '{text}'; exit {status}") == (status, text)
 
     def test_messages_in_the_middle_of_a_reply_are_skipped(self):
         serial = self.start("printf", "fi(XEN) x\\r\\nrst[  1.25] y\\n second")
         serial.expect("first", 60, messages=False)
-        self.assertEqual(serial.expect("(?s).*second", 60)[0], "[  1.25] y\n second")
+        assert serial.expect("(?s).*second", 60)[0] == "[  1.25] y\n second"
 
     def test_crash_ends_the_wait_and_shows_the_log(self):
         serial = self.start("sh", "-c", "echo why; echo '(XEN) Panic on CPU 0:'; exec sleep 600")
-        with self.assertRaisesRegex(Failure, "(?s)crashed.*\nwhy\n"):
+        with pytest.raises(Failure, match="(?s)crashed.*\nwhy\n"):
             serial.expect("never", 60)
 
     def test_hang_shows_the_log(self):
         serial = self.start("sh", "-c", "echo last words; exec sleep 600")
         serial.expect("last", 60)
-        with self.assertRaisesRegex(Failure, "(?s)after 0 s.*\nlast words"):
+        with pytest.raises(Failure, match="(?s)after 0 s.*\nlast words"):
             serial.expect("never", 0)
 
-    def test_interrupted_build_leaves_nothing_in_the_cache(self):
+    def test_interrupted_build_leaves_nothing_in_the_cache(self, monkeypatch):
         def interrupted(folder):
             (folder / "half").touch()
             raise KeyboardInterrupt
 
-        with mock.patch.object(host, "CACHE", self.folder), mock.patch.object(host, "say"):
-            with self.assertRaises(KeyboardInterrupt):
-                host.cached("entry", "Building", interrupted)
-            self.assertEqual([path.name for path in self.folder.iterdir()], ["entry.lock"])
-            entry = host.cached("entry", "Building", lambda folder: (folder / "whole").touch())
-        self.assertEqual([path.name for path in entry.iterdir()], ["whole"])
+        monkeypatch.setattr(host, "CACHE", self.scratch)
+        monkeypatch.setattr(host, "say", lambda text: None)
+        with pytest.raises(KeyboardInterrupt):
+            host.cached("entry", "Building", interrupted)
+        assert [path.name for path in self.scratch.iterdir()] == ["entry.lock"]
+        entry = host.cached("entry", "Building", lambda folder: (folder / "whole").touch())
+        assert [path.name for path in entry.iterdir()] == ["whole"]

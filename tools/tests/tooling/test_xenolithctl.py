@@ -2,13 +2,15 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
-import tempfile
-import unittest
-from pathlib import Path
+
+import pytest
 
 from testbed import host
+
+pytestmark = pytest.mark.no_hypervisor
 
 SOURCES = host.TOP / "tools/xenolithctl"
 PROGRAM = host.BUILD / "xenolithctl-on-files"
@@ -21,15 +23,16 @@ COUNTERS = (
 ).split()
 
 
-def setUpModule():
+def setup_module():
     host.call("make", "-s", "-C", SOURCES, f"BUILD={host.BUILD}", "all", PROGRAM)
 
 
-class OnFiles(unittest.TestCase):
+class OnFiles:
     """dom0 and the guest web run.  The guest mail has only a configuration."""
 
-    def setUp(self):
-        self.root = Path(self.enterContext(tempfile.TemporaryDirectory()))
+    @pytest.fixture(autouse=True)
+    def host_in_a_folder(self, tmp_path):
+        self.root = tmp_path
         self.stored = self.root / "etc/xenolith/isolation.conf"
         (self.root / "isolation/guests").mkdir(parents=True)
         self.put("isolation/weaknesses/meltdown", "covered (XPTI)")
@@ -65,8 +68,8 @@ class OnFiles(unittest.TestCase):
     def ctl(self, *words, status=0, complaint="^$"):
         with self.start(*words) as process:
             output, errors = process.communicate()
-        self.assertRegex(errors, complaint)
-        self.assertEqual(process.returncode, status, errors)
+        assert re.search(complaint, errors)
+        assert process.returncode == status, errors
         return output
 
     def files(self):
@@ -75,7 +78,7 @@ class OnFiles(unittest.TestCase):
     def assert_refused(self, *words, status, complaint):
         before = self.files()
         self.ctl(*words, status=status, complaint=complaint)
-        self.assertEqual(self.files(), before)
+        assert self.files() == before
 
 
 class Status(OnFiles):
@@ -84,28 +87,28 @@ class Status(OnFiles):
         self.put(self.stored, f"{WEB} xpti=on\n{MAIL} pcid=off\n")
         lines = [" ".join(line.split()) for line in self.ctl("status").splitlines()]
         rows = ["Domain-0 0 on on tagged -", "evil?[2J 9 on on tagged -"]
-        self.assertEqual(lines[1:4], [*rows, "web 10 on on tagged xpti=on"])
-        self.assertIn(f"{MAIL} pcid=off", lines)
-        self.assertIn("meltdown covered (XPTI)", lines)
+        assert lines[1:4] == [*rows, "web 10 on on tagged xpti=on"]
+        assert f"{MAIL} pcid=off" in lines
+        assert "meltdown covered (XPTI)" in lines
 
     def test_json_keeps_any_name_and_splits_weaknesses(self):
         self.add_domain(11, 'a"b\\é', MAIL)
         status = json.loads(self.ctl("status", "--json"))
-        self.assertEqual(status["domains"][2]["name"], 'a"b\\é')
-        self.assertIs(status["domains"][1]["xpti"], True)
-        self.assertEqual(status["weaknesses"]["meltdown"], {"state": "covered", "detail": "XPTI"})
-        self.assertEqual(status["weaknesses"]["srso"], {"state": "not affected", "detail": None})
+        assert status["domains"][2]["name"] == 'a"b\\é'
+        assert status["domains"][1]["xpti"] is True
+        assert status["weaknesses"]["meltdown"] == {"state": "covered", "detail": "XPTI"}
+        assert status["weaknesses"]["srso"] == {"state": "not affected", "detail": None}
 
     def test_domain_that_ends_meanwhile_is_left_out(self):
         (self.root / "isolation/domains/10/tlb-mode").unlink()
-        self.assertEqual(len(json.loads(self.ctl("-j", "status"))["domains"]), 1)
+        assert len(json.loads(self.ctl("-j", "status"))["domains"]) == 1
 
     def test_guest_sees_itself_and_can_do_no_more(self):
         for bits, mode in ((0, "plain"), (1, "plain"), (2, "tagged"), (3, "tagged"), (4, "global")):
             self.put("platform", f"2 0 {bits}")
             expected = {"xpti": bool(bits & 1), "pcid": bool(bits & 2), "tlb_mode": mode}
-            self.assertEqual(json.loads(self.ctl("--json", "status")), expected)
-        self.assertIn("XPTI off, PCID off, TLB mode global", self.ctl("status"))
+            assert json.loads(self.ctl("--json", "status")) == expected
+        assert "XPTI off, PCID off, TLB mode global" in self.ctl("status")
         self.assert_refused("set", "web", "xpti=off", status=1, complaint="only in dom0")
 
     def test_xen_and_bare_metal_are_named(self):
@@ -120,40 +123,40 @@ class Set(OnFiles):
         names = ["web", " WEB\r", "10", WEB, WEB.upper(), self.root / "etc/xen/web.cfg"]
         for name, value in zip(names, ["off", "on"] * 3):
             self.ctl("set", name, f"xpti={value}")
-            self.assertEqual(self.get("domains/10/xpti"), value)
-            self.assertEqual(self.get(f"guests/{WEB}/xpti"), value)
+            assert self.get("domains/10/xpti") == value
+            assert self.get(f"guests/{WEB}/xpti") == value
             lines = self.stored.read_text().splitlines()
-            self.assertEqual(lines[1:], [f"{WEB} xpti={value} pcid=default # web"])
+            assert lines[1:] == [f"{WEB} xpti={value} pcid=default # web"]
 
     def test_case_and_spacing_do_not_matter(self):
         for words in ("XPTI=Off|PCID=NO\r", "xpti|=|off|pcid|0", " xpti = false,pcid=off"):
             self.stored.unlink(missing_ok=True)
             reply = json.loads(self.ctl("-j", "SET", "web", *words.split("|")))
-            self.assertEqual(reply["stored"], {"xpti": "off", "pcid": "off"})
+            assert reply["stored"] == {"xpti": "off", "pcid": "off"}
 
     def test_stopped_guest_is_found_by_its_configuration(self):
-        self.assertIn("from its next start", self.ctl("set", "Mail", "pcid=off"))
-        self.assertEqual(self.get(f"guests/{MAIL}/pcid"), "off")
-        self.assertEqual(self.get("domains/10/pcid"), "on")
+        assert "from its next start" in self.ctl("set", "Mail", "pcid=off")
+        assert self.get(f"guests/{MAIL}/pcid") == "off"
+        assert self.get("domains/10/pcid") == "on"
 
     def test_exact_name_wins_and_doubt_is_refused(self):
         self.add_domain(11, "Web", MAIL)
         self.assert_refused("set", "WEB", "xpti=off", status=1, complaint="could be web or Web")
         self.ctl("set", "Web", "xpti=off", complaint="no configuration for Web")
-        self.assertEqual([self.get(f"domains/{n}/xpti") for n in (10, 11)], ["on", "off"])
+        assert [self.get(f"domains/{n}/xpti") for n in (10, 11)] == ["on", "off"]
 
     def test_dom0_does_not_share_a_setting_with_a_guest_that_has_no_uuid(self):
         self.add_domain(1, "stub", NIL)
         self.ctl("set", "Domain-0", "xpti=off")
-        self.assertEqual([self.get(f"domains/{n}/xpti") for n in (0, 1)], ["off", "on"])
-        self.assertIsNone(self.get(f"guests/{NIL}/xpti"))
-        self.assertIn("dom0 xpti=off", self.stored.read_text())
+        assert [self.get(f"domains/{n}/xpti") for n in (0, 1)] == ["off", "on"]
+        assert self.get(f"guests/{NIL}/xpti") is None
+        assert "dom0 xpti=off" in self.stored.read_text()
 
     def test_missing_uuid_is_a_warning_if_the_guest_runs_and_else_a_refusal(self):
         self.put("etc/xen/web.cfg", 'name = "web"\n')
         for name in ("web", self.root / "etc/xen/web.cfg"):
             self.ctl("set", name, "xpti=off", complaint=f'has no uuid=.*uuid = "{WEB}"')
-        self.assertEqual(self.get("domains/10/xpti"), "off")
+        assert self.get("domains/10/xpti") == "off"
         self.put("etc/xen/new.cfg", 'name = "new"\n')
         self.assert_refused("set", "new", "xpti=off", status=1, complaint="has no uuid=")
 
@@ -161,9 +164,9 @@ class Set(OnFiles):
         self.put(self.stored, f"# ours\r\n{WEB} pcid=off # shop\r\nnonsense\n{WEB} xpti=1")
         self.ctl("set", "web", "xpti=off", complaint="isolation.conf:3")
         expected = f"# ours\n{WEB} xpti=off pcid=off # shop\nnonsense\n"
-        self.assertEqual(self.stored.read_text(), expected)
+        assert self.stored.read_text() == expected
         self.ctl("set", "web", "xpti=default", "pcid=default", complaint=":3")
-        self.assertEqual(self.stored.read_text(), "# ours\nnonsense\n")
+        assert self.stored.read_text() == "# ours\nnonsense\n"
 
     def test_refusals_name_the_cause_and_change_nothing(self):
         self.put("no-pcid", "")
@@ -194,7 +197,7 @@ class Set(OnFiles):
         for process in [self.start("set", uuid, "xpti=off") for uuid in uuids]:
             process.communicate()
         lines = self.stored.read_text().splitlines()[1:]
-        self.assertEqual(sorted(line.split()[0] for line in lines), uuids)
+        assert sorted(line.split()[0] for line in lines) == uuids
 
 
 class Apply(OnFiles):
@@ -202,34 +205,34 @@ class Apply(OnFiles):
         shutil.rmtree(self.root / "local")
         text = f"\ufeff  {WEB.upper()}\tXPTI = Off\r\n\r\nDom0 pcid=no\r\n{MAIL} xpti=on,pcid=0"
         self.put(self.stored, text)
-        self.assertEqual(self.ctl("apply"), "3 applied, 0 dropped, 0 failed\n")
+        assert self.ctl("apply") == "3 applied, 0 dropped, 0 failed\n"
         for leaf in ("domains/10/xpti", "domains/0/pcid", f"guests/{MAIL}/pcid"):
-            self.assertEqual(self.get(leaf), "off")
+            assert self.get(leaf) == "off"
 
     def test_no_file_is_no_mistake(self):
-        self.assertEqual(json.loads(self.ctl("-j", "apply"))["applied"], 0)
+        assert json.loads(self.ctl("-j", "apply"))["applied"] == 0
 
     def test_removed_line_goes_back_to_the_default_but_a_mistyped_one_does_not(self):
         self.ctl("set", "web", "xpti=on")
         self.put(self.stored, f"{WEB} xpti=onn\n{MAIL} xpti=on\n")
         self.ctl("apply", status=1, complaint='isolation.conf:1: .*"onn"')
-        self.assertEqual([self.get(f"guests/{uuid}/xpti") for uuid in (WEB, MAIL)], ["on", "on"])
+        assert [self.get(f"guests/{uuid}/xpti") for uuid in (WEB, MAIL)] == ["on", "on"]
         self.put(self.stored, f"{MAIL} xpti=on\n")
         self.ctl("apply", complaint=f"{WEB} is not in")
-        self.assertEqual(self.get(f"guests/{WEB}/xpti"), "default")
+        assert self.get(f"guests/{WEB}/xpti") == "default"
 
     def test_xpti_applies_even_if_the_cpu_lacks_pcids(self):
         self.put("no-pcid", "")
         self.put(self.stored, f"{MAIL} xpti=on pcid=on\n")
         self.ctl("apply", status=1, complaint="no PCID")
-        self.assertEqual(self.get(f"guests/{MAIL}/xpti"), "on")
+        assert self.get(f"guests/{MAIL}/xpti") == "on"
 
 
 class Stats(OnFiles):
     def test_table_has_a_row_for_each_domain_at_each_refresh(self):
         lines = self.ctl("stats", "-n", "2", "-d", "0.01").splitlines()
-        self.assertEqual([line.split()[0] for line in lines], ["PER", "Domain-0", "web"] * 2)
-        self.assertEqual(lines[2].split()[1:], ["0"] * len(COUNTERS))
+        assert [line.split()[0] for line in lines] == ["PER", "Domain-0", "web"] * 2
+        assert lines[2].split()[1:] == ["0"] * len(COUNTERS)
 
     def test_busiest_domain_comes_first_with_the_rate_of_its_increase(self):
         self.put("later", str(2**40 + 1000))
@@ -241,9 +244,9 @@ class Stats(OnFiles):
                 web = next(row for row, _ in zip(firsts, range(400)) if row["name"] == "web")
             finally:
                 process.kill()
-        self.assertEqual(web["fast_entries"]["total"], 2**40 + 1000)
-        self.assertTrue(0 < web["fast_entries"]["per_second"] <= 1000 / 0.05)
-        self.assertEqual(web["slow_entries"]["per_second"], 0)
+        assert web["fast_entries"]["total"] == 2**40 + 1000
+        assert 0 < web["fast_entries"]["per_second"] <= 1000 / 0.05
+        assert web["slow_entries"]["per_second"] == 0
 
 
 class Usage(OnFiles):
@@ -258,8 +261,8 @@ class Usage(OnFiles):
     def test_manual_and_completion_know_each_option(self):
         manual = (SOURCES / "xenolithctl.8").read_text().replace("\\-", "-")
         listed = {word for word in self.ctl("--help").split() if word.startswith("--")}
-        self.assertEqual(set(self.complete("--")), listed)
-        self.assertEqual([option for option in listed if option not in manual], [])
+        assert set(self.complete("--")) == listed
+        assert [option for option in listed if option not in manual] == []
 
     def complete(self, *words):
         script = (
@@ -271,13 +274,13 @@ class Usage(OnFiles):
         return subprocess.check_output(command, text=True).split()
 
     def test_completion_offers_commands_domains_and_settings(self):
-        self.assertEqual(self.complete("--json", "st"), ["status", "stats"])
-        self.assertEqual(self.complete("set", ""), ["web"])
-        self.assertEqual(self.complete("set", "web", "x"), ["xpti="])
-        self.assertEqual(self.complete("set", "web", "xpti", "=", "o"), ["on", "off"])
+        assert self.complete("--json", "st") == ["status", "stats"]
+        assert self.complete("set", "") == ["web"]
+        assert self.complete("set", "web", "x") == ["xpti="]
+        assert self.complete("set", "web", "xpti", "=", "o") == ["on", "off"]
 
     def test_installed_program_needs_no_library(self):
         host.call("make", "-C", SOURCES, f"BUILD={host.BUILD}", f"DESTDIR={self.root}", "install")
         program = self.root / "usr/local/bin/xenolithctl"
-        self.assertNotIn(b"NEEDED", subprocess.check_output(["readelf", "-d", program]))
-        self.assertIn(b"Usage", subprocess.check_output([program, "--help"]))
+        assert b"NEEDED" not in subprocess.check_output(["readelf", "-d", program])
+        assert b"Usage" in subprocess.check_output([program, "--help"])
