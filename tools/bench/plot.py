@@ -1,9 +1,15 @@
 """Draws the headline comparison as an SVG file."""
 
-from .dom0 import NATIVE, OURS, WORKLOADS, XEN_OFF, XEN_ON, Report, System, cycles
+from .dom0 import NATIVE, OURS, WORKLOADS, XEN_BEST, XEN_OFF, XEN_ON, Report, System, cycles
 
-COLOURS = {XEN_ON: "#c0504d", XEN_OFF: "#e0a030", OURS: "#2f6fb0", NATIVE: "#9a9a9a"}
-WIDTH, HEIGHT, MARGIN = 900, 380, 24
+COLOURS = {
+    XEN_ON: "#c0504d",
+    XEN_OFF: "#e0a030",
+    XEN_BEST: "#7a9a3c",
+    OURS: "#2f6fb0",
+    NATIVE: "#9a9a9a",
+}
+WIDTH, HEIGHT, MARGIN = 1100, 380, 24
 BASELINE, TALLEST = 330, 230
 BAR = 27
 
@@ -19,17 +25,17 @@ def box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 def draw(reports: dict[System, Report]) -> str:
     share = {
-        (system, workload): cycles(reports[system], workload) / cycles(reports[XEN_OFF], workload)
+        (system, workload): cycles(reports[system], workload) / cycles(reports[XEN_BEST], workload)
         for system in COLOURS
         for workload in WORKLOADS
     }
     scale = TALLEST / max(share.values())
     group = (WIDTH - 2 * MARGIN) / len(WORKLOADS)
-    title = "Modelled cycles per operation, as a share of Xen's with XPTI off (lower is better)"
+    title = "Modelled cycles per operation, as a share of Xen's at its fastest (lower is better)"
     parts = [box(0, 0, WIDTH, HEIGHT, "white"), text(WIDTH / 2, 28, title, 16)]
 
     for number, (system, colour) in enumerate(COLOURS.items()):
-        x = 150.0 + number * 160
+        x = 130.0 + number * 175
         parts += [box(x, 48, 14, 14, colour), text(x + 20, 60, system.name, anchor="start")]
     for column, workload in enumerate(WORKLOADS):
         middle = MARGIN + (column + 0.5) * group
