@@ -62,6 +62,11 @@ def is_xenolith(image: bytes) -> bool:
     return b"Xenolith" in image
 
 
+def is_debug_build(image: bytes) -> bool:
+    """The text is that of hypfs's /buildinfo/config."""
+    return b"CONFIG_DEBUG=y" in image
+
+
 class Boots:
     """The boots of one image in one mode."""
 
@@ -87,6 +92,7 @@ class Boots:
             "tracked": mode.tracked,
             "machine-nmis": "nmi-page=" in mode.model and not settings.qemu,
             "on-xenolith": is_xenolith(self.image),
+            "debug-build": is_debug_build(self.image),
             f"filter={name_filter}": name_filter,
         }
         return " ".join(word for word, is_wanted in wanted.items() if is_wanted)
