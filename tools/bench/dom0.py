@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from testbed import Config, host, images
+from testbed import Config, archives, emulator, host, images
+from tlbcpu.benchmark import records, workloads
 
 from .peers import debian_xen
 
 TLBCPU = host.TOP / "tools/tlbcpu"
-WORKLOADS = ["syscall", "fault", "mmap", "fork", "exec", "pipe", "compile"]
+WORKLOADS = workloads.MEASURED
 
 Report = dict[str, Any]
 
@@ -79,12 +80,19 @@ TARGETS = [
 ]
 
 
+def inputs_of_bench() -> list[str | Path]:
+    """All that decides the result of tlbcpu/bench, besides its arguments."""
+    code = [*sorted(TLBCPU.glob("benchmark/*.py")), TLBCPU / "commands/bench.py"]
+    code += [Path(emulator.__file__), Path(archives.__file__)]
+    guest = sorted(workloads.GUEST.iterdir())
+    return [*code, records.COSTS, *guest, str(images.emulator()), host_packages()]
+
+
 def measure(system: System) -> Report:
     """Runs repeat exactly, so a result is kept for as long as all of its inputs stay the same."""
     image = [system.image()] if system.image else []
     command: list[str | Path] = [*system.options.split(), *image, *system.arguments.split()]
-    model = [TLBCPU / "bench", TLBCPU / "costs.json", *sorted((TLBCPU / "guest").iterdir())]
-    key = host.digest(*command, *model, str(images.emulator()), host_packages())
+    key = host.digest(*command, *inputs_of_bench())
 
     def run(folder: Path) -> None:
         host.call(TLBCPU / "bench", "--timeout=3600", "--json", folder / "report.json", *command)

@@ -1,12 +1,12 @@
 """One boot for `make bench-guests`: stock xl creates the Linux guests that run every load."""
 
 import json
-import time
 from pathlib import Path
 from typing import Any
 
 from testbed import Guest, Machine, host
 from testbed.guest import DOM0_ADDRESS, LINUX_ARGS
+from tlbcpu.benchmark.workloads import guest_root
 
 from . import meter
 from .dom0 import WORKLOADS, System
@@ -36,6 +36,11 @@ TRANSFERS = [
 ]
 SHOOTDOWNS = [("munmap-4K", "munmap", 500, 4, ""), ("munmap-64K", "munmap", 500, 64, "")]
 APART = "apart/"  # before the name of a load that ran on several CPUs
+
+
+def vcpus_to_flush(load: str) -> int:
+    """How many other running vCPUs must drop a mapping in each operation of a load."""
+    return CPUS - 1 if load in [name for name, *_ in SHOOTDOWNS] else 0
 
 
 def compiled(source: Path, folder: Path) -> Path:
@@ -75,20 +80,17 @@ def create(machine: Machine) -> Guest:
 def await_label(machine: Machine, label: str, times: int = 1) -> None:
     """Watches the probes, since to use the console meanwhile would add to the counts."""
     assert machine.config.tlb_log
-    deadline = time.monotonic() + machine.timeout
     with open(machine.config.tlb_log) as log:
-        line = ""
-        while machine.serial.running and time.monotonic() < deadline:
-            line += log.readline()
-            if not line.endswith("\n"):
-                time.sleep(0.2)
-                continue
-            seen, line = json.loads(line).get("label", ""), ""
-            times -= seen == label
-            if times == 0:
-                return
-            if seen.startswith("fail "):
-                raise machine.serial.failure(seen)
+        partial = ""
+        for _ in machine.serial.watch(machine.timeout, interval=0.2):
+            *lines, partial = (partial + log.read()).split("\n")
+            for line in lines:
+                seen = json.loads(line).get("label", "")
+                times -= seen == label
+                if times == 0:
+                    return
+                if seen.startswith("fail "):
+                    raise machine.serial.failure(seen)
     raise machine.serial.failure(f"the guest never reported {label!r}")
 
 
@@ -126,7 +128,7 @@ def session(machine: Machine) -> None:
 
 
 def measure(system: System) -> meter.Run:
-    work = meter.tlbcpu_bench()["guest_root"]()
+    work = guest_root()
 
     def boot(folder: Path) -> None:
         program = compiled(SOURCE, folder)

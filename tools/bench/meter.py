@@ -5,12 +5,9 @@ around each measured stretch, and reports a number with "value NAME NUMBER".  Af
 the stretches are called WORD/NAME.
 """
 
-import functools
-import gzip
 import inspect
 import json
 import re
-import runpy
 import struct
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -18,23 +15,18 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from testbed import Config, host, images
+from testbed import Config, emulator, host, images
+from tlbcpu.benchmark import records
+from tlbcpu.benchmark.machine import CPU
+from tlbcpu.benchmark.symbols import Profile
 
-from .dom0 import TLBCPU, System, host_packages
+from .dom0 import System, host_packages
 
 # A write to CR4 is counted as a flush, since that is why a hypervisor makes most of them.
 FLUSHES = ["cr3_flush", "cr4_write", "invlpg", "invpcid0", "invpcid1", "invpcid2", "invpcid3"]
 PAUSE = b"\xf3\x90"
 SPIN_LOOP_BYTES = 32  # on either side of its PAUSE
 GIB = 1 << 30
-
-Profile = list[tuple[int, str, int]]  # ring 0's address, event and count
-
-
-@functools.cache
-def tlbcpu_bench() -> dict[str, Any]:
-    """The names that the script tlbcpu/bench defines."""
-    return runpy.run_path(str(TLBCPU / "bench"))
 
 
 @dataclass(frozen=True)
@@ -73,7 +65,7 @@ def machine(system: System, name: str, xen_args: str, folder: Path, **choices: A
         base_xen_args=f"console=com1 com1=115200 bootscrub=true spec-ctrl=no {system.arguments}",
         xen_args=xen_args,
         loader="qemu",
-        cpu=f"{tlbcpu_bench()['CPU']},-erms",
+        cpu=f"{CPU},-erms",
         tlb_mode="sized",
         tlb_log=folder / "probes",
         tlb_profile=True,
@@ -84,7 +76,7 @@ def machine(system: System, name: str, xen_args: str, folder: Path, **choices: A
 
 def pause_offsets(image: Path) -> set[int]:
     """Where PAUSE's bytes are, from the start of the gigabyte that the image runs in."""
-    data = gzip.decompress(image.read_bytes())
+    data = emulator.read_image(image)
     shift = 0  # Xenolith's image is flat
     if data.startswith(b"\x7fELF"):  # Xen's is a 32-bit ELF file with one segment
         (table,) = struct.unpack_from("<I", data, 28)
@@ -109,7 +101,7 @@ def cost_of(result: dict[str, Any], spun: int) -> Cost:
     """From a result of tlbcpu/bench."""
     operations, ring0 = result["operations"], result["events"]["ring0"]
     total = sum(result["events"].values(), Counter[str]())
-    price = json.loads((TLBCPU / "costs.json").read_text())["insn"]
+    price = records.prices()["insn"]
     return Cost(
         cycles=result["cycles"],
         hypervisor_cycles=result["cycles"] - price * (total["insn"] - ring0["insn"]) / operations,
@@ -121,9 +113,9 @@ def cost_of(result: dict[str, Any], spun: int) -> Cost:
     )
 
 
-def name_by_section(records: list[dict[str, Any]]) -> None:
+def name_by_section(probes: list[records.Json]) -> None:
     prefix = ""
-    for record in records:
+    for record in probes:
         match record.get("label", "").split():
             case ["section", word]:
                 prefix = f"{word}/"
@@ -132,15 +124,15 @@ def name_by_section(records: list[dict[str, Any]]) -> None:
 
 
 def read_run(folder: Path, image: Path) -> Run:
-    bench, pauses = tlbcpu_bench(), pause_offsets(image)
-    records = [json.loads(line) for line in (folder / "probes").read_text().splitlines()]
-    name_by_section(records)
-    profiles = bench["profiles"](records)
+    pauses = pause_offsets(image)
+    probes = [json.loads(line) for line in (folder / "probes").read_text().splitlines()]
+    name_by_section(probes)
+    profiles = records.profiles(probes)
     costs = {
         name: cost_of(result, spinning(profiles[name]["rows"], pauses))
-        for name, result in bench["measurements"](records).items()
+        for name, result in records.measurements(probes).items()
     }
-    values = {name: int(number) for name, number in bench["labelled"](records, "value")}
+    values = {name: int(number) for name, number in records.labelled(probes, "value")}
     return Run(costs, values, profiles)
 
 

@@ -5,6 +5,7 @@ from concurrent.futures import Executor
 from pathlib import Path
 
 from testbed import Guest, Machine
+from tlbcpu.benchmark.workloads import guest_root
 
 from . import guest_session, meter
 from .dom0 import OURS, WORKLOADS, System
@@ -45,7 +46,7 @@ def session(machine: Machine) -> None:
 
 
 def measure(system: System) -> meter.Run:
-    work = meter.tlbcpu_bench()["guest_root"]()
+    work = guest_root()
 
     def boot(folder: Path) -> None:
         traffic, load = compiled(guest_session.SOURCE, folder), compiled(LOAD, folder)

@@ -5,20 +5,21 @@ is a bound from above: all of ring 0 but the entry code, which takes no lock.
 """
 
 import json
-import runpy
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from testbed import host, images
+from testbed import host
+from tlbcpu.benchmark import records, symbols
 
 from . import meter
-from .dom0 import OURS, TLBCPU, host_packages
+from .dom0 import OURS, TLBCPU, inputs_of_bench
 
 CPUS = 4  # `compile` is `make -j4`
 WORKLOADS = ["fault", "fork", "exec", "compile"]
-ENTRY_SOURCES = ("fast.S:", "slow.S:", "vectors.S:", "macros.inc:")
+ENTRY = host.TOP / "xen/arch/x86/entry"
+ASSEMBLY = (".S", ".inc")
 
 # The model does not price waiting.  This is an estimate of an IPI's way there and back.
 SHOOTDOWN_CYCLES = 4000
@@ -41,26 +42,22 @@ class Share:
         return (self.cycles + waiting) / (self.locked_cycles + waiting)
 
 
-def share_of(result: dict[str, Any], profile: meter.Profile, elf: Path) -> Share:
-    prices = json.loads((TLBCPU / "costs.json").read_text())
-    locate = runpy.run_path(str(TLBCPU / "profile"))["locate"]
-    places = locate(elf, sorted({address for address, _, _ in profile}))
+def share_of(result: dict[str, Any], profile: symbols.Profile, elf: Path) -> Share:
+    entry_files = tuple(f"{path.name}:" for path in ENTRY.rglob("*") if path.suffix in ASSEMBLY)
+    places = symbols.locate(elf, sorted({address for address, _, _ in profile}))
     locked = Counter[str]()
-    flushes = Counter[str]()  # by the function that flush_domain() is inlined in
     for address, event, count in profile:
-        (function, line), (symbol, _) = places[address][0], places[address][-1]
-        if not line.startswith(ENTRY_SOURCES):
+        _, line = places[address][0]
+        if not line.startswith(entry_files):
             locked[event] += count
-        if function == "flush_domain" and event == "insn":
-            flushes[symbol] = max(flushes[symbol], count)
 
     operations = result["operations"]
     return Share(
         instructions=sum(zone["insn"] for zone in result["events"].values()) / operations,
         locked_instructions=locked["insn"] / operations,
         cycles=result["cycles"],
-        locked_cycles=sum(prices.get(event, 0) * n for event, n in locked.items()) / operations,
-        domain_flushes=flushes.total() / operations,
+        locked_cycles=records.price_of(locked) / operations,
+        domain_flushes=symbols.calls(elf, "flush_domain", profile) / operations,
     )
 
 
@@ -68,8 +65,7 @@ def measure() -> dict[str, Share]:
     image = meter.image_of(OURS)
     options = [f"--cpus={CPUS}", f"--workloads={','.join(WORKLOADS)}", "--timeout=3600"]
     command: list[str | Path] = [*options, image, *OURS.arguments.split()]
-    model = [TLBCPU / "bench", TLBCPU / "costs.json", *sorted((TLBCPU / "guest").iterdir())]
-    key = host.digest(*command, *model, str(images.emulator()), host_packages())
+    key = host.digest(*command, *inputs_of_bench())
 
     def run(folder: Path) -> None:
         files = [f"--json={folder / 'report.json'}", f"--profile={folder / 'profile.json'}"]

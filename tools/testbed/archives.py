@@ -7,6 +7,7 @@ import functools
 import io
 import stat
 import tarfile
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from . import host
@@ -26,15 +27,15 @@ def contents(source: Path | bytes | str) -> bytes:
     return source.encode() if isinstance(source, str) else source
 
 
-def cpio(files: Files) -> bytes:
+def cpio(files: Files, empty_folders: Sequence[str] = ()) -> bytes:
     """An archive in the "newc" format, with the folders that the files need."""
     folders = {str(folder) for name in files for folder in PurePosixPath(name).parents[:-1]}
-    entries: list[tuple[str, int, bytes]] = [(name, stat.S_IFDIR, b"") for name in sorted(folders)]
-    entries += [(name, stat.S_IFREG, contents(source)) for name, source in files.items()]
+    entries = [(name, stat.S_IFDIR | 0o755, b"") for name in [*sorted(folders), *empty_folders]]
+    entries += [(name, stat.S_IFREG | 0o755, contents(source)) for name, source in files.items()]
     archive = bytearray()
-    for inode, (name, kind, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
+    for inode, (name, mode, data) in enumerate([*entries, ("TRAILER!!!", 0, b"")], 1):
         path = name.lstrip("/").encode() + b"\0"
-        fields = (inode, kind | 0o755, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(path), 0)
+        fields = (inode, mode, 0, 0, 1, 0, len(data), 0, 0, 0, 0, len(path), 0)
         header = b"070701" + b"".join(b"%08x" % field for field in fields)
         for part in (header + path, data):
             archive += part + bytes(-len(part) % 4)

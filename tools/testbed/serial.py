@@ -1,5 +1,6 @@
 """A running emulator and its serial line, which is logged to a file as it goes."""
 
+import math
 import re
 import socket
 import subprocess
@@ -50,7 +51,12 @@ class Serial:
 
     @property
     def running(self) -> bool:
-        return self._process.poll() is None
+        return self.status is None
+
+    @property
+    def status(self) -> int | None:
+        """The emulator's exit status, once it has one."""
+        return self._process.poll()
 
     def send(self, data: bytes) -> None:
         assert self._process.stdin
@@ -88,15 +94,26 @@ class Serial:
             parts.append(self.errors)
         return host.Failure("\n".join(parts).rstrip())
 
-    def expect(self, pattern: str, timeout: float, messages: bool = True) -> re.Match[str]:
-        """Wait for a pattern in new text, from which the system's messages can be left out.
+    def watch(self, timeout: float, interval: float = POLL_SECONDS) -> Iterator[None]:
+        """Paces a loop that looks for something, until the machine stops or the time is up.
 
-        The next call sees only what follows the match.  A crash is a failure, unless it matches.
+        The last turn comes after the stop, so that the loop sees all that the machine wrote.
         """
         deadline = time.monotonic() + timeout
         while True:
             running = self.running
             self.receive()
+            yield
+            if not running or time.monotonic() > deadline:
+                return
+            time.sleep(interval)
+
+    def expect(self, pattern: str, timeout: float, messages: bool = True) -> re.Match[str]:
+        """Wait for a pattern in new text, from which the system's messages can be left out.
+
+        The next call sees only what follows the match.  A crash is a failure, unless it matches.
+        """
+        for _ in self.watch(timeout):
             new = self.text[self._position:]
             if match := re.search(pattern, new if messages else MESSAGE.sub("", new)):
                 self._position += match.end() if messages else end_with_messages(new, match.end())
@@ -104,11 +121,9 @@ class Serial:
             if crash := CRASH.search(new):
                 time.sleep(LAST_WORDS_SECONDS)
                 raise self.failure(f"the system crashed: {crash[0]}")
-            if not running:
-                raise self.failure(f"the machine stopped (status {self._process.returncode})")
-            if time.monotonic() > deadline:
-                raise self.failure(f"no {pattern!r} on the serial line after {timeout:g} s")
-            time.sleep(POLL_SECONDS)
+        if self.running:
+            raise self.failure(f"no {pattern!r} on the serial line after {timeout:g} s")
+        raise self.failure(f"the machine stopped (status {self.status})")
 
     def lines(self, timeout: float, progress: str) -> Iterator[str]:
         """Each new line, and then one in brackets that says why no more will come.
@@ -116,23 +131,19 @@ class Serial:
         A machine counts as hung once no line has held the text `progress` for `timeout` seconds.
         """
         deadline = time.monotonic() + timeout
-        while True:
-            running = self.running
-            self.receive()
+        partial = ""
+        for _ in self.watch(math.inf):
             *lines, partial = self.text[self._position:].split("\n")
             for line in lines:
                 self._position += len(line) + 1
                 if progress in line:
                     deadline = time.monotonic() + timeout
                 yield line.rstrip()
-            if not running:
-                yield from self.errors.splitlines()
-                yield f"{partial}[the machine stopped]"
-                return
             if time.monotonic() > deadline:
                 yield f"{partial}[no progress for {timeout:g} s]"
                 return
-            time.sleep(POLL_SECONDS)
+        yield from self.errors.splitlines()
+        yield f"{partial}[the machine stopped]"
 
     def wait_for_exit(self, timeout: float) -> str:
         """Wait until the machine is off or has reset, and return all that it printed."""

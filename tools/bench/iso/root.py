@@ -1,15 +1,13 @@
 """The two archives that each boot unpacks into RAM: Debian's toolchain, and the work to time."""
 
-import runpy
 import shutil
 from pathlib import Path
 
 from testbed import archives, host
+from tlbcpu.benchmark import workloads
 
 HERE = Path(__file__).resolve().parent
-TLBCPU = host.TOP / "tools/tlbcpu"
-MODELLED_BENCH = runpy.run_path(str(TLBCPU / "bench"))
-WORKLOADS: list[str] = MODELLED_BENCH["MEASURED"]
+WORKLOADS = workloads.MEASURED
 
 
 def toolchain() -> Path:
@@ -26,12 +24,12 @@ def toolchain() -> Path:
 def work(scratch: Path) -> bytes:
     """tlbcpu's programs, built around our probe; its compile job; the hypervisor's sources."""
     files: dict[str, Path | bytes | str] = {}
-    guest = shutil.copytree(TLBCPU / "guest", scratch / "guest")
+    guest = shutil.copytree(workloads.GUEST, scratch / "guest")
     shutil.copy(HERE / "tlbcpu-probe.h", guest)
     for name in ("init", "checks"):
         host.call("gcc", "-O2", "-static", "-pthread", "-o", guest / name, guest / f"{name}.c")
         files[f"/{name}"] = guest / name
-    for name, text in MODELLED_BENCH["job_sources"]().items():
+    for name, text in workloads.job_sources().items():
         files[f"/job/{name}"] = text
     for path in [host.TOP / "Config.mk", *sorted((host.TOP / "xen").rglob("*"))]:
         if path.is_file():

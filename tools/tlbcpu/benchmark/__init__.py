@@ -1,0 +1,1 @@
+"""The parts of `bench`, which the benchmarks in tools/bench share."""
