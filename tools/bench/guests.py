@@ -3,11 +3,11 @@
 import sys
 from concurrent.futures import Executor
 
-from . import guest_session
+from . import guest_session, ipis, meter
 from .dom0 import OURS, XEN_OFF
 from .guest_session import APART
 from .meter import Run
-from .verdicts import Results, compare, run_benchmark, save_profiles
+from .verdicts import Results, compare, number, run_benchmark, save_profiles
 
 
 def add_one_cpu_table(results: Results, ours: Run, xens: Run) -> None:
@@ -21,6 +21,14 @@ def add_one_cpu_table(results: Results, ours: Run, xens: Run) -> None:
     )
 
 
+def ipi_cells(results: Results, name: str, ours: Run, xens: Run) -> list[str]:
+    elf = meter.image_of(OURS).with_suffix(".elf")
+    others = guest_session.vcpus_to_flush(name.removeprefix(APART))
+    taken, xens_taken = ours.costs[name].ipis, xens.costs[name].ipis
+    limit = ipis.allowed(xens_taken, ipis.demand(ours.profiles[name], others, elf))
+    return [number(taken), number(xens_taken), results.judge(number(limit), taken <= limit)]
+
+
 def add_several_cpus_table(results: Results, ours: Run, xens: Run) -> None:
     rows = []
     for name, cost in ours.costs.items():
@@ -30,12 +38,12 @@ def add_several_cpus_table(results: Results, ours: Run, xens: Run) -> None:
                 [
                     name.removeprefix(APART),
                     *compare(results, cost.instructions, other.instructions),
-                    *compare(results, cost.ipis, other.ipis),
+                    *ipi_cells(results, name, ours, xens),
                     *compare(results, cost.flushes, other.flushes),
                 ]
             )
-    titles = ("Instructions", "IPIs", "Flushes")
-    columns = [cell for title in titles for cell in (title, "Xen's", "Ratio")]
+    columns = ["Instructions", "Xen's", "Ratio", "IPIs", "Xen's", "At most"]
+    columns += ["Flushes", "Xen's", "Ratio"]
     results.add_table(["On several CPUs", *columns], rows)
 
 
