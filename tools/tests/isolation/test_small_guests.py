@@ -9,9 +9,11 @@ from pathlib import Path
 import pytest
 
 from testbed import Config, host
+from testbed.pv import HASWELL
 
 ELF = Config().hypervisor.with_suffix(".elf")
-HASWELL = "Haswell-noTSX,hypervisor=off"
+# The return from an NMI must clear the CPU's buffers too, and the emulated CPU has to be told to.
+UNDER_NMIS = "guest_loglvl=none spec-ctrl=verw"
 TLB_MODES = [f"xpti={xpti} pcid={pcid}" for xpti in (0, 1) for pcid in (0, 1)]
 TLB_MODES += ["xpti=0 pcid=0 global-pages=0"]
 
@@ -64,7 +66,7 @@ class Nmis(PvTest):
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder) / "log"
             model = f"--model=nmi-page={page:#x},log={log}"
-            self.assert_passes(f"{options} guest_loglvl=none", "--cpus=1", model, *arguments)
+            self.assert_passes(f"{options} {UNDER_NMIS}", "--cpus=1", model, *arguments)
             records = map(json.loads, log.read_text().splitlines())
             hit = {int(record["rip"], 16) for record in records if record["type"] == "nmi"}
         for path in ("entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"):
@@ -77,8 +79,9 @@ class Nmis(PvTest):
         host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
         symbols = subprocess.check_output(["nm", host.BUILD / "tests/pv/guest"], text=True)
         page = re.search(r"(\w+) . do_count_for_ever", symbols)[1]
-        options = ("--cpus=2", f"--model=nmi-page=0x{page}", "--filter=descriptor_spoilt")
-        self.assert_passes("xpti=true pcid=true guest_loglvl=none", *options)
+        tests = "--filter=descriptor_spoilt,clears_cpu_buffers"
+        options = ("--cpus=2", f"--model=nmi-page=0x{page}", tests)
+        self.assert_passes(f"xpti=true pcid=true {UNDER_NMIS}", *options)
 
     @pytest.mark.isolation
     def test_the_same_without_pcids_and_with_smap(self):

@@ -1,17 +1,28 @@
 """Each test of the PV guest, in each mode.  A mode boots once, for all of its chosen tests."""
 
+import os
 from collections import defaultdict
 
 import pytest
 
-from testbed import Failure, host, pv
+from testbed import Config, Failure, emulator, host, pv
+from testbed.pv.modes import MAIN
+from testbed.pv.runner import is_xenolith
 from testbed.pv.transcript import BOOT
+
+
+def modes():
+    """Most modes choose settings that Xen lacks."""
+    if os.environ.get("HYPERVISOR") and not is_xenolith(emulator.read_image(Config().hypervisor)):
+        return [MAIN]
+    return dict.fromkeys([*pv.QUICK, *pv.FULL])
+
 
 CASES = [
     pytest.param(
         mode, name, id=f"{mode.name}.{name}", marks=[] if mode in pv.QUICK else pytest.mark.hostile
     )
-    for mode in dict.fromkeys([*pv.QUICK, *pv.FULL])
+    for mode in modes()
     for name in pv.tests(mode)
 ]
 

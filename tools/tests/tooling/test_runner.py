@@ -17,7 +17,7 @@ TESTS = host.TOP / "tools/tests"
 
 def output_of(*command):
     """The settings of the run that we are part of must not narrow the one that we start."""
-    settings = ("MATCH", "PARTS", "SUITE", "ONLY", "LIST")
+    settings = ("MATCH", "PARTS", "SUITE", "ONLY", "LIST", "HYPERVISOR")
     environment = {name: value for name, value in os.environ.items() if name not in settings}
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     return done.returncode, done.stdout.splitlines()
