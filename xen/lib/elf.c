@@ -180,7 +180,7 @@ static bool place_segments(struct reader *reader)
     return kernel->segment_count || refuse(reader, "has no loadable segment");
 }
 
-static bool is_loaded(const struct elf_kernel *kernel, gva_t address, size_t size)
+static bool is_loaded(const struct elf_kernel *kernel, unsigned long address, size_t size)
 {
     return address >= kernel->start && address < kernel->end && size <= kernel->end - address;
 }

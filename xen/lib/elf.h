@@ -9,7 +9,7 @@
 struct elf_segment {
     const void *bytes; /* file_size of them, inside the image; the rest is zero */
     size_t file_size, memory_size;
-    gva_t address; /* virt_base plus the segment's offset in the guest's memory */
+    unsigned long address; /* virt_base plus the segment's offset in the guest's memory */
 };
 
 struct elf_kernel {
@@ -17,12 +17,12 @@ struct elf_kernel {
     unsigned int segment_count;
 
     /* virt_base <= start <= entry < end, and every segment lies in [start, end). */
-    gva_t virt_base, start, end, entry;
+    unsigned long virt_base, start, end, entry;
 
-    gva_t hypercall_page; /* a whole page in [start, end), or ELF_NO_ADDRESS */
-    gva_t p2m_base;       /* INIT_P2M, unchecked; or ELF_NO_ADDRESS */
-    bool initrd_by_pfn;   /* MOD_START_PFN: the initrd need not be mapped */
-    bool refuses_dom0;    /* its notes say that it can only be a guest */
+    unsigned long hypercall_page; /* a whole page in [start, end), or ELF_NO_ADDRESS */
+    unsigned long p2m_base;       /* INIT_P2M, unchecked; or ELF_NO_ADDRESS */
+    bool initrd_by_pfn;           /* MOD_START_PFN: the initrd need not be mapped */
+    bool refuses_dom0;            /* its notes say that it can only be a guest */
 };
 
 bool elf_has_magic(const void *image, size_t size);

@@ -63,6 +63,20 @@ typedef int64_t nanos_t; /* a duration, or a time since boot */
 #define STORE_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define FULL_FENCE()                __atomic_thread_fence(__ATOMIC_SEQ_CST)
 
+/* READ_ONCE() and WRITE_ONCE() take no structure. */
+static inline gva_t gva_read_once(const gva_t *place)
+{
+    gva_t address;
+
+    __atomic_load(place, &address, __ATOMIC_RELAXED);
+    return address;
+}
+
+static inline void gva_write_once(gva_t *place, gva_t address)
+{
+    __atomic_store(place, &address, __ATOMIC_RELAXED);
+}
+
 /* Gives index if it is below limit and otherwise 0, with no branch for speculation to bypass. */
 static inline unsigned long bounded_index(unsigned long index, unsigned long limit)
 {

@@ -347,10 +347,10 @@ TEST(dates_agree_with_the_c_library)
         struct date date = { tm.tm_year + 1900, tm.tm_mon + 1, tm.tm_mday,
                              tm.tm_hour,        tm.tm_min,     tm.tm_sec };
 
-        CHECK_EQ(date_to_seconds(&date), seconds);
+        CHECK_EQ(calendar_seconds(&date), seconds);
     }
-    CHECK_EQ(date_to_seconds(&(struct date){ 2100, 2, 29, 0, 0, 0 }), -1);
-    CHECK_EQ(date_to_seconds(&(struct date){ 2024, 0, 1, 0, 0, 0 }), -1);
+    CHECK_EQ(calendar_seconds(&(struct date){ 2100, 2, 29, 0, 0, 0 }), -1);
+    CHECK_EQ(calendar_seconds(&(struct date){ 2024, 0, 1, 0, 0, 0 }), -1);
 }
 
 TEST(battery_clock_is_read_in_bcd_with_twelve_hours)

@@ -7,6 +7,7 @@
 #include "arch/x86/hw/hw.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
+#include "lib/cpio.h"
 #include "lib/options.h"
 #include "quiet_log.h"
 #include "test.h"

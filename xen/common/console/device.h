@@ -49,5 +49,7 @@ void console_seize(void);
 /* Takes the screen back from dom0, and shows the latest output on it. */
 void console_reclaim_screen(void);
 
-/* Tells the user where serial input goes. */
-void console_announce_input(void);
+bool console_has_serial_line(void);
+
+/* From here on the serial line is driven by its interrupt, and the screen is left to dom0. */
+void console_end_polling(void);

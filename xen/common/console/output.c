@@ -265,12 +265,15 @@ void console_grow_ring(void)
     unlock_console();
 }
 
-void console_give_to_dom0(void)
+bool console_has_serial_line(void)
 {
-    if (serial) {
-        console_announce_input();
+    return serial;
+}
+
+void console_end_polling(void)
+{
+    if (serial)
         serial->start();
-    }
 
     lock_console();
     polled = sync_console;
@@ -318,7 +321,7 @@ int console_read_ring(struct xen_sysctl_readconsole *op)
     }
 
     while ((size = read_ring_chunk(&position, chunk, MIN(sizeof(chunk), op->count - done)))) {
-        if (copy_to_guest(handle_gva(op->buffer) + done, chunk, size))
+        if (copy_to_guest(gva_add(handle_gva(op->buffer), done), chunk, size))
             return -XEN_EFAULT;
         done += size;
     }

@@ -4,8 +4,8 @@
  * still works when dom0 has stopped reading.
  */
 #include "common/console/console.h"
+#include "common/console/debug_keys.h"
 #include "common/console/device.h"
-#include "common/control/debug_keys.h"
 #include "common/domain/hypercall.h"
 #include "common/event/event.h"
 #include "common/port/guest_copy.h"
@@ -28,12 +28,19 @@ static struct {
     uint32_t start, end;
 } input;
 
-void console_announce_input(void)
+static void announce_input(void)
 {
     if (input_is_for_keys)
         printk("*** Serial input to Xenolith (h for help; Ctrl-A three times to switch) ***");
     else
         printk("*** Serial input to DOM0 (Ctrl-A three times to switch) ***");
+}
+
+void console_give_to_dom0(void)
+{
+    if (console_has_serial_line())
+        announce_input();
+    console_end_polling();
 }
 
 static void route_byte(char byte)
@@ -58,7 +65,7 @@ void console_serial_received(const char *bytes, size_t count)
         } else if (++switch_presses == SWITCH_PRESSES) {
             switch_presses = 0;
             input_is_for_keys = !input_is_for_keys;
-            console_announce_input();
+            announce_input();
         }
     }
     if (count)
@@ -76,7 +83,7 @@ static long read_input(gva_t buffer, unsigned int room)
         size_t size = MIN(input.end - input.start, INPUT_SIZE - at);
 
         size = MIN(size, room - done);
-        error = copy_to_guest(buffer + done, &input.bytes[at], size);
+        error = copy_to_guest(gva_add(buffer, done), &input.bytes[at], size);
         if (error)
             break;
         input.start += size;
@@ -115,7 +122,7 @@ static long write_output(const struct domain *d, unsigned long *count, gva_t *bu
             return -XEN_ERESTART;
 
         *count -= size;
-        *buffer += size;
+        *buffer = gva_add(*buffer, size);
         work_spend(CHUNK_CYCLES);
         if (*count && work_exhausted())
             return -XEN_ERESTART;
@@ -127,7 +134,7 @@ long do_console_io(struct vcpu *v, unsigned long *args)
 {
     unsigned int command = args[0];
     unsigned long count = (unsigned int)args[1];
-    gva_t buffer = args[2];
+    gva_t buffer = as_gva(args[2]);
 
     if (!v->domain->owns_hardware && !(DEBUG_BUILD && command == CONSOLEIO_write))
         return -XEN_EPERM;
@@ -140,7 +147,7 @@ long do_console_io(struct vcpu *v, unsigned long *args)
 
     if (result == -XEN_ERESTART) {
         args[1] = count;
-        args[2] = buffer;
+        args[2] = gva_value(buffer);
     }
     return result;
 }

@@ -1,7 +1,7 @@
 /* The debug keys that show domains, CPUs and memory. Each line is a snapshot of its own. */
 #include "common/console/console.h"
+#include "common/console/debug_keys.h"
 #include "common/control/control.h"
-#include "common/control/debug_keys.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
 #include "common/port/vcpu.h"

@@ -55,7 +55,7 @@ void domain_get_info(struct domain *d, struct xen_domctl_getdomaininfo *info)
 
     spin_lock(&d->lock);
     memcpy(info->handle, d->uuid, sizeof(info->handle));
-    info->shared_info_frame = d->shared ? virt_to_mfn(d->shared) : INVALID_MFN;
+    info->shared_info_frame = mfn_number(d->shared ? virt_to_mfn(d->shared) : INVALID_MFN);
 
     /* libxl takes a dying domain for one whose destruction has been seen through. */
     if (d->dying && !d->shared)
@@ -108,9 +108,9 @@ static int get_vcpu_info(struct vcpu *v, struct xen_domctl_getvcpuinfo *info)
 static int reset_vcpu(struct vcpu *v)
 {
     vcpu_set_up(v, false);
-    vcpu_set_runstate_area(v, 0);
+    vcpu_set_runstate_area(v, as_gva(0));
     vcpu_set_singleshot_timer(v, NANOS_NEVER);
-    v->time_area = 0;
+    v->time_area = as_gva(0);
     v->initialised = false;
     return arch_vcpu_reset(v);
 }
@@ -119,7 +119,7 @@ static NOINLINE int set_context(struct vcpu *v, gva_t buffer)
 {
     struct vcpu_guest_context context;
 
-    if (!buffer)
+    if (gva_is_null(buffer))
         return reset_vcpu(v);
     if (copy_from_guest(&context, buffer, sizeof(context)))
         return -XEN_EFAULT;
@@ -351,7 +351,7 @@ long do_domctl(struct vcpu *v, unsigned long *args)
 
     if (!v->domain->controls_domains)
         return -XEN_EPERM;
-    if (copy_from_guest(&op, args[0], sizeof(op)))
+    if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
     if (op.interface_version != XEN_DOMCTL_INTERFACE_VERSION)
         return -XEN_EACCES;
@@ -363,5 +363,5 @@ long do_domctl(struct vcpu *v, unsigned long *args)
     int result = dispatch(&op);
 
     spin_unlock(&control_lock);
-    return copy_to_guest(args[0], &op, sizeof(op)) ? -XEN_EFAULT : result;
+    return copy_to_guest(as_gva(args[0]), &op, sizeof(op)) ? -XEN_EFAULT : result;
 }

@@ -172,8 +172,8 @@ static int list_directory(const struct node *node, gva_t buffer, size_t room, ui
         descend(&child, name);
         (void)describe(&child, &listed.e, &value);
         listed.off_next = more ? listed_size(name) : 0;
-        if (copy_to_guest(buffer + *size, &listed, name_at) ||
-            copy_to_guest(buffer + *size + name_at, name, strlen(name) + 1))
+        if (copy_to_guest(gva_add(buffer, *size), &listed, name_at) ||
+            copy_to_guest(gva_add(buffer, *size + name_at), name, strlen(name) + 1))
             return -XEN_EFAULT;
     }
     return 0;
@@ -187,7 +187,7 @@ static int read_node(const struct node *node, gva_t buffer, size_t size)
     if (size < sizeof(entry))
         return -XEN_EINVAL;
 
-    gva_t contents = buffer + sizeof(entry);
+    gva_t contents = gva_add(buffer, sizeof(entry));
     size_t room = size - sizeof(entry);
     int error = describe(node, &entry, &value);
 
@@ -244,7 +244,7 @@ long do_hypfs_op(struct vcpu *v, unsigned long *args)
     if (command != XEN_HYPFS_OP_read && command != XEN_HYPFS_OP_write_contents)
         return -XEN_EOPNOTSUPP;
 
-    int error = args[2] <= sizeof(path) ? copy_text(path, args[1], args[2]) : -XEN_EINVAL;
+    int error = args[2] <= sizeof(path) ? copy_text(path, as_gva(args[1]), args[2]) : -XEN_EINVAL;
 
     if (error)
         return error;
@@ -252,9 +252,9 @@ long do_hypfs_op(struct vcpu *v, unsigned long *args)
     spin_lock(&lock);
     error = find_node(path, &node);
     if (!error && command == XEN_HYPFS_OP_read)
-        error = read_node(&node, args[3], args[4]);
+        error = read_node(&node, as_gva(args[3]), args[4]);
     else if (!error)
-        error = write_node(&node, args[3], args[4]);
+        error = write_node(&node, as_gva(args[3]), args[4]);
     spin_unlock(&lock);
     return error;
 }

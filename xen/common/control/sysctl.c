@@ -1,8 +1,8 @@
 /* sysctl: what the toolstack asks of the whole host. The command's structure is always copied back.
  */
 #include "common/console/console.h"
+#include "common/console/debug_keys.h"
 #include "common/control/control.h"
-#include "common/control/debug_keys.h"
 #include "common/cpu.h"
 #include "common/domain/hypercall.h"
 #include "common/port/control_calls.h"
@@ -20,7 +20,7 @@ static int list_domains(struct xen_sysctl_getdomaininfolist *request)
 
     request->num_domains = 0;
     for (; d && request->num_domains < request->max_domains; d = domain_get_next(d)) {
-        gva_t place = handle_gva(request->buffer) + request->num_domains * sizeof(info);
+        gva_t place = gva_add(handle_gva(request->buffer), request->num_domains * sizeof(info));
 
         domain_get_info(d, &info);
         result = copy_to_guest(place, &info, sizeof(info));
@@ -39,7 +39,8 @@ static int get_idle_times(struct xen_sysctl_getcpuinfo *request)
     for (unsigned int cpu = 0; cpu < request->nr_cpus; cpu++) {
         struct xen_sysctl_cpuinfo info = { .idletime = sched_idle_time(cpu) };
 
-        if (copy_to_guest(handle_gva(request->info) + cpu * sizeof(info), &info, sizeof(info)))
+        if (copy_to_guest(gva_add(handle_gva(request->info), cpu * sizeof(info)), &info,
+                          sizeof(info)))
             return -XEN_EFAULT;
     }
     return 0;
@@ -86,7 +87,7 @@ long do_sysctl(struct vcpu *v, unsigned long *args)
 
     if (!v->domain->controls_domains)
         return -XEN_EPERM;
-    if (copy_from_guest(&op, args[0], sizeof(op)))
+    if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
     if (op.interface_version != XEN_SYSCTL_INTERFACE_VERSION)
         return -XEN_EACCES;
@@ -96,5 +97,5 @@ long do_sysctl(struct vcpu *v, unsigned long *args)
     int result = dispatch(v->domain, &op);
 
     spin_unlock(&control_lock);
-    return copy_to_guest(args[0], &op, sizeof(op)) ? -XEN_EFAULT : result;
+    return copy_to_guest(as_gva(args[0]), &op, sizeof(op)) ? -XEN_EFAULT : result;
 }

@@ -69,13 +69,13 @@ static long give_build_id(gva_t buffer)
 
     if (!hypervisor_build_id_size)
         return -XEN_ENODATA;
-    if (!buffer)
+    if (gva_is_null(buffer))
         return hypervisor_build_id_size;
     if (copy_from_guest(&room, buffer, sizeof(room)))
         return -XEN_EFAULT;
     if (room < hypervisor_build_id_size)
         return -XEN_ENOBUFS;
-    if (copy_to_guest(buffer + offsetof(struct xen_build_id, buf), hypervisor_build_id,
+    if (copy_to_guest(gva_add(buffer, offsetof(struct xen_build_id, buf)), hypervisor_build_id,
                       hypervisor_build_id_size))
         return -XEN_EFAULT;
     return hypervisor_build_id_size;
@@ -100,7 +100,7 @@ static NOINLINE long give_detail(struct domain *d, unsigned int command, gva_t b
     case XENVER_get_features:
         return give_features(d, buffer);
     case XENVER_pagesize:
-        return buffer ? -XEN_EINVAL : (long)PAGE_SIZE;
+        return gva_is_null(buffer) ? (long)PAGE_SIZE : -XEN_EINVAL;
     case XENVER_guest_handle:
         return give_uuid(d, buffer);
     case XENVER_commandline:
@@ -119,5 +119,5 @@ long do_xen_version(struct vcpu *v, unsigned long *args)
 
     if (command == XENVER_version)
         return XEN_MAJOR_VERSION << 16 | XEN_MINOR_VERSION;
-    return give_detail(v->domain, command, args[1]);
+    return give_detail(v->domain, command, as_gva(args[1]));
 }

@@ -161,7 +161,7 @@ static int run(struct domain *d, unsigned int command, union event_argument *op)
     case EVTCHNOP_init_control:
         return fifo_init_control(d, &op->init_control);
     case EVTCHNOP_expand_array:
-        return fifo_expand_array(d, op->expand_array.array_gfn);
+        return fifo_expand_array(d, as_mfn(op->expand_array.array_gfn));
     case EVTCHNOP_set_priority:
         return fifo_set_priority(d, op->set_priority.port, op->set_priority.priority);
     default:
@@ -195,8 +195,8 @@ long do_event_channel_op(struct vcpu *v, unsigned long *args)
     struct evtchn_send send;
 
     if (command != EVTCHNOP_send)
-        return run_other_than_send(v->domain, command, args[1]);
-    if (copy_from_guest(&send, args[1], sizeof(send)))
+        return run_other_than_send(v->domain, command, as_gva(args[1]));
+    if (copy_from_guest(&send, as_gva(args[1]), sizeof(send)))
         return -XEN_EFAULT;
     return port_send(v->domain, send.port);
 }

@@ -189,15 +189,16 @@ int fifo_init_control(struct domain *d, struct evtchn_init_control *op)
     if (op->vcpu >= d->vcpu_count)
         return -XEN_ENOENT;
     if (op->offset % 8 || op->offset > PAGE_SIZE - sizeof(struct evtchn_fifo_control_block) ||
-        arch_frame_get(d, op->control_gfn, true))
+        arch_frame_get(d, as_mfn(op->control_gfn), true))
         return -XEN_EINVAL;
 
     lock_both(d);
-    int error = set_control_block(d, op->vcpu, (char *)mfn_to_virt(op->control_gfn) + op->offset);
+    int error =
+        set_control_block(d, op->vcpu, (char *)mfn_to_virt(as_mfn(op->control_gfn)) + op->offset);
     unlock_both(d);
 
     if (error)
-        arch_frame_put(d, op->control_gfn, true);
+        arch_frame_put(d, as_mfn(op->control_gfn), true);
     return error;
 }
 

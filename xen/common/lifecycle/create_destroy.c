@@ -71,7 +71,7 @@ static void *alloc_shared_page(struct domain *d)
 {
     mfn_t mfn = arch_frame_alloc_shared(d);
 
-    return mfn == INVALID_MFN ? NULL : mfn_to_virt(mfn);
+    return mfn_is_invalid(mfn) ? NULL : mfn_to_virt(mfn);
 }
 
 /* Where a vCPU's info is until the guest registers a place of its own; or NULL. */
@@ -167,7 +167,7 @@ static void put_own_frames(struct domain *d)
 
     for_each_vcpu (v, d) {
         WRITE_ONCE(v->info, &v->last_info);
-        if (v->info_frame != INVALID_MFN)
+        if (!mfn_is_invalid(v->info_frame))
             arch_frame_put(d, v->info_frame, true);
     }
     for (unsigned int i = 0; i < EXTRA_INFO_PAGES; i++)

@@ -72,7 +72,7 @@ long do_sched_op(struct vcpu *v, unsigned long *args)
 {
     struct domain *d = v->domain;
     unsigned int command = args[0];
-    gva_t argument = args[1];
+    gva_t argument = as_gva(args[1]);
     struct sched_shutdown shutdown;
     struct sched_watchdog watchdog;
     struct sched_pin_override pin;

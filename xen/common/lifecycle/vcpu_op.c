@@ -74,7 +74,7 @@ static int move_info(struct vcpu *v, mfn_t mfn, unsigned int offset)
 {
     struct domain *d = v->domain;
 
-    if (v->info_frame != INVALID_MFN)
+    if (!mfn_is_invalid(v->info_frame))
         return -XEN_EBUSY;
     if (arch_frame_get(d, mfn, true))
         return -XEN_EINVAL;
@@ -109,7 +109,7 @@ static int register_info(struct vcpu *caller, struct vcpu *v, gva_t argument)
     else if (v != caller && !vcpu_is_stopped(v))
         result = -XEN_ERESTART;
     else
-        result = move_info(v, place.mfn, place.offset);
+        result = move_info(v, as_mfn(place.mfn), place.offset);
     spin_unlock(&v->domain->lock);
     return result;
 }
@@ -120,7 +120,7 @@ static int register_runstate_area(struct vcpu *v, gva_t argument)
 
     if (copy_from_guest(&area, argument, sizeof(area)))
         return -XEN_EFAULT;
-    vcpu_set_runstate_area(v, area.addr.p);
+    vcpu_set_runstate_area(v, as_gva(area.addr.p));
     return 0;
 }
 
@@ -130,7 +130,7 @@ static int register_time_area(struct vcpu *caller, struct vcpu *v, gva_t argumen
 
     if (copy_from_guest(&area, argument, sizeof(area)))
         return -XEN_EFAULT;
-    WRITE_ONCE(v->time_area, area.addr.p);
+    gva_write_once(&v->time_area, as_gva(area.addr.p));
     if (v == caller)
         arch_update_vcpu_time(v);
     return 0;
@@ -188,7 +188,7 @@ long do_vcpu_op(struct vcpu *caller, unsigned long *args)
 {
     struct domain *d = caller->domain;
     unsigned int command = args[0], id = args[1];
-    gva_t argument = args[2];
+    gva_t argument = as_gva(args[2]);
 
     if (id >= d->vcpu_count)
         return -XEN_ENOENT;
@@ -225,7 +225,7 @@ long do_vcpu_op(struct vcpu *caller, unsigned long *args)
     case VCPUOP_register_vcpu_time_memory_area:
         return register_time_area(caller, v, argument);
     case VCPUOP_send_nmi:
-        if (argument)
+        if (!gva_is_null(argument))
             return -XEN_EINVAL;
         arch_vcpu_send_nmi(v);
         return 0;

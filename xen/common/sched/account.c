@@ -181,7 +181,7 @@ void vcpu_get_runstate(const struct vcpu *v, struct vcpu_runstate_info *runstate
 static int write_flagged(gva_t area, const struct vcpu_runstate_info *runstate)
 {
     struct vcpu_runstate_info flagged = *runstate;
-    gva_t flag_address = area + offsetof(struct vcpu_runstate_info, state_entry_time) + 7;
+    gva_t flag_address = gva_add(area, offsetof(struct vcpu_runstate_info, state_entry_time) + 7);
     uint8_t lowered = runstate->state_entry_time >> 56;
     uint8_t raised = lowered | XEN_RUNSTATE_UPDATE >> 56;
 
@@ -196,10 +196,10 @@ static int write_flagged(gva_t area, const struct vcpu_runstate_info *runstate)
 
 void sched_publish_runstate(struct sched_vcpu *sv, struct vcpu_runstate_info *runstate)
 {
-    gva_t area = READ_ONCE(sv->runstate_area);
+    gva_t area = gva_read_once(&sv->runstate_area);
     int unreachable UNUSED; /* then the guest misses this update, and there is nobody to tell */
 
-    if (!area)
+    if (gva_is_null(area))
         return;
     use_guest_clock(sv->vcpu->domain, runstate);
     if (READ_ONCE(sv->vcpu->domain->vm_assists) & BIT(VMASST_TYPE_runstate_update_flag))
@@ -214,7 +214,7 @@ void vcpu_set_runstate_area(struct vcpu *v, gva_t area)
     struct vcpu_runstate_info runstate = v->sched->runstate;
 
     spin_unlock(&home->lock);
-    WRITE_ONCE(v->sched->runstate_area, area);
+    gva_write_once(&v->sched->runstate_area, area);
 
     /* Through the caller's tables, so that the area is valid even for a vCPU that is down. */
     sched_publish_runstate(v->sched, &runstate);

@@ -35,7 +35,7 @@ int cpu_set_to_guest(const struct xenctl_bitmap *bitmap, const struct cpu_set *s
 
     keep_first_bits(&piece, bitmap->nr_bits);
     for (size_t done = 0; done < size; done += sizeof(piece)) {
-        if (copy_to_guest(handle_gva(bitmap->bitmap) + done, &piece,
+        if (copy_to_guest(gva_add(handle_gva(bitmap->bitmap), done), &piece,
                           MIN(size - done, sizeof(piece))))
             return -XEN_EFAULT;
         piece = (struct cpu_set){ 0 };
@@ -49,8 +49,8 @@ static bool is_well_formed(const struct xen_domctl_vcpuaffinity *request)
     bool hard = request->flags & XEN_VCPUAFFINITY_HARD;
     bool soft = request->flags & XEN_VCPUAFFINITY_SOFT;
 
-    return (hard || soft) && (!hard || handle_gva(request->cpumap_hard.bitmap)) &&
-           (!soft || handle_gva(request->cpumap_soft.bitmap));
+    return (hard || soft) && (!hard || !gva_is_null(handle_gva(request->cpumap_hard.bitmap))) &&
+           (!soft || !gva_is_null(handle_gva(request->cpumap_soft.bitmap)));
 }
 
 static int give_affinity(const struct xen_domctl_vcpuaffinity *request, const struct cpu_set *hard,

@@ -28,7 +28,7 @@ static void log_banner(void)
 {
     printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, XEN_MAJOR_VERSION,
            XEN_MINOR_VERSION, XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
-    printk("Loaded at %#lx by %s", image_mfn(image_start) << PAGE_SHIFT, info.loader_name);
+    printk("Loaded at %#lx by %s", mfn_to_paddr(image_mfn(image_start)), info.loader_name);
 }
 
 static void start_screen(void)

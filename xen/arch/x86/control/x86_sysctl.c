@@ -61,14 +61,14 @@ static int get_cpu_topology(struct xen_sysctl_cputopoinfo *request)
 {
     gva_t array = handle_gva(request->cputopo);
 
-    request->num_cpus = array ? MIN(request->num_cpus, cpu_count) : cpu_count;
-    for (unsigned int cpu = 0; array && cpu < request->num_cpus; cpu++) {
+    request->num_cpus = gva_is_null(array) ? cpu_count : MIN(request->num_cpus, cpu_count);
+    for (unsigned int cpu = 0; !gva_is_null(array) && cpu < request->num_cpus; cpu++) {
         struct xen_sysctl_cputopo entry = { XEN_INVALID_CORE_ID, XEN_INVALID_SOCKET_ID,
                                             XEN_INVALID_NODE_ID };
 
         if (bitmap_test(online_cpus.bits, cpu))
             entry = (struct xen_sysctl_cputopo){ cpu_place(cpu).core, cpu_place(cpu).socket, 0 };
-        if (copy_to_guest(array + cpu * sizeof(entry), &entry, sizeof(entry)))
+        if (copy_to_guest(gva_add(array, cpu * sizeof(entry)), &entry, sizeof(entry)))
             return -XEN_EFAULT;
     }
     return 0;
@@ -81,12 +81,12 @@ static int get_numa_info(struct xen_sysctl_numainfo *request)
                                                                                 << PAGE_SHIFT };
     uint32_t distance = LOCAL_DISTANCE;
 
-    if ((memory_array || distances) && !request->num_nodes)
+    if ((!gva_is_null(memory_array) || !gva_is_null(distances)) && !request->num_nodes)
         return 0;
     request->num_nodes = 1;
-    if (memory_array && copy_to_guest(memory_array, &memory, sizeof(memory)))
+    if (!gva_is_null(memory_array) && copy_to_guest(memory_array, &memory, sizeof(memory)))
         return -XEN_EFAULT;
-    return distances ? copy_to_guest(distances, &distance, sizeof(distance)) : 0;
+    return gva_is_null(distances) ? 0 : copy_to_guest(distances, &distance, sizeof(distance));
 }
 
 static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
@@ -95,7 +95,8 @@ static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
     for (unsigned int i = 0; i < request->num_devs; i++) {
         struct physdev_pci_device name;
 
-        if (copy_from_guest(&name, handle_gva(request->devs) + i * sizeof(name), sizeof(name)))
+        if (copy_from_guest(&name, gva_add(handle_gva(request->devs), i * sizeof(name)),
+                            sizeof(name)))
             return -XEN_EFAULT;
 
         spin_lock(&irq_lock);
@@ -104,7 +105,8 @@ static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
 
         uint32_t node = present ? 0 : XEN_INVALID_DEV;
 
-        if (copy_to_guest(handle_gva(request->nodes) + i * sizeof(node), &node, sizeof(node)))
+        if (copy_to_guest(gva_add(handle_gva(request->nodes), i * sizeof(node)), &node,
+                          sizeof(node)))
             return -XEN_EFAULT;
     }
     return 0;

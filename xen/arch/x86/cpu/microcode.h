@@ -1,12 +1,7 @@
 /* Loading microcode from a boot module. A PV dom0 cannot do it. */
 #pragma once
 
-#include "lib/types.h"
-
-struct blob {
-    const uint8_t *bytes;
-    size_t size;
-};
+#include "lib/blob.h"
 
 /*
  * On the boot CPU, once the heap runs: keeps the update that `ucode=` asks for and loads it. The
@@ -22,8 +17,6 @@ void microcode_load(void);
 
 /* The file formats. Each of these gives an empty blob if there is no match. */
 
-struct blob cpio_find_file(struct blob archive, const char *path);
-
 /* The newest whole update for a CPU, by CPUID leaf 1's EAX. `platform` has one bit set. */
 struct blob intel_find_update(struct blob file, uint32_t signature, uint32_t platform);
 struct blob amd_find_update(struct blob file, uint32_t signature);
@@ -31,6 +24,3 @@ struct blob amd_find_update(struct blob file, uint32_t signature);
 /* Both vendors' updates have their revision here. */
 #define UPDATE_REVISION   4
 #define INTEL_HEADER_SIZE 48
-
-/* Reads as zero beyond the end. */
-uint32_t blob_word(struct blob blob, size_t offset);

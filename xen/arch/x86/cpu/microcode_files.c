@@ -1,11 +1,5 @@
-/* Finds a CPU's update in the vendors' microcode files, and those in an initrd. No size is trusted.
- */
+/* Finds a CPU's update in the vendors' microcode files. No size in them is trusted. */
 #include "arch/x86/cpu/microcode.h"
-#include "lib/string.h"
-
-#define CPIO_HEADER_SIZE 110
-#define CPIO_FILE_SIZE   54
-#define CPIO_NAME_SIZE   94
 
 #define INTEL_VERSION           0
 #define INTEL_CPU               12
@@ -24,70 +18,6 @@
 #define AMD_CPU_CLASS      12
 #define AMD_PATCH_CLASS    24
 #define AMD_PATCH_HEADER   64
-
-static const struct blob nothing;
-
-/* Empty unless all of it is there. */
-static struct blob slice(struct blob blob, size_t offset, size_t size)
-{
-    if (!size || offset > blob.size || size > blob.size - offset)
-        return nothing;
-    return (struct blob){ blob.bytes + offset, size };
-}
-
-uint32_t blob_word(struct blob blob, size_t offset)
-{
-    uint32_t word = 0;
-
-    if (slice(blob, offset, sizeof(word)).size)
-        memcpy(&word, blob.bytes + offset, sizeof(word));
-    return word;
-}
-
-/* Eight hexadecimal digits. Anything else gives a size that fits nowhere. */
-static size_t cpio_number(const uint8_t *digits)
-{
-    size_t value = 0;
-
-    for (unsigned int i = 0; i < 8; i++) {
-        unsigned int letter = digits[i] | 0x20;
-
-        if (digits[i] >= '0' && digits[i] <= '9')
-            value = value * 16 + digits[i] - '0';
-        else if (letter >= 'a' && letter <= 'f')
-            value = value * 16 + letter - 'a' + 10;
-        else
-            return BIT(48);
-    }
-    return value;
-}
-
-/* Goes on through archives that follow each other, as Debian puts one in front for each vendor. */
-struct blob cpio_find_file(struct blob archive, const char *path)
-{
-    size_t offset = 0;
-
-    while (slice(archive, offset, CPIO_HEADER_SIZE).size) {
-        const uint8_t *header = archive.bytes + offset;
-
-        if (!blob_word(archive, offset)) {
-            offset += 4;
-            continue;
-        }
-        if (memcmp(header, "070701", 6) != 0 && memcmp(header, "070702", 6) != 0)
-            break;
-
-        size_t name_size = cpio_number(header + CPIO_NAME_SIZE);
-        size_t file_size = cpio_number(header + CPIO_FILE_SIZE);
-        size_t file_offset = ALIGN_UP(offset + CPIO_HEADER_SIZE + name_size, 4);
-        struct blob name = slice(archive, offset + CPIO_HEADER_SIZE, name_size);
-
-        if (name.size == strlen(path) + 1 && !memcmp(name.bytes, path, name.size))
-            return slice(archive, file_offset, file_size);
-        offset = ALIGN_UP(file_offset + file_size, 4);
-    }
-    return nothing;
-}
 
 static struct blob newer(struct blob best, struct blob update)
 {
@@ -130,19 +60,19 @@ static bool intel_update_suits(struct blob update, size_t more_cpus, uint32_t si
 
 struct blob intel_find_update(struct blob file, uint32_t signature, uint32_t platform)
 {
-    struct blob best = nothing;
+    struct blob best = EMPTY_BLOB;
     size_t offset = 0;
 
     while (blob_word(file, offset + INTEL_VERSION) == 1) {
         size_t data_size = blob_word(file, offset + INTEL_DATA_SIZE);
         size_t core_size = INTEL_HEADER_SIZE + (data_size ? data_size : INTEL_DEFAULT_DATA_SIZE);
         size_t total_size = data_size ? blob_word(file, offset + INTEL_TOTAL_SIZE) : core_size;
-        struct blob update = slice(file, offset, total_size);
+        struct blob update = blob_slice(file, offset, total_size);
 
         if (update.size < core_size)
             break;
         if (intel_update_suits(update, core_size, signature, platform) &&
-            sums_to_zero(slice(update, 0, core_size)))
+            sums_to_zero(blob_slice(update, 0, core_size)))
             best = newer(best, update);
         offset += update.size;
     }
@@ -162,18 +92,19 @@ static uint16_t amd_class_of(struct blob table, uint32_t signature)
 /* A file is a run of containers: each a magic word, a table of CPUs, and patches. */
 struct blob amd_find_update(struct blob file, uint32_t signature)
 {
-    struct blob best = nothing;
+    struct blob best = EMPTY_BLOB;
     uint16_t class = 0;
     size_t offset = 0;
 
     if (blob_word(file, 0) != AMD_MAGIC)
-        return nothing;
+        return EMPTY_BLOB;
     while (offset < file.size) {
         if (blob_word(file, offset) == AMD_MAGIC)
             offset += 4;
 
         uint32_t type = blob_word(file, offset);
-        struct blob body = slice(file, offset + AMD_SECTION_HEADER, blob_word(file, offset + 4));
+        struct blob body =
+            blob_slice(file, offset + AMD_SECTION_HEADER, blob_word(file, offset + 4));
 
         if (!body.size || type > AMD_PATCH)
             break;

@@ -1,6 +1,7 @@
 /* What the files of platform share about the machine: its tables, CPUs and error reports. */
 #pragma once
 
+#include "arch/x86/cpu/topology.h"
 #include "drivers/acpi/acpi.h"
 
 #define VECTOR_STOP 0xf2 /* halt for good */
@@ -8,18 +9,9 @@
 /* Fixed once platform_init() has read it. */
 extern struct acpi_info acpi;
 
-struct cpu_place {
-    uint32_t socket, core, thread;
-};
-
 /* Starts the boot CPU's APIC, and numbers the CPUs. */
 void cpus_init(void);
-struct cpu_place cpu_place(unsigned int cpu);
 uint32_t cpu_acpi_id(unsigned int cpu);
-
-/* Of the CPUs that the hypervisor uses, online or not. */
-unsigned int cpus_threads_per_core(void);
-unsigned int cpus_cores_per_socket(void);
 
 /* One of XEN_SYSCTL_CPU_HOTPLUG_*. May return -XEN_ERESTART. */
 int cpu_hotplug(unsigned int operation, unsigned int cpu);

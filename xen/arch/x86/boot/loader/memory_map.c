@@ -79,17 +79,18 @@ bool memory_map_sanitise(const struct raw_memory_map *raw, struct firmware_info 
     return true;
 }
 
-unsigned int memory_map_ram(const struct firmware_info *info, mfn_t limit, struct frame_range *ram)
+unsigned int memory_map_ram(const struct firmware_info *info, unsigned long frame_limit,
+                            struct frame_range *ram)
 {
     unsigned int count = 0;
 
     for (unsigned int i = 0; i < info->memory_map_entries; i++) {
         const struct e820_entry *entry = &info->memory_map[i];
-        mfn_t first = (entry->start >> PAGE_SHIFT) + (PAGE_OFFSET(entry->start) != 0);
-        mfn_t end = MIN((entry->start + entry->size) >> PAGE_SHIFT, limit);
+        unsigned long first = (entry->start >> PAGE_SHIFT) + (PAGE_OFFSET(entry->start) != 0);
+        unsigned long end = MIN((entry->start + entry->size) >> PAGE_SHIFT, frame_limit);
 
         if (entry->type == E820_RAM && first < end)
-            ram[count++] = (struct frame_range){ first, end };
+            ram[count++] = (struct frame_range){ as_mfn(first), as_mfn(end) };
     }
     return count;
 }

@@ -20,4 +20,5 @@ bool memory_map_sanitise(const struct raw_memory_map *raw, struct firmware_info 
 
 /* Lists the whole frames of RAM below `limit`, in at most E820_MAX ranges, and counts the ranges.
  */
-unsigned int memory_map_ram(const struct firmware_info *info, mfn_t limit, struct frame_range *ram);
+unsigned int memory_map_ram(const struct firmware_info *info, unsigned long frame_limit,
+                            struct frame_range *ram);

@@ -115,7 +115,7 @@ static struct bytes unpack_layer(struct bytes input, size_t guess, struct unpack
         size_t size = frames * PAGE_SIZE;
         mfn_t first = heap_alloc_run(frames);
 
-        if (first == INVALID_MFN)
+        if (mfn_is_invalid(first))
             panic(MODULE "needs %lu MiB in one piece to be unpacked, and %lu MiB are free in all",
                   DIV_ROUND_UP(size, MIB(1)), heap_free_frames() * PAGE_SIZE / MIB(1));
 
@@ -131,7 +131,7 @@ static struct bytes unpack_layer(struct bytes input, size_t guess, struct unpack
             unpack_release(kernel);
             kernel->first_frame = first;
             kernel->frames = DIV_ROUND_UP(size, PAGE_SIZE);
-            heap_free_run(first + kernel->frames, frames - kernel->frames);
+            heap_free_run(mfn_add(first, kernel->frames), frames - kernel->frames);
             return (struct bytes){ mfn_to_virt(first), size };
         }
         heap_free_run(first, frames);

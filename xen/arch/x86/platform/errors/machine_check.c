@@ -246,12 +246,12 @@ static int describe_cpus(struct xen_mc_physcpuinfo *request)
 {
     gva_t array = handle_gva(request->info);
 
-    request->ncpus = array ? MIN(request->ncpus, cpu_count) : cpu_count;
-    for (unsigned int cpu = 0; array && cpu < request->ncpus; cpu++) {
+    request->ncpus = gva_is_null(array) ? cpu_count : MIN(request->ncpus, cpu_count);
+    for (unsigned int cpu = 0; !gva_is_null(array) && cpu < request->ncpus; cpu++) {
         struct mcinfo_logical_cpu info;
 
         describe_cpu(cpu, &info);
-        if (copy_to_guest(array + cpu * sizeof(info), &info, sizeof(info)))
+        if (copy_to_guest(gva_add(array, cpu * sizeof(info)), &info, sizeof(info)))
             return -XEN_EFAULT;
     }
     return 0;
@@ -264,7 +264,7 @@ long do_mca(struct vcpu *v, unsigned long *args)
 
     if (!v->domain->owns_hardware)
         return -XEN_EPERM;
-    if (copy_from_guest(&op, args[0], sizeof(op)))
+    if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
     if (op.interface_version != XEN_MCA_INTERFACE_VERSION)
         return -XEN_EACCES;
@@ -275,5 +275,5 @@ long do_mca(struct vcpu *v, unsigned long *args)
         error = describe_cpus(&op.u.mc_physcpuinfo);
     else
         error = -XEN_EOPNOTSUPP;
-    return error ? error : copy_to_guest(args[0], &op, sizeof(op));
+    return error ? error : copy_to_guest(as_gva(args[0]), &op, sizeof(op));
 }

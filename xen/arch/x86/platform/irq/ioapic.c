@@ -114,7 +114,7 @@ static void add_ioapic(const struct acpi_ioapic *listed)
     }
 
     /* Not denied, because some firmware's AML reads the page. */
-    iomem_restrict(ioapic.address >> PAGE_SHIFT, 1, IOMEM_READ_ONLY);
+    iomem_restrict(paddr_to_mfn(ioapic.address), 1, IOMEM_READ_ONLY);
     ioapics[ioapic_count++] = ioapic;
     gsi_count = MAX(gsi_count, ioapic.first_gsi + ioapic.pins);
 }

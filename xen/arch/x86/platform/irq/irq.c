@@ -13,7 +13,7 @@
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"
 #include "common/console/console.h"
-#include "common/control/debug_keys.h"
+#include "common/console/debug_keys.h"
 #include "common/cpu.h"
 #include "common/event/event.h"
 #include "common/mem/heap.h"

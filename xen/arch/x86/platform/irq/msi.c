@@ -120,7 +120,7 @@ static void withhold_table(struct msi_device *device, paddr_t bar)
 
     unsigned long frames = DIV_ROUND_UP(table_size(device), PAGE_SIZE);
 
-    device->first_withheld = (bar + device->table_offset) >> PAGE_SHIFT;
+    device->first_withheld = paddr_to_mfn(bar + device->table_offset);
     if (!iomem_restrict(device->first_withheld, frames, IOMEM_READ_ONLY))
         device->withheld = frames;
 }
@@ -180,7 +180,9 @@ static int map_table(struct msi_device *device, paddr_t bar)
     if ((own_bar && own_bar != bar) || bar % 16 || end < bar ||
         end > BIT(cpu_features.physical_bits))
         return -XEN_EINVAL;
-    for (mfn_t mfn = address >> PAGE_SHIFT; mfn < DIV_ROUND_UP(end, PAGE_SIZE); mfn++) {
+    for (paddr_t page = ALIGN_DOWN(address, PAGE_SIZE); page < end; page += PAGE_SIZE) {
+        mfn_t mfn = paddr_to_mfn(page);
+
         if (mfn_is_ram(mfn) || iomem_access_of(mfn) == IOMEM_DENIED)
             return -XEN_EINVAL;
     }

@@ -36,7 +36,7 @@ static int end_interrupt(struct domain *d UNUSED, union physdev_argument *argume
 /* The frame stays referenced for as long as dom0 lives, which is as long as the host. */
 static int set_eoi_map(struct domain *d, union physdev_argument *argument)
 {
-    mfn_t mfn = argument->eoi_map.gmfn;
+    mfn_t mfn = as_mfn(argument->eoi_map.gmfn);
 
     if (arch_frame_get(d, mfn, true))
         return -XEN_EINVAL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "lib/abi.h"
+#include "lib/calendar.h"
 
 /* Finding the TSC's rate. */
 
@@ -52,12 +53,6 @@ void apic_timer_init_cpu(void);
 
 /* The wall clock. */
 
-struct date {
-    unsigned int year, month, day, hour, minute, second;
-};
-
-/* Seconds since 1970, or -1 unless it is a date from then until 2200. */
-int64_t date_to_seconds(const struct date *date);
 bool rtc_read(struct date *date);
 
 void wallclock_init(void);

@@ -46,7 +46,7 @@ void wallclock_set(nanos_t wallclock, nanos_t now)
 void wallclock_init(void)
 {
     struct date date;
-    int64_t seconds = rtc_read(&date) ? date_to_seconds(&date) : -1;
+    int64_t seconds = rtc_read(&date) ? calendar_seconds(&date) : -1;
 
     if (seconds < 0)
         log_at(LOG_WARNING, "No battery clock gives a date: it is 1970 until dom0 sets the time");
@@ -112,7 +112,7 @@ static int copy_record(gva_t to, const struct vcpu_time_info *record)
 static COLD void refresh(struct vcpu *v)
 {
     struct vcpu_time_info record = { .version = READ_ONCE(v->info->time.version) | 1 };
-    gva_t time_area = READ_ONCE(v->time_area);
+    gva_t time_area = gva_read_once(&v->time_area);
 
     WRITE_ONCE(v->time_refresh_tsc, clock_make_record(&record));
     record.system_time -= v->domain->clock_origin;
@@ -126,7 +126,7 @@ static COLD void refresh(struct vcpu *v)
     write_record(&v->info->time, &record);
 
     /* An area that is not mapped is the guest's loss, and is tried again at the next refresh. */
-    if (time_area)
+    if (!gva_is_null(time_area))
         copy_record(time_area, &record);
 
     /* The toolstack clears the shared page as it builds or restores a domain. */

@@ -22,9 +22,6 @@
 #define B_BINARY   0x04
 #define HOUR_PM    0x80
 
-#define FIRST_YEAR 1970
-#define LAST_YEAR  2199
-
 static unsigned int read_register(unsigned int index)
 {
     hw_out(RTC_INDEX_PORT, 1, index);
@@ -53,8 +50,8 @@ static struct date read_date(void)
         date.hour = date.hour % 12 + (hour & HOUR_PM ? 12 : 0);
     if (acpi.rtc_century_index)
         century = decode(read_register(acpi.rtc_century_index), mode);
-    if (century < 20 || century > LAST_YEAR / 100)
-        century = date.year < FIRST_YEAR % 100 ? 20 : 19;
+    if (century < 20 || century > CALENDAR_LAST_YEAR / 100)
+        century = date.year < CALENDAR_FIRST_YEAR % 100 ? 20 : 19;
     date.year += 100 * century;
     return date;
 }
@@ -75,30 +72,4 @@ bool rtc_read(struct date *date)
             return true;
     }
     return false;
-}
-
-static unsigned int days_in_month(unsigned int year, unsigned int month)
-{
-    static const uint8_t days[] = { 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31 };
-    bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
-
-    return days[month - 1] + (leap && month == 2);
-}
-
-int64_t date_to_seconds(const struct date *date)
-{
-    if (date->year < FIRST_YEAR || date->year > LAST_YEAR || date->month < 1 || date->month > 12)
-        return -1;
-    if (date->day < 1 || date->day > days_in_month(date->year, date->month))
-        return -1;
-    if (date->hour > 23 || date->minute > 59 || date->second > 59)
-        return -1;
-
-    int64_t days = date->day - 1;
-
-    for (unsigned int year = FIRST_YEAR; year < date->year; year++)
-        days += 365 + days_in_month(year, 2) - 28;
-    for (unsigned int month = 1; month < date->month; month++)
-        days += days_in_month(date->year, month);
-    return ((days * 24 + date->hour) * 60 + date->minute) * 60 + date->second;
 }

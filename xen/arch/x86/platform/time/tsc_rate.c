@@ -177,7 +177,7 @@ static uint64_t rate_by_kvm_clock(void)
     volatile struct vcpu_time_info *record = page_alloc();
     uint64_t hz = 0;
 
-    if (record && hw_try_write_msr(MSR_KVM_CLOCK, virt_to_mfn((void *)record) << PAGE_SHIFT | 1)) {
+    if (record && hw_try_write_msr(MSR_KVM_CLOCK, mfn_to_paddr(virt_to_mfn((void *)record)) | 1)) {
         hw_write_msr(MSR_KVM_CLOCK, 0);
         if (record->tsc_to_system_mul)
             hz = ((uint64_t)SECONDS(1) << 32) / record->tsc_to_system_mul;

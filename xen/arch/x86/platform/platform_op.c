@@ -110,12 +110,12 @@ long do_platform_op(struct vcpu *v, unsigned long *args)
 
     if (!v->domain->owns_hardware)
         return -XEN_EPERM;
-    if (copy_from_guest(&op, args[0], sizeof(op)))
+    if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
     if (op.interface_version != XENPF_INTERFACE_VERSION)
         return -XEN_EACCES;
 
     int error = run_command(v->domain, &op, &has_output);
 
-    return !error && has_output ? copy_to_guest(args[0], &op, sizeof(op)) : error;
+    return !error && has_output ? copy_to_guest(as_gva(args[0]), &op, sizeof(op)) : error;
 }

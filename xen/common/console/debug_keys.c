@@ -1,5 +1,5 @@
 /* Finds and runs the handler of a debug key. Keys are case-sensitive. */
-#include "common/control/debug_keys.h"
+#include "common/console/debug_keys.h"
 #include "common/console/console.h"
 #include "common/port/guest_copy.h"
 #include "lib/abi.h"
