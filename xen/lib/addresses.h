@@ -64,6 +64,7 @@ typedef unsigned long gva_t;
 #endif
 
 #define INVALID_MFN as_mfn(~0UL)
+#define INVALID_PFN as_pfn(~0UL)
 
 static inline bool mfn_equal(mfn_t a, mfn_t b)
 {
@@ -81,6 +82,12 @@ static inline mfn_t mfn_add(mfn_t mfn, unsigned long frames)
     return as_mfn(mfn_number(mfn) + frames);
 }
 
+/* Whether mfn is one of the `count` frames from `first` on. */
+static inline bool mfn_in_run(mfn_t mfn, mfn_t first, unsigned long count)
+{
+    return mfn_number(mfn) - mfn_number(first) < count;
+}
+
 static inline paddr_t mfn_to_paddr(mfn_t mfn)
 {
     return mfn_number(mfn) << PAGE_SHIFT;
@@ -91,9 +98,30 @@ static inline mfn_t paddr_to_mfn(paddr_t address)
     return as_mfn(address >> PAGE_SHIFT);
 }
 
+static inline bool pfn_is_invalid(pfn_t pfn)
+{
+    return pfn_number(pfn) == pfn_number(INVALID_PFN);
+}
+
 static inline pfn_t pfn_add(pfn_t pfn, unsigned long frames)
 {
     return as_pfn(pfn_number(pfn) + frames);
+}
+
+static inline bool gva_equal(gva_t a, gva_t b)
+{
+    return gva_value(a) == gva_value(b);
+}
+
+/* The start of the page that an address lies in, and how far into that page it lies. */
+static inline gva_t gva_page(gva_t address)
+{
+    return as_gva(gva_value(address) & ~(PAGE_SIZE - 1));
+}
+
+static inline unsigned long gva_offset(gva_t address)
+{
+    return gva_value(address) & (PAGE_SIZE - 1);
 }
 
 static inline gva_t gva_add(gva_t address, unsigned long bytes)

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "channel_script.h"
-#include "common/grant/pins.h"
+#include "common/grant/grant_state.h"
 
 #define REFS      3
 #define MAX_BATCH 3

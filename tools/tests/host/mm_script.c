@@ -333,7 +333,7 @@ static void control_tracking(struct vcpu *v)
     for_each_vcpu (each, v->domain)
         world_stop(each);
     world_enter_anywhere();
-    mm_shadow_op(v->domain, &op);
+    mm_dirty_log_op(v->domain, &op);
     world_leave();
 }
 

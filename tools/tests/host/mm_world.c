@@ -253,7 +253,7 @@ bool grant_unmap(struct hold *hold)
 
 static mfn_t populate(struct guest *guest, unsigned int order)
 {
-    struct mm_domain *mm = mm_lock(&guest->domain);
+    struct mm_locked mm = mm_lock(&guest->domain);
     mfn_t mfn = mm_populate(mm, order, ANY_ADDRESS, guest->domain.pages);
 
     mm_unlock(mm);

@@ -1,7 +1,7 @@
 /* A small machine whose guests make hypercalls into the real mm, xpti and tlb. */
 #pragma once
 
-#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/ptes.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/pv/pv.h"
 #include "arch/x86/xpti/vcpu_roots.h"

@@ -8,7 +8,7 @@
 #include "common/control/debug_keys.h"
 #include "common/control/hypfs.h"
 #include "common/event/port.h"
-#include "common/grant/pins.h"
+#include "common/grant/grant_state.h"
 
 #define CHECK_LOGGED(words) CHECK(strstr(log_text, words))
 

@@ -6,7 +6,7 @@
 
 #include "common/console/console.h"
 #include "common/domain/hypercall.h"
-#include "common/grant/pins.h"
+#include "common/grant/grant_state.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"

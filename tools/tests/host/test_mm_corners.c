@@ -58,10 +58,10 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     CHECK_EQ(mm_set_roots(v, guest_of(v)->tables[TOP_LEVEL], INVALID_MFN), -XEN_EINVAL);
     CHECK_EQ(arch_frame_alloc_shared(d), INVALID_MFN);
 
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     paddr_t l2_entry = (guest_of(v)->tables[2] << PAGE_SHIFT) + sizeof(pte_t);
 
-    CHECK_EQ(mm_write_entry(mm, l2_entry, pte_make(spare, READ_WRITE), false, DOMID_SELF),
+    CHECK_EQ(mm_write_pte(mm, l2_entry, pte_make(spare, READ_WRITE), false, DOMID_SELF),
              -XEN_EINVAL);
     CHECK_EQ(mm_populate(mm, 0, ANY_ADDRESS, 0), INVALID_MFN);
     CHECK_EQ(mm_exchange(mm, &exchange), -XEN_EINVAL);
@@ -102,7 +102,7 @@ TEST(only_dom0_may_ask_for_an_extent_of_4_mib)
 TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
 {
     struct vcpu *v = start_vcpu(1);
-    struct mm_domain *mm;
+    struct mm_locked mm;
     xen_pfn_t first = 0;
     mfn_t out[2];
 
@@ -180,12 +180,12 @@ TEST(an_entry_that_the_cpu_changes_meanwhile_is_not_swapped)
     CHECK_EQ(map_spare(v, entry), 0);
     world_enter(v);
 
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
     pte_t seen = *slot;
 
     *slot |= PTE_DIRTY;
-    CHECK_EQ(mm_swap_entry(mm, slot, seen, entry & ~PTE_WRITABLE), -XEN_ERESTART);
-    CHECK_EQ(mm_swap_entry(mm, slot, seen, 0), -XEN_ERESTART);
+    CHECK_EQ(mm_swap_pte(mm, slot, seen, entry & ~PTE_WRITABLE), -XEN_ERESTART);
+    CHECK_EQ(mm_swap_pte(mm, slot, seen, 0), -XEN_ERESTART);
     mm_unlock(mm);
     world_leave();
     CHECK_EQ(*slot, seen | PTE_DIRTY);

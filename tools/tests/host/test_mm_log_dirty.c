@@ -28,7 +28,7 @@ static int shadow_op(unsigned int command, unsigned int mode)
     world_stop(guest);
     do {
         world_enter(control);
-        result = mm_shadow_op(guest->domain, &op);
+        result = mm_dirty_log_op(guest->domain, &op);
         world_leave();
     } while (result == -XEN_ERESTART);
     world_run(guest, 1);
@@ -229,9 +229,9 @@ TEST(an_emulated_table_write_is_reported)
     slot = &table_of(first_l1(guest))[SPARE_SLOT];
     world_enter(guest);
 
-    struct mm_domain *mm = mm_lock(guest->domain);
+    struct mm_locked mm = mm_lock(guest->domain);
 
-    CHECK_EQ(mm_swap_entry(mm, slot, *slot, 0), 0);
+    CHECK_EQ(mm_swap_pte(mm, slot, *slot, 0), 0);
     mm_unlock(mm);
     flush_local(guest, SPARE_ADDRESS);
     world_leave();

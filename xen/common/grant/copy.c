@@ -3,7 +3,7 @@
  * frame on each side. A side stays pinned while the next items name it too, and never beyond the
  * hypercall.
  */
-#include "common/grant/pins.h"
+#include "common/grant/grant_state.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
@@ -56,11 +56,11 @@ static int hold(struct domain *caller, struct copy_side *side, const struct gntt
     } else {
         if (where->domid != DOMID_SELF)
             return GNTST_permission_denied;
-        status = grant_hold_frame(caller, name, side->writable);
+        side->mfn = as_mfn(name);
+        status = grant_hold_frame(caller, side->mfn, side->writable);
         if (status != GNTST_okay)
             return status;
         owner = caller;
-        side->mfn = name;
     }
     side->owner = owner;
     side->is_grant = is_grant;
@@ -103,8 +103,8 @@ int grant_copy_batch(struct domain *caller, struct grant_batch *batch)
         if (error)
             break;
         op.status = copy_one(caller, &op, &from, &to);
-        error = copy_to_guest(batch->next + offsetof(struct gnttab_copy, status), &op.status,
-                              sizeof(op.status));
+        error = copy_to_guest(gva_add(batch->next, offsetof(struct gnttab_copy, status)),
+                              &op.status, sizeof(op.status));
         if (!error)
             error = grant_batch_advance(batch, sizeof(op), COPY_COST + op.len / 8);
     }

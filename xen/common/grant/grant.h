@@ -1,4 +1,13 @@
-/* Grant tables, version 1. */
+/*
+ * Grant tables, version 1: how one domain lets another use a frame, as for a disk's or a network
+ * card's buffers.
+ *
+ * The *granter* writes a *grant entry*, which names a frame and a *grantee*, into a table that it
+ * shares with the hypervisor. It tells the grantee the index, or *grant reference*. The grantee
+ * then maps the frame (map.c), or has the hypervisor copy to or from it (copy.c). Each such use
+ * *pins* the grant (pinning.c), and flags in the grant entry tell the granter when it may withdraw
+ * it.
+ */
 #pragma once
 
 #include "common/domain/domain.h"

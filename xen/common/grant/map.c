@@ -1,9 +1,12 @@
 /*
- * Mapping and unmapping grants. A mapping's pin belongs to its handle, never to its page-table
- * entry, and goes only after the entry is cleared and the mapper is flushed.
+ * Mapping and unmapping grants. Each mapping has a *handle*, by which the mapper later unmaps it.
+ * The ABI calls the frames that hold handles "maptrack" frames.
+ *
+ * The pin belongs to the handle and never to the PTE, which the mapper could clear without a flush.
+ * It goes only after the PTE is cleared and the mapper is flushed (F4), so once the granter sees
+ * its grant unused, no CPU can reach the frame through it.
  */
-#include "common/console/console.h"
-#include "common/grant/pins.h"
+#include "common/grant/grant_state.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
@@ -41,7 +44,7 @@ static void add_handles(struct grant_domain *grants)
     grants->first_free_handle = first;
 }
 
-/* Takes the handle only once the entry is written, so that a failure has nothing to give back. */
+/* Takes the handle only once the PTE is written, so that a failure has nothing to give back. */
 static int open_handle(struct vcpu *v, struct domain *granter, mfn_t mfn,
                        struct gnttab_map_grant_ref *op)
 {
@@ -60,7 +63,7 @@ static int open_handle(struct vcpu *v, struct domain *granter, mfn_t mfn,
     }
 
     op->handle = grants->first_free_handle;
-    op->dev_bus_addr = mfn << PAGE_SHIFT;
+    op->dev_bus_addr = mfn_to_paddr(mfn);
     handle = handle_at(grants, op->handle);
     grants->first_free_handle = handle->next;
     *handle = (struct grant_handle){ granter, op->ref, op->flags & KEPT_FLAGS, NO_HANDLE };
@@ -132,7 +135,7 @@ static int unmap_locked(struct vcpu *v, const struct gnttab_unmap_grant_ref *op,
         return GNTST_bad_handle;
 
     mfn = grant_pinned_frame(handle->granter, handle->ref);
-    if (op->dev_bus_addr && op->dev_bus_addr != mfn << PAGE_SHIFT)
+    if (op->dev_bus_addr && op->dev_bus_addr != mfn_to_paddr(mfn))
         return GNTST_bad_dev_addr;
     if (op->host_addr && (handle->flags & GNTMAP_host_map)) {
         int status = arch_grant_unmap(v, op->host_addr, handle->flags, mfn);
@@ -144,7 +147,7 @@ static int unmap_locked(struct vcpu *v, const struct gnttab_unmap_grant_ref *op,
     if (op->dev_bus_addr)
         handle->flags &= ~GNTMAP_device_map;
 
-    /* Even if only the device half went: the vCPU that cleared the entry may not have flushed. */
+    /* Even if only the device half went: the vCPU that cleared the PTE may not have flushed. */
     unmapping->owes_flush = true;
     if (!(handle->flags & IN_USE)) {
         handle->next = unmapping->first_closed;
@@ -194,7 +197,7 @@ int grant_unmap_batch(struct vcpu *v, struct grant_batch *batch)
         spin_lock(&grants->lock);
         op.status = unmap_locked(v, &op, &unmapping);
         spin_unlock(&grants->lock);
-        error = copy_to_guest(batch->next + offsetof(struct gnttab_unmap_grant_ref, status),
+        error = copy_to_guest(gva_add(batch->next, offsetof(struct gnttab_unmap_grant_ref, status)),
                               &op.status, sizeof(op.status));
         if (!error)
             error = grant_batch_advance(batch, sizeof(op), UNMAP_COST);
@@ -203,7 +206,7 @@ int grant_unmap_batch(struct vcpu *v, struct grant_batch *batch)
     return error;
 }
 
-/* The domain's page tables keep their entries, but no CPU will ever walk them again. */
+/* The domain's page tables keep their PTEs, but no CPU will ever walk them again. */
 int grant_drop_handles(struct domain *d)
 {
     struct grant_domain *grants = d->grants;
@@ -229,14 +232,12 @@ int grant_drop_handles(struct domain *d)
     return 0;
 }
 
-void grant_print_handles(const struct domain *d)
+unsigned int grant_count_handles(const struct grant_domain *grants)
 {
-    const struct grant_domain *grants = d->grants;
     unsigned int used = 0;
 
     for (unsigned int number = 0; number < grants->handle_count; number++)
         if (handle_at(grants, number)->flags & IN_USE)
             used++;
-    printk("  %u mappings of grants, in %lu of %u maptrack frames", used,
-           grants->handle_count / HANDLES_PER_FRAME, grants->max_handle_frames);
+    return used;
 }

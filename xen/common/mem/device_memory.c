@@ -38,7 +38,8 @@ void iomem_release(mfn_t first, unsigned long count, enum iomem_access access)
 {
     spin_lock(&lock);
     for (unsigned int i = 0; i < range_count; i++) {
-        if (ranges[i].first == first && ranges[i].count == count && ranges[i].access == access) {
+        if (mfn_equal(ranges[i].first, first) && ranges[i].count == count &&
+            ranges[i].access == access) {
             ranges[i] = ranges[--range_count];
             break;
         }
@@ -52,7 +53,7 @@ enum iomem_access iomem_access_of(mfn_t mfn)
 
     spin_lock(&lock);
     for (unsigned int i = 0; i < range_count; i++) {
-        if (mfn - ranges[i].first < ranges[i].count)
+        if (mfn_in_run(mfn, ranges[i].first, ranges[i].count))
             access = MIN(access, ranges[i].access);
     }
     spin_unlock(&lock);

@@ -1,58 +1,13 @@
-/* The frame table, and allocation of frames and of small objects. */
+/* Allocation of frames (heap.c) and of small objects (objects.c). */
 #pragma once
 
-#include "lib/types.h"
-
-/* One for each machine frame below frame_count. Holes read as zero, which is FRAME_NOT_RAM. */
-struct frame {
-    uint32_t next, prev; /* links of a free list or of the owner's list, as frame numbers */
-
-    /* While a domain owns the frame, its mm lock guards the rest. Otherwise the heap's does. */
-    uint32_t references;
-    uint32_t type_count;
-    union {
-        uint32_t flush_stamp; /* while type_count is zero */
-        uint32_t mirror;      /* while the frame is in use as a table */
-    };
-    uint16_t owner; /* a domain id, FRAME_OWNER_HYPERVISOR, FRAME_OWNER_HEAP or FRAME_NOT_RAM */
-    uint8_t type;
-    uint8_t flags;
-};
-_Static_assert(sizeof(struct frame) <= 24, "the frame table must stay under 0.6% of RAM");
-
-/* The owner field holds a domain's id plus one, so that an all-zero entry is not RAM. */
-#define FRAME_NOT_RAM          0
-#define FRAME_OWNER(domain_id) ((uint16_t)((domain_id) + 1))
-#define FRAME_OWNER_HYPERVISOR 0xfffe
-#define FRAME_OWNER_HEAP       0xffff
-
-extern struct frame *frame_table;
-extern unsigned long frame_count;
-
-/* Where machine address 0 appears. Only RAM is mapped. */
-extern char *direct_map;
-
-static inline bool mfn_is_ram(mfn_t mfn)
-{
-    return mfn < frame_count && READ_ONCE(frame_table[mfn].owner) != FRAME_NOT_RAM;
-}
-
-static inline void *mfn_to_virt(mfn_t mfn)
-{
-    return direct_map + (mfn << PAGE_SHIFT);
-}
-
-/* For addresses in the direct map alone. */
-static inline mfn_t virt_to_mfn(const void *address)
-{
-    return (unsigned long)((const char *)address - direct_map) >> PAGE_SHIFT;
-}
+#include "common/mem/frame_table.h"
 
 #define HEAP_MAX_ORDER 18
 #define ANY_ADDRESS    64
 
 /*
- * Gives 2^order aligned, zeroed frames below 2^address_bits, or INVALID_MFN. Their entries are zero
+ * Gives 2^order aligned, zeroed frames below 2^address_bits, or INVALID_MFN. Their records are zero
  * but for the owner, FRAME_OWNER_HYPERVISOR. High memory goes first. Zeroing is charged to the
  * hypercall's work. The frames may be freed one at a time.
  */

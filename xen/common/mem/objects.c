@@ -1,8 +1,8 @@
 /*
- * The allocator of objects. A small one is a slot in a slab: a frame cut into equal powers of two.
+ * The allocator of objects. A small one is part of a *slab*: a frame cut into equal powers of two.
  * A large one is a block of frames.
  *
- * The bookkeeping lives in the frame table, so slots are aligned to their size. A slab returns to
+ * The bookkeeping lives in the frame table, so objects are aligned to their size. A slab returns to
  * the heap with its last object, so destroying a domain gives back exactly what creating it took.
  */
 #include "common/mem/heap.h"
@@ -13,83 +13,65 @@
 
 #define SMALLEST_SHIFT 4
 
-/* How the fields of a struct frame are used here. */
-#define size_shift  type
-#define used_slots  references
-#define free_offset type_count /* of the first free slot, which holds the next one's offset */
-
 #define SLAB_FULL PAGE_SIZE
 
 static struct spinlock slabs_lock = SPINLOCK_INIT(LOCK_OBJECTS, 0);
 
-/* By size, the first of the slabs that have a free slot, or 0. Guarded by slabs_lock. */
+/* By size, the first of the slabs that have room. Guarded by slabs_lock. */
 static uint32_t open_slabs[PAGE_SHIFT];
 
-static uint32_t *slot_at(mfn_t slab, uint32_t offset)
+static uint32_t *object_at(mfn_t slab, uint32_t offset)
 {
     return (uint32_t *)((char *)mfn_to_virt(slab) + offset);
 }
 
 static void open_slab(mfn_t slab)
 {
-    struct frame *f = &frame_table[slab];
-
-    f->prev = 0;
-    f->next = open_slabs[f->size_shift];
-    if (f->next)
-        frame_table[f->next].prev = slab;
-    open_slabs[f->size_shift] = slab;
+    frame_list_push(&open_slabs[frame_of(slab)->objects.size_shift], slab);
 }
 
 static void close_slab(mfn_t slab)
 {
-    const struct frame *f = &frame_table[slab];
-
-    if (f->next)
-        frame_table[f->next].prev = f->prev;
-    if (f->prev)
-        frame_table[f->prev].next = f->next;
-    else
-        open_slabs[f->size_shift] = f->next;
+    frame_list_remove(&open_slabs[frame_of(slab)->objects.size_shift], frame_of(slab));
 }
 
 static bool add_slab(unsigned int shift)
 {
     mfn_t slab = heap_alloc(0, ANY_ADDRESS);
 
-    if (slab == INVALID_MFN)
+    if (mfn_is_invalid(slab))
         return false;
 
     for (uint32_t offset = 0; offset < PAGE_SIZE; offset += BIT(shift))
-        *slot_at(slab, offset) = offset + BIT(shift);
-    frame_table[slab].size_shift = shift;
+        *object_at(slab, offset) = offset + BIT(shift);
+    frame_of(slab)->objects.size_shift = shift;
     open_slab(slab);
     return true;
 }
 
-static void *take_slot(mfn_t slab)
+static void *take_object(mfn_t slab)
 {
-    struct frame *f = &frame_table[slab];
-    uint32_t *slot = slot_at(slab, f->free_offset);
+    struct frame *f = frame_of(slab);
+    uint32_t *object = object_at(slab, f->objects.free_offset);
 
-    f->free_offset = *slot;
-    f->used_slots++;
-    if (f->free_offset == SLAB_FULL)
+    f->objects.free_offset = *object;
+    f->objects.used++;
+    if (f->objects.free_offset == SLAB_FULL)
         close_slab(slab);
-    return slot;
+    return object;
 }
 
-static void return_slot(mfn_t slab, uint32_t *slot)
+static void return_object(mfn_t slab, uint32_t *object)
 {
-    struct frame *f = &frame_table[slab];
+    struct frame *f = frame_of(slab);
 
-    ASSERT(f->used_slots > 0);
-    if (f->free_offset == SLAB_FULL)
+    ASSERT(f->objects.used > 0);
+    if (f->objects.free_offset == SLAB_FULL)
         open_slab(slab);
-    *slot = f->free_offset;
-    f->free_offset = PAGE_OFFSET(slot);
+    *object = f->objects.free_offset;
+    f->objects.free_offset = PAGE_OFFSET(object);
 
-    if (--f->used_slots == 0) {
+    if (--f->objects.used == 0) {
         close_slab(slab);
         heap_free(slab, 0);
     }
@@ -100,8 +82,8 @@ static void *alloc_small(unsigned int shift)
     void *object = NULL;
 
     spin_lock(&slabs_lock);
-    if (open_slabs[shift] || add_slab(shift))
-        object = take_slot(open_slabs[shift]);
+    if (open_slabs[shift] != NO_LINK || add_slab(shift))
+        object = take_object(as_mfn(open_slabs[shift]));
     spin_unlock(&slabs_lock);
 
     if (object)
@@ -113,9 +95,9 @@ static void *alloc_large(unsigned int shift)
 {
     mfn_t mfn = heap_alloc(shift - PAGE_SHIFT, ANY_ADDRESS);
 
-    if (mfn == INVALID_MFN)
+    if (mfn_is_invalid(mfn))
         return NULL;
-    frame_table[mfn].size_shift = shift;
+    frame_of(mfn)->objects.size_shift = shift;
     return mfn_to_virt(mfn);
 }
 
@@ -139,14 +121,14 @@ void object_free(void *object)
         return;
 
     mfn = virt_to_mfn(object);
-    shift = frame_table[mfn].size_shift;
-    ASSERT(frame_table[mfn].owner == FRAME_OWNER_HYPERVISOR && shift >= SMALLEST_SHIFT);
+    shift = frame_of(mfn)->objects.size_shift;
+    ASSERT(frame_of(mfn)->owner == FRAME_OWNER_HYPERVISOR && shift >= SMALLEST_SHIFT);
 
     if (shift >= PAGE_SHIFT) {
         heap_free(mfn, shift - PAGE_SHIFT);
         return;
     }
     spin_lock(&slabs_lock);
-    return_slot(mfn, object);
+    return_object(mfn, object);
     spin_unlock(&slabs_lock);
 }

@@ -1,9 +1,11 @@
 /*
- * Frames that serve as a GDT or LDT (E10). The guest cannot write to them, every present segment in
- * them is a ring-3 one, and none holds a gate or a system segment.
+ * Frames that serve as a GDT or LDT (E10).
+ *
+ * The CPU trusts a descriptor table as it does a page table: one call gate in it would lead into
+ * ring 0. So these frames have a type of their own. The guest cannot write to them, every present
+ * segment in them is a ring-3 one, and none holds a gate or a system segment.
  */
 #include "arch/x86/mm/frames.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
@@ -22,6 +24,7 @@ static bool is_allowed(uint64_t descriptor)
            !(descriptor & DESCRIPTOR_TYPE);
 }
 
+/* Linux asks for ring 0 in its kernel's segments, and expects them to be corrected. */
 static uint64_t raise_to_ring_3(uint64_t descriptor)
 {
     if ((descriptor & DESCRIPTOR_PRESENT) && (descriptor & DESCRIPTOR_SEGMENT))
@@ -41,7 +44,7 @@ static bool validate(uint64_t *descriptors)
     return true;
 }
 
-static bool get_descriptor_frame(struct mm_domain *mm, mfn_t mfn)
+static bool get_descriptor_frame(struct mm_locked mm, mfn_t mfn)
 {
     struct frame *frame = own_frame(mm, mfn);
 
@@ -56,7 +59,7 @@ static bool get_descriptor_frame(struct mm_domain *mm, mfn_t mfn)
 
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     bool held = get_descriptor_frame(mm, mfn);
 
     mm_unlock(mm);
@@ -65,17 +68,17 @@ int mm_get_descriptor_frame(struct domain *d, mfn_t mfn)
 
 void mm_put_descriptor_frame(struct domain *d, mfn_t mfn)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
 
-    ASSERT(own_frame(mm, mfn) && frame_table[mfn].type == TYPE_DESCRIPTORS);
+    ASSERT(own_frame(mm, mfn) && frame_of(mfn)->type == TYPE_DESCRIPTORS);
     arch_mark_dirty(d, mfn); /* the CPU sets the accessed bits of descriptors */
-    frame_put_type(mm, &frame_table[mfn]);
+    frame_put_type(mm, frame_of(mfn));
     mm_unlock(mm);
 }
 
-int mm_write_descriptor(struct mm_domain *mm, paddr_t address, uint64_t descriptor)
+int mm_write_descriptor(struct mm_locked mm, paddr_t address, uint64_t descriptor)
 {
-    struct frame *frame = own_frame(mm, address >> PAGE_SHIFT);
+    struct frame *frame = own_frame(mm, paddr_to_mfn(address));
 
     if (!frame || address % sizeof(descriptor) || !is_allowed(descriptor))
         return -XEN_EINVAL;
@@ -83,6 +86,6 @@ int mm_write_descriptor(struct mm_domain *mm, paddr_t address, uint64_t descript
         return -XEN_EINVAL;
 
     WRITE_ONCE(*(uint64_t *)(direct_map + address), raise_to_ring_3(descriptor));
-    arch_mark_dirty(mm->domain, address >> PAGE_SHIFT);
+    arch_mark_dirty(locked_domain(mm), paddr_to_mfn(address));
     return 0;
 }

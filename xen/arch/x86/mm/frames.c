@@ -1,142 +1,144 @@
 /*
- * Frame ownership and changes of type.
+ * How a frame joins a domain, changes its type and leaves; and the mm lock, which guards all three.
  *
  * F3: a frame takes another type only after a flush that began after its last use in the old one.
- * F4: a frame returns to the heap only after its owner is flushed. Frames that lose their last
- * reference wait until the lock is released, so that a batch needs one flush.
- * A domain holds one reference to itself while it owns any frame.
+ * F4: a frame returns to the heap only after its owner is flushed, or a stale TLB entry would reach
+ * the next owner's data. Freed frames wait until the lock is released, so a batch needs one flush.
+ *
+ * A domain holds one reference to itself while it owns any frame, so that whoever drops the last
+ * use of a dead domain's frame still finds its lock.
  */
 #include "arch/x86/mm/frames.h"
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/space/hypervisor_map.h"
-#include "common/domain/domain.h"
+#include "arch/x86/mm/m2p.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 #include "lib/string.h"
 
-/* No domain ever owns frame 0, so that number ends a list. */
-#define NO_FRAME 0
-
 #define FREE_CYCLES      300
 #define FILL_PAGE_CYCLES 500
 
-static void unlist_frame(struct mm_domain *mm, struct frame *frame)
+static void unlist_frame(struct mm_locked mm, struct frame *frame)
 {
-    if (frame->prev != NO_FRAME)
-        frame_table[frame->prev].next = frame->next;
-    else
-        mm->first_frame = frame->next;
-    if (frame->next != NO_FRAME)
-        frame_table[frame->next].prev = frame->prev;
+    frame_list_remove(&mm.state->first_frame, frame);
     frame->flags &= ~FRAME_LISTED;
 }
 
-struct frame *frame_unlist_first(struct mm_domain *mm)
+struct frame *frame_unlist_first(struct mm_locked mm)
 {
-    if (mm->first_frame == NO_FRAME)
+    if (mm.state->first_frame == NO_LINK)
         return NULL;
 
-    struct frame *frame = &frame_table[mm->first_frame];
+    struct frame *frame = &frame_table[mm.state->first_frame];
 
     unlist_frame(mm, frame);
     return frame;
 }
 
-void frames_adopt(struct mm_domain *mm, mfn_t first, unsigned long count, unsigned int flags,
+void frames_adopt(struct mm_locked mm, mfn_t first, unsigned long count, unsigned int flags,
                   pfn_t pfn)
 {
-    struct frame *frames = &frame_table[first];
-    pfn_t *numbers = &m2p_table[first];
-    uint16_t owner = mm->owner;
+    struct mm_domain *state = mm.state;
+    struct frame *frames = frame_of(first);
+    uint32_t link = link_to(first);
+    uint16_t owner = state->owner;
 
     for (unsigned long i = 0; i < count; i++) {
-        ASSERT(first != NO_FRAME && frames[i].owner == FRAME_OWNER_HYPERVISOR);
-        frames[i].next = first + i + 1;
-        frames[i].prev = first + i - 1;
+        ASSERT(link != NO_LINK && frames[i].owner == FRAME_OWNER_HYPERVISOR);
+        frames[i].next = link + i + 1;
+        frames[i].prev = link + i - 1;
         frames[i].references = flags & FRAME_ALLOCATED ? 1 : 0;
         frames[i].type_count = 0;
         frames[i].type = TYPE_NONE;
         frames[i].flags = flags | FRAME_LISTED;
         WRITE_ONCE(frames[i].owner, owner);
-        WRITE_ONCE(numbers[i], pfn == INVALID_PFN ? pfn : pfn + i);
     }
+    m2p_write_run(first, count, pfn);
 
     /* The run is a list already, and goes in front of the domain's. */
-    frames[0].prev = NO_FRAME;
-    frames[count - 1].next = mm->first_frame;
-    if (mm->first_frame != NO_FRAME)
-        frame_table[mm->first_frame].prev = first + count - 1;
-    mm->first_frame = first;
+    frames[0].prev = NO_LINK;
+    frames[count - 1].next = state->first_frame;
+    if (state->first_frame != NO_LINK)
+        frame_table[state->first_frame].prev = link + count - 1;
+    state->first_frame = link;
 
     if (!(flags & FRAME_SHARED))
-        mm->domain->pages += count;
-    if (!mm->frames)
-        domain_hold(mm->domain);
-    mm->frames += count;
+        state->domain->pages += count;
+    if (!state->frames)
+        domain_hold(state->domain);
+    state->frames += count;
 }
 
-NOINLINE void frame_free(struct mm_domain *mm, struct frame *frame)
+/* The frame stops being the domain's at once, so the rest of the batch cannot map it again. */
+NOINLINE void frame_free(struct mm_locked mm, struct frame *frame)
 {
     if (frame->flags & FRAME_LISTED)
         unlist_frame(mm, frame);
     if (!(frame->flags & FRAME_SHARED))
-        mm->domain->pages--;
-    WRITE_ONCE(m2p_table[frame_mfn(frame)], INVALID_PFN);
+        locked_domain(mm)->pages--;
+    m2p_write(frame_mfn(frame), INVALID_PFN);
     WRITE_ONCE(frame->owner, FRAME_OWNER_HYPERVISOR);
 
-    frame->next = mm->first_freed;
-    mm->first_freed = frame_mfn(frame);
+    frame->next = mm.state->first_freed;
+    mm.state->first_freed = link_to(frame_mfn(frame));
     work_spend(FREE_CYCLES);
 }
 
-static NOINLINE void return_freed_frames(struct mm_domain *mm)
+static NOINLINE void return_freed_frames(struct mm_locked mm)
 {
-    flush_domain(mm->domain);
-    while (mm->first_freed != NO_FRAME) {
-        mfn_t mfn = mm->first_freed;
+    struct mm_domain *state = mm.state;
 
-        mm->first_freed = frame_table[mfn].next;
+    flush_domain(locked_domain(mm));
+    while (state->first_freed != NO_LINK) {
+        mfn_t mfn = as_mfn(state->first_freed);
+
+        state->first_freed = frame_of(mfn)->next;
         heap_free(mfn, 0);
-        mm->frames--;
+        state->frames--;
     }
-    /* Whoever took the lock has a reference too. */
-    if (!mm->frames)
-        domain_put(mm->domain);
+    /* Whoever took the lock has a reference too, so the domain outlasts the unlocking. */
+    if (!state->frames)
+        domain_put(state->domain);
 }
 
-struct mm_domain *mm_lock(struct domain *d)
+struct mm_locked mm_lock(struct domain *d)
 {
-    struct mm_domain *mm = d->mm;
+    struct mm_domain *state = d->mm;
 
-    spin_lock(&mm->lock);
-    return mm;
+    spin_lock(&state->lock);
+    return (struct mm_locked){ state };
 }
 
-void mm_unlock(struct mm_domain *mm)
+void mm_unlock(struct mm_locked mm)
 {
-    if (unlikely(mm->first_freed != NO_FRAME))
+    if (unlikely(mm.state->first_freed != NO_LINK))
         return_freed_frames(mm);
-    spin_unlock(&mm->lock);
+    mm_unlock_with_nothing_freed(mm);
 }
 
-NOINLINE bool frame_retype(struct mm_domain *mm, struct frame *frame, enum frame_type type)
+NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type)
 {
     if (frame->type_count)
         return false;
 
-    /* An epoch that has wrapped round to the stamp costs one needless flush. */
+    /*
+     * A table that becomes writable needs the flush too, since CPUs cache pointers to tables. An
+     * epoch that has wrapped round to the stamp costs one needless flush, and never saves one.
+     */
     if (frame->type != type && frame->type != TYPE_NONE &&
-        frame->flush_stamp == flush_epoch(mm->domain))
-        flush_domain(mm->domain);
+        frame->flush_stamp == flush_epoch(locked_domain(mm)))
+        flush_domain(locked_domain(mm));
     frame->type = type;
     frame->flags &= ~FRAME_REFUSED;
     return true;
 }
 
+/* The references of the rest of the hypervisor: for grants, event queues and shared pages. */
+
 int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     struct frame *frame = own_frame(mm, mfn);
     bool held = frame && frame_get(mm, frame, writable);
 
@@ -144,56 +146,59 @@ int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
     return held ? 0 : -XEN_EINVAL;
 }
 
-void frame_put_after_use(struct mm_domain *mm, mfn_t mfn, bool writable)
+void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable)
 {
     ASSERT(own_frame(mm, mfn));
     if (writable)
-        arch_mark_dirty(mm->domain, mfn);
-    frame_put(mm, &frame_table[mfn], writable);
+        arch_mark_dirty(locked_domain(mm), mfn);
+    frame_put(mm, frame_of(mfn), writable);
 }
 
 void arch_frame_put(struct domain *d, mfn_t mfn, bool writable)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
 
     frame_put_after_use(mm, mfn, writable);
     mm_unlock(mm);
 }
 
+/* The hypervisor's writable reference keeps the guest from making a table of such a frame. */
 mfn_t arch_frame_alloc_shared(struct domain *d)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
 
-    if (mfn != INVALID_MFN) {
+    if (!mfn_is_invalid(mfn)) {
         frames_adopt(mm, mfn, 1, FRAME_SHARED, INVALID_PFN);
-        frame_table[mfn].type = TYPE_WRITABLE;
-        frame_table[mfn].type_count = 1;
+        frame_of(mfn)->type = TYPE_WRITABLE;
+        frame_of(mfn)->type_count = 1;
     }
     mm_unlock(mm);
     return mfn;
 }
 
-int mm_clear_frame(struct mm_domain *mm, mfn_t mfn)
+/* A write on the guest's behalf needs the writable type, just as the guest's own would. */
+
+int mm_clear_frame(struct mm_locked mm, mfn_t mfn)
 {
     struct frame *frame = own_frame(mm, mfn);
 
     if (!frame || !frame_make_writable(mm, frame))
         return -XEN_EINVAL;
     hw_zero_page(mfn_to_virt(mfn));
-    arch_mark_dirty(mm->domain, mfn);
+    arch_mark_dirty(locked_domain(mm), mfn);
     work_spend(FILL_PAGE_CYCLES);
     return 0;
 }
 
-int mm_copy_frame(struct mm_domain *mm, mfn_t to, mfn_t from)
+int mm_copy_frame(struct mm_locked mm, mfn_t to, mfn_t from)
 {
     struct frame *frame = own_frame(mm, to);
 
     if (!frame || !own_frame(mm, from) || !frame_make_writable(mm, frame))
         return -XEN_EINVAL;
     memmove(mfn_to_virt(to), mfn_to_virt(from), PAGE_SIZE);
-    arch_mark_dirty(mm->domain, to);
+    arch_mark_dirty(locked_domain(mm), to);
     work_spend(FILL_PAGE_CYCLES);
     return 0;
 }

@@ -1,12 +1,29 @@
 /*
- * References to a domain's frames. The caller holds the owner's mm lock.
+ * A frame's owner, its type and its references.
  *
- * A use of a frame counts either in `references` or, if it needs a type, in `type_count`. The frame
- * is freed when both are zero.
+ * A validated page table is worth nothing if the guest can also write to it. So a frame has one
+ * *type* at a time: it is writable, or a table of one level, or a GDT or LDT (P1). The levels
+ * differ because they read the same bits differently: a word that safely maps a page in an L1 would
+ * make that page a table in an L2.
+ *
+ * Each use of a frame holds a *reference*, which is counted in one of two places:
+ *
+ *   type_count   uses that rely on the type: a writable PTE, a PTE that points to the frame as a
+ *                table, a pin, a root, a loaded GDT. The type can change only at zero.
+ *   references   uses that only need the frame to stay: a read-only PTE, and the allocation itself.
+ *
+ * The frame is freed when both are zero. The owner's mm lock guards the whole record, so these are
+ * plain integers, and no CPU ever waits for another to finish validating.
+ *
+ * A count of zero does not mean that the use is over, since a TLB may still hold a writable
+ * translation or a pointer to the old table. Flushing whenever a count ends would be too dear. The
+ * domain's *epoch* counts its domain-wide flushes, and the frame is *stamped* with the epoch when
+ * its type count ends. If the two are still equal when the frame is wanted as another type, no such
+ * flush has come between, and one is made then (F3). That one serves all frames with that stamp.
  */
 #pragma once
 
-#include "arch/x86/mm/state.h"
+#include "arch/x86/mm/mm_state.h"
 #include "arch/x86/xpti/xpti.h"
 #include "common/mem/heap.h"
 #include "lib/assert.h"
@@ -32,34 +49,41 @@ enum frame_type {
 #define COUNT_LIMIT INT32_MAX
 
 /* Takes over one or more frames from heap_alloc(). Their only reference is FRAME_ALLOCATED's. */
-void frames_adopt(struct mm_domain *mm, mfn_t first, unsigned long count, unsigned int flags,
+void frames_adopt(struct mm_locked mm, mfn_t first, unsigned long count, unsigned int flags,
                   pfn_t pfn);
 
 /* Takes the first frame off the domain's list, or gives NULL. */
-struct frame *frame_unlist_first(struct mm_domain *mm);
+struct frame *frame_unlist_first(struct mm_locked mm);
 
-void frame_free(struct mm_domain *mm, struct frame *frame);
+void frame_free(struct mm_locked mm, struct frame *frame);
 
 /* For a use by the hypervisor or by another domain, whose writes count as made at its end. */
-void frame_put_after_use(struct mm_domain *mm, mfn_t mfn, bool writable);
+void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable);
 
 /* Gives a frame a type, flushing if F3 asks for it. Fails while the frame is in use as any type. */
-bool frame_retype(struct mm_domain *mm, struct frame *frame, enum frame_type type);
+bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type);
 
-static inline mfn_t frame_mfn(const struct frame *frame)
+/* Spares a holder that cannot have freed a frame the test that mm_unlock() makes. */
+static inline void mm_unlock_with_nothing_freed(struct mm_locked mm)
 {
-    return frame - frame_table;
+    spin_unlock(&mm.state->lock);
+}
+
+/* Checks a number from a guest. Without the lock, the answer may be out of date at once. */
+static inline struct frame *peek_own_frame(const struct mm_domain *state, mfn_t mfn)
+{
+    if (unlikely(mfn_number(mfn) >= frame_count))
+        return NULL;
+
+    struct frame *frame = &frame_table[mfn_number(mfn) & state->frame_mask];
+
+    return likely(READ_ONCE(frame->owner) == state->owner) ? frame : NULL;
 }
 
 /* NULL unless the domain owns the frame. Only the holder of its lock can change that. */
-static inline struct frame *own_frame(const struct mm_domain *mm, mfn_t mfn)
+static inline struct frame *own_frame(struct mm_locked mm, mfn_t mfn)
 {
-    if (unlikely(mfn >= frame_count))
-        return NULL;
-
-    struct frame *frame = &frame_table[mfn & mm->frame_mask];
-
-    return likely(READ_ONCE(frame->owner) == mm->owner) ? frame : NULL;
+    return peek_own_frame(mm.state, mfn);
 }
 
 static inline bool frame_is_in_use_as(const struct frame *frame, enum frame_type type)
@@ -73,6 +97,7 @@ static inline unsigned int frame_table_level(const struct frame *frame)
     return frame->type <= TYPE_L4 && frame->type_count ? frame->type : 0;
 }
 
+/* A guest can make any number of PTEs, and a count that wrapped would free a frame in use (P5). */
 static inline bool count_up(uint32_t *count)
 {
     uint32_t raised = *count + 1;
@@ -83,13 +108,13 @@ static inline bool count_up(uint32_t *count)
     return true;
 }
 
-/* Enough for a store that ends before the lock is released. */
-static inline bool frame_make_writable(struct mm_domain *mm, struct frame *frame)
+/* Takes no reference, which is enough for a store that ends before the lock is released. */
+static inline bool frame_make_writable(struct mm_locked mm, struct frame *frame)
 {
     return likely(frame->type == TYPE_WRITABLE) || frame_retype(mm, frame, TYPE_WRITABLE);
 }
 
-static inline bool frame_get(struct mm_domain *mm, struct frame *frame, bool writable)
+static inline bool frame_get(struct mm_locked mm, struct frame *frame, bool writable)
 {
     if (writable)
         return frame_make_writable(mm, frame) && count_up(&frame->type_count);
@@ -97,17 +122,17 @@ static inline bool frame_get(struct mm_domain *mm, struct frame *frame, bool wri
 }
 
 /* A table must be torn down before its last type reference goes. */
-static inline void frame_put_type(struct mm_domain *mm, struct frame *frame)
+static inline void frame_put_type(struct mm_locked mm, struct frame *frame)
 {
     ASSERT(frame->type_count);
     if (--frame->type_count)
         return;
-    frame->flush_stamp = flush_epoch(mm->domain);
+    frame->flush_stamp = flush_epoch(locked_domain(mm));
     if (unlikely(!frame->references))
         frame_free(mm, frame);
 }
 
-static inline void frame_put(struct mm_domain *mm, struct frame *frame, bool writable)
+static inline void frame_put(struct mm_locked mm, struct frame *frame, bool writable)
 {
     if (writable) {
         frame_put_type(mm, frame);

@@ -1,6 +1,13 @@
-/* Which domains have their not-present entries checked against L1 terminal faults (I4). */
+/*
+ * Which domains have their absent PTEs checked against L1TF, the L1 terminal fault (I4).
+ *
+ * Some Intel CPUs speculate with the address in a PTE that is not present, and leak whatever their
+ * level 1 data cache holds for it. Such a PTE needs no reference, so it could name any frame. It is
+ * safe only if its address is zero or beyond all cacheable memory, as Linux makes it for swapped
+ * pages. A guest that writes any other is crashed.
+ */
 #include "arch/x86/cpu/features.h"
-#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/lifecycle/lifecycle.h"
 #include "lib/options.h"
 
@@ -58,20 +65,18 @@ bool l1tf_is_checked(bool for_dom0)
     return given.domu ? wanted.domu : cpu_has_l1tf() && !cpu_features.mitigations_off;
 }
 
-void l1tf_domain_init(struct mm_domain *mm)
+void l1tf_domain_init(struct mm_domain *state)
 {
-    /* The cache may use more address bits than CPUID gives. Ignoring those errs on the safe side.
-     */
-    if (l1tf_is_checked(mm->domain->controls_domains))
-        mm->l1tf_address = PTE_ADDRESS & (BIT(cpu_features.physical_bits) - 1);
+    /* The cache may use more address bits than CPUID gives. Ignoring them is the safe side. */
+    if (l1tf_is_checked(state->domain->controls_domains))
+        state->l1tf_address = PTE_ADDRESS & (BIT(cpu_features.physical_bits) - 1);
 
     /* The firmware's cacheable memory may lie above the last RAM, but only below 4 GiB. */
-    mm->l1tf_safe_from = MAX(frame_count << PAGE_SHIFT, GIB(4));
+    state->l1tf_safe_from = MAX(frame_count << PAGE_SHIFT, GIB(4));
 }
 
-COLD int l1tf_refuse(struct mm_domain *mm, pte_t entry, unsigned int level)
+COLD int l1tf_refuse(struct domain *d, pte_t pte, unsigned int level)
 {
-    domain_crash(mm->domain, "not-present L%u entry %#lx is open to L1TF (see pv-l1tf=)", level,
-                 entry);
+    domain_crash(d, "not-present L%u entry %#lx is open to L1TF (see pv-l1tf=)", level, pte);
     return -XEN_EINVAL;
 }

@@ -1,25 +1,29 @@
-/* The beginning and end of a domain's memory state. Relinquishing leaves only others' references.
+/*
+ * The beginning and end of a domain's memory state.
+ *
+ * *Relinquishing* drops the references that a dying domain holds for itself: its roots, its pins
+ * and its allocations. All others hang from those, and go with the teardowns. Only what other
+ * domains and the hypervisor still use is left, and each such frame is freed by its last user.
  */
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/mm/entries.h"
-#include "common/domain/domain.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/work.h"
 
 #define VISIT_CYCLES 50
 
 int mm_domain_init(struct domain *d)
 {
-    struct mm_domain *mm = object_alloc(sizeof(*mm));
+    struct mm_domain *state = object_alloc(sizeof(*state));
 
-    if (!mm)
+    if (!state)
         return -XEN_ENOMEM;
 
-    mm->domain = d;
-    mm->owner = FRAME_OWNER(d->id);
-    mm->frame_mask = ~0UL >> __builtin_clzl(frame_count);
-    spin_init(&mm->lock, LOCK_MM, d->id);
-    l1tf_domain_init(mm);
-    d->mm = mm;
+    state->domain = d;
+    state->owner = FRAME_OWNER(d->id);
+    state->frame_mask = ~0UL >> __builtin_clzl(frame_count);
+    spin_init(&state->lock, LOCK_MM, d->id);
+    l1tf_domain_init(state);
+    d->mm = state;
     return 0;
 }
 
@@ -40,7 +44,7 @@ static int drop_roots(struct domain *d)
 {
     for_each_vcpu (v, d) {
         if (!v->mm ||
-            (mm_root(v, MODE_KERNEL) == INVALID_MFN && mm_root(v, MODE_USER) == INVALID_MFN))
+            (mfn_is_invalid(mm_root(v, MODE_KERNEL)) && mfn_is_invalid(mm_root(v, MODE_USER))))
             continue;
 
         int error = mm_set_roots(v, INVALID_MFN, INVALID_MFN);
@@ -52,7 +56,7 @@ static int drop_roots(struct domain *d)
 }
 
 /* Only the last of these references can free the frame or begin a teardown. */
-static void drop_own_references(struct mm_domain *mm, struct frame *frame)
+static void drop_own_references(struct mm_locked mm, struct frame *frame)
 {
     unsigned int held = frame->flags;
 
@@ -65,7 +69,7 @@ static void drop_own_references(struct mm_domain *mm, struct frame *frame)
         table_put(mm, frame_mfn(frame));
 }
 
-static int drop_frames(struct mm_domain *mm)
+static int drop_frames(struct mm_locked mm)
 {
     do {
         int error = mm_finish(mm);
@@ -93,7 +97,7 @@ int mm_domain_relinquish(struct domain *d)
     if (error)
         return error;
 
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
 
     mm_claim(mm, 0);
     error = drop_frames(mm);
@@ -111,7 +115,7 @@ void mm_domain_destroy(struct domain *d)
 {
     ASSERT(!d->mm || !d->mm->frames);
     if (d->mm) {
-        mirrors_free(d->mm);
+        mirrors_free(&d->mm->mirrors);
         object_free(d->mm->log_dirty.marks);
     }
     object_free(d->mm);

@@ -1,11 +1,22 @@
-/* Guest memory: frame ownership and types, page-table validation and the walker. */
+/*
+ * Guest memory, as the layers above see it. Read this first, then frames.h, tables.c and update.c.
+ *
+ * A PV guest builds real page tables, with machine frame numbers in them, and the CPU walks those
+ * very tables. Nothing in the hardware stands between such a guest and the rest of memory. So the
+ * hypervisor *validates* a table before the CPU may use it, and from then on lets the guest change
+ * it only by asking. Together these keep one invariant: every PTE (page-table entry) that a CPU can
+ * reach maps a frame that its domain may use, and none maps a page table writable.
+ *
+ * An L4 is the top table, and an L1 holds the PTEs of 4 KiB pages. A vCPU has two *roots*, the L4s
+ * of its kernel mode and its user mode. A *pin* keeps a table valid while it is nobody's root.
+ *
+ * The functions here take the domain's mm lock themselves. Those of under_lock.h need it held.
+ */
 #pragma once
 
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/x86.h"
 #include "common/domain/domain.h"
-
-/* Everything here takes the domain's mm lock itself. */
 
 int mm_domain_init(struct domain *d);
 int mm_vcpu_init(struct vcpu *v);
@@ -18,7 +29,7 @@ void mm_vcpu_destroy(struct vcpu *v);
 void mm_domain_destroy(struct domain *d);
 
 /* Gives d frames from heap_alloc() and enters pfn and up in the M2P. Stops at d->max_pages. */
-int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn);
+int mm_assign_frames(struct domain *d, mfn_t first, unsigned long count, pfn_t pfn);
 
 /*
  * These validate, so they may return -XEN_ERESTART: call again with the same arguments. The
@@ -32,32 +43,33 @@ int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
 mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
 
 /*
- * The commonest update: maps d's own memory in an absent L1 entry, at an aligned machine address.
+ * The commonest update: maps d's own memory in an absent L1 PTE, at an aligned machine address.
  * In every other case it changes nothing and returns false.
  */
-bool mm_try_fill_entry(struct domain *d, paddr_t address, pte_t entry);
+bool mm_try_fill_pte(struct domain *d, paddr_t address, pte_t pte);
 
 /* Holds a frame of d as GDT or LDT. Flush the window that mapped it before the put. */
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);
 void mm_put_descriptor_frame(struct domain *d, mfn_t mfn);
 
 /*
- * Control operations, which may return -XEN_ERESTART. To fill a hypercall page, hold its frame with
- * arch_frame_get(d, mfn, true).
+ * Control operations, which may return -XEN_ERESTART. The ABI calls dirty tracking a "shadow_op",
+ * after the way Xen does it; it has nothing to do with shadow L4s. Copy *op back afterwards.
  */
 struct xen_domctl_getpageframeinfo3;
 struct xen_domctl_shadow_op;
 int mm_get_frame_info(struct domain *d, const struct xen_domctl_getpageframeinfo3 *request);
-int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op); /* copy *op back afterwards */
+int mm_dirty_log_op(struct domain *d, struct xen_domctl_shadow_op *op);
+#define mm_shadow_op mm_dirty_log_op
 
-/* Whether the CPU has L1 terminal faults, and whether new domains are checked against them. */
-bool cpu_has_l1tf(void);
+/* Whether new domains have their absent PTEs checked against L1 terminal faults. */
 bool l1tf_is_checked(bool for_dom0);
+bool cpu_has_l1tf(void);
 
 /* The free frames that are promised to domains. */
 unsigned long mm_claimed_frames(void);
 
-/* The walker works on the vCPU that is loaded here, and takes no lock. */
+/* The walker (walk.c) works on the vCPU that is loaded here, and takes no lock. */
 
 struct guest_fault {
     gva_t address;

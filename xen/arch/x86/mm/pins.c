@@ -1,28 +1,34 @@
-/* The references that keep whole trees valid: pins, and the roots of vCPUs. */
+/*
+ * The references that keep whole trees valid: pins, and the roots of vCPUs.
+ *
+ * A root alone would do for safety, but then each process switch would tear one tree down and
+ * validate another. So a guest pins a process's L4 for as long as the process lives, and a change
+ * of root only moves two counts. A vCPU holds a reference on each root from before a CPU can load
+ * it until after the CPU has left it (T2).
+ */
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/mm/entries.h"
-#include "common/domain/domain.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/port/guest_frames.h"
 
-static int pin_table(struct mm_domain *mm, mfn_t mfn, unsigned int level)
+static int pin_table(struct mm_locked mm, mfn_t mfn, unsigned int level)
 {
     struct frame *frame = own_frame(mm, mfn);
 
-    if (!frame || (frame->flags & FRAME_PINNED) || READ_ONCE(mm->domain->dying))
+    if (!frame || (frame->flags & FRAME_PINNED) || READ_ONCE(locked_domain(mm)->dying))
         return -XEN_EINVAL;
 
     int error = table_get(mm, mfn, level);
 
     if (!error) {
         frame->flags |= FRAME_PINNED;
-        arch_mark_dirty(mm->domain, mfn);
+        arch_mark_dirty(locked_domain(mm), mfn);
     }
     return error;
 }
 
 int mm_pin_table(struct domain *d, mfn_t mfn, unsigned int level)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     int error = mm_finish(mm);
 
     ASSERT(level >= 1 && level <= TOP_LEVEL);
@@ -32,46 +38,46 @@ int mm_pin_table(struct domain *d, mfn_t mfn, unsigned int level)
     return error;
 }
 
-int mm_unpin_table(struct mm_domain *mm, mfn_t mfn)
+int mm_unpin_table(struct mm_locked mm, mfn_t mfn)
 {
     struct frame *frame = own_frame(mm, mfn);
 
     if (!frame || !(frame->flags & FRAME_PINNED))
         return -XEN_EINVAL;
     frame->flags &= ~FRAME_PINNED;
-    arch_mark_dirty(mm->domain, mfn);
+    arch_mark_dirty(locked_domain(mm), mfn);
     table_put(mm, mfn);
     return 0;
 }
 
-static int get_root(struct mm_domain *mm, mfn_t l4)
+static int get_root(struct mm_locked mm, mfn_t l4)
 {
-    if (l4 == INVALID_MFN)
+    if (mfn_is_invalid(l4))
         return 0;
-    return READ_ONCE(mm->domain->dying) ? -XEN_EINVAL : table_get(mm, l4, TOP_LEVEL);
+    return READ_ONCE(locked_domain(mm)->dying) ? -XEN_EINVAL : table_get(mm, l4, TOP_LEVEL);
 }
 
-static void put_root(struct mm_domain *mm, mfn_t l4)
+static void put_root(struct mm_locked mm, mfn_t l4)
 {
-    if (l4 != INVALID_MFN)
+    if (!mfn_is_invalid(l4))
         table_put(mm, l4);
 }
 
-/* Hands the reference on l4 to the vCPU, and drops the one on its old root. */
-static void install_root(struct mm_domain *mm, struct vcpu *v, enum guest_mode mode, mfn_t l4)
+/* Hands the reference on l4 to the vCPU. Dropping the old root's may begin a teardown. */
+static void install_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
     mfn_t old = v->mm->roots[mode];
 
     v->mm->roots[mode] = l4;
-    v->mm->root_tables[mode] = l4 == INVALID_MFN ? empty_table : mfn_to_virt(l4);
-    if (shadow_switch(v, mode, l4, mm->changes) && unlikely(mm->log_dirty.enabled))
+    v->mm->root_tables[mode] = mfn_is_invalid(l4) ? empty_table : mfn_to_virt(l4);
+    if (shadow_switch(v, mode, l4, mm.state->changes) && unlikely(mm.state->log_dirty.enabled))
         mirror_root(mm, v, mode);
     put_root(mm, old);
 }
 
 int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
     int error = mm_finish(mm);
 
     if (!error)
@@ -84,8 +90,11 @@ int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
     return error;
 }
 
-/* A restart takes the same path again, and finds each step that is done to be cheap. */
-static int set_roots(struct mm_domain *mm, struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
+/*
+ * A restore sets the roots before it pins anything, so this may validate two whole trees (A12). An
+ * interrupted call parks the reference that it has won, and its restart finds that step cheap.
+ */
+static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
     int error = get_root(mm, kernel_l4);
 
@@ -93,7 +102,7 @@ static int set_roots(struct mm_domain *mm, struct vcpu *v, mfn_t kernel_l4, mfn_
         return error;
 
     error = get_root(mm, user_l4);
-    if (error == -XEN_ERESTART && kernel_l4 != INVALID_MFN)
+    if (error == -XEN_ERESTART && !mfn_is_invalid(kernel_l4))
         table_park(mm, kernel_l4);
     else if (error)
         put_root(mm, kernel_l4);
@@ -103,7 +112,7 @@ static int set_roots(struct mm_domain *mm, struct vcpu *v, mfn_t kernel_l4, mfn_
     install_root(mm, v, MODE_KERNEL, kernel_l4);
     error = mm_finish(mm);
     if (error) {
-        if (user_l4 != INVALID_MFN)
+        if (!mfn_is_invalid(user_l4))
             table_park(mm, user_l4);
         return error;
     }
@@ -113,7 +122,7 @@ static int set_roots(struct mm_domain *mm, struct vcpu *v, mfn_t kernel_l4, mfn_
 
 int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
     int error = mm_finish(mm);
 
     if (!error)

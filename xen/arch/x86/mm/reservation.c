@@ -1,11 +1,14 @@
 /*
- * How a domain gets frames and gives them back.
+ * How a domain gets frames and gives them back. The ABI calls what it has its *reservation*.
  *
  * A frame counts in the domain's pages until it is really freed, so giving back frames that are
- * still mapped makes no room under the limit. No domain gets memory that another has claimed.
+ * still mapped makes no room under the limit.
+ *
+ * The toolstack may *claim* memory for a domain before it builds it, so that two builds at once do
+ * not both fail halfway. A claim is only a number. Every allocation here first adds itself to the
+ * same sum, and goes ahead only if the heap covers that, so none gets what another has claimed.
  */
 #include "arch/x86/mm/frames.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
@@ -35,9 +38,9 @@ static bool promise(unsigned long count)
     return false;
 }
 
-int mm_claim(struct mm_domain *mm, unsigned long pages)
+int mm_claim(struct mm_locked mm, unsigned long pages)
 {
-    struct domain *d = mm->domain;
+    struct domain *d = locked_domain(mm);
 
     if (!pages) {
         end_promise(d->claimed_pages);
@@ -60,28 +63,28 @@ static bool has_room(const struct domain *d, unsigned long count)
     return !READ_ONCE(d->dying) && d->pages <= limit && count <= limit - d->pages;
 }
 
-static void assign(struct mm_domain *mm, mfn_t first, unsigned long count, pfn_t pfn)
+static void assign(struct mm_locked mm, mfn_t first, unsigned long count, pfn_t pfn)
 {
     frames_adopt(mm, first, count, FRAME_ALLOCATED, pfn);
-    for (unsigned long i = 0; mm->log_dirty.enabled && i < count; i++)
-        arch_mark_dirty(mm->domain, first + i);
+    for (unsigned long i = 0; mm.state->log_dirty.enabled && i < count; i++)
+        arch_mark_dirty(locked_domain(mm), mfn_add(first, i));
     work_spend(count * ASSIGN_CYCLES);
 }
 
-int mm_assign_frames(struct domain *d, mfn_t mfn, unsigned long count, pfn_t pfn)
+int mm_assign_frames(struct domain *d, mfn_t first, unsigned long count, pfn_t pfn)
 {
-    struct mm_domain *mm = mm_lock(d);
+    struct mm_locked mm = mm_lock(d);
     bool fits = has_room(d, count);
 
     if (fits)
-        assign(mm, mfn, count, pfn);
+        assign(mm, first, count, pfn);
     mm_unlock(mm);
     return fits ? 0 : -XEN_ENOMEM;
 }
 
-mfn_t mm_populate(struct mm_domain *mm, unsigned int order, unsigned int address_bits, pfn_t pfn)
+mfn_t mm_populate(struct mm_locked mm, unsigned int order, unsigned int address_bits, pfn_t pfn)
 {
-    struct domain *d = mm->domain;
+    struct domain *d = locked_domain(mm);
     unsigned long count = BIT(order);
     unsigned long claimed = MIN(count, d->claimed_pages);
 
@@ -90,7 +93,7 @@ mfn_t mm_populate(struct mm_domain *mm, unsigned int order, unsigned int address
 
     mfn_t first = heap_alloc(order, address_bits);
 
-    if (first == INVALID_MFN) {
+    if (mfn_is_invalid(first)) {
         end_promise(count - claimed);
         return INVALID_MFN;
     }
@@ -100,19 +103,21 @@ mfn_t mm_populate(struct mm_domain *mm, unsigned int order, unsigned int address
     return first;
 }
 
-static void give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
+static void give_back(struct mm_locked mm, mfn_t first, unsigned int order)
 {
-    for (mfn_t mfn = first; mfn < first + BIT(order); mfn++) {
-        frame_table[mfn].flags &= ~FRAME_ALLOCATED;
-        frame_put(mm, &frame_table[mfn], false);
+    for (unsigned long i = 0; i < BIT(order); i++) {
+        struct frame *frame = frame_of(mfn_add(first, i));
+
+        frame->flags &= ~FRAME_ALLOCATED;
+        frame_put(mm, frame, false);
     }
 }
 
-int mm_give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
+int mm_give_back(struct mm_locked mm, mfn_t first, unsigned int order)
 {
     work_spend(ASSIGN_CYCLES << order);
     for (unsigned long i = 0; i < BIT(order); i++) {
-        const struct frame *frame = own_frame(mm, first + i);
+        const struct frame *frame = own_frame(mm, mfn_add(first, i));
 
         if (!frame || !(frame->flags & FRAME_ALLOCATED))
             return -XEN_EINVAL;
@@ -121,15 +126,15 @@ int mm_give_back(struct mm_domain *mm, mfn_t first, unsigned int order)
     return 0;
 }
 
-/* Exchange. */
+/* An exchange gets a guest frames that are adjacent, or low enough, for a device's DMA. */
 
 static mfn_t input_frame(const struct exchange *exchange, unsigned long index)
 {
-    return exchange->in[index >> exchange->in_order] + index % BIT(exchange->in_order);
+    return mfn_add(exchange->in[index >> exchange->in_order], index % BIT(exchange->in_order));
 }
 
 /* Counts the leading input frames that are unused (P6), and that the list names only once. */
-static unsigned long count_unused_inputs(struct mm_domain *mm, const struct exchange *exchange,
+static unsigned long count_unused_inputs(struct mm_locked mm, const struct exchange *exchange,
                                          unsigned long total)
 {
     unsigned long count;
@@ -143,7 +148,7 @@ static unsigned long count_unused_inputs(struct mm_domain *mm, const struct exch
         frame->references++; /* a second mention finds it in use */
     }
     for (unsigned long i = 0; i < count; i++)
-        frame_table[input_frame(exchange, i)].references--;
+        frame_of(input_frame(exchange, i))->references--;
     return count;
 }
 
@@ -151,7 +156,7 @@ static bool allocate_outputs(const struct exchange *exchange)
 {
     for (unsigned int i = 0; i < exchange->out_count; i++) {
         exchange->out[i] = heap_alloc(exchange->out_order, exchange->address_bits);
-        if (exchange->out[i] == INVALID_MFN) {
+        if (mfn_is_invalid(exchange->out[i])) {
             while (i--)
                 heap_free(exchange->out[i], exchange->out_order);
             return false;
@@ -160,11 +165,11 @@ static bool allocate_outputs(const struct exchange *exchange)
     return true;
 }
 
-int mm_exchange(struct mm_domain *mm, const struct exchange *exchange)
+int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
 {
     unsigned long total = (unsigned long)exchange->in_count << exchange->in_order;
 
-    if (READ_ONCE(mm->domain->dying) || count_unused_inputs(mm, exchange, total) != total)
+    if (READ_ONCE(locked_domain(mm)->dying) || count_unused_inputs(mm, exchange, total) != total)
         return -XEN_EINVAL;
     if (!promise(total))
         return -XEN_ENOMEM;

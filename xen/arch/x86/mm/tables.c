@@ -1,27 +1,34 @@
 /*
  * Validation and teardown of page tables.
  *
- * A table is validated when its type count leaves zero and torn down when it returns there. Every
- * present entry of a valid table holds a reference, above L1 in the type of the next level down.
+ * A table is *validated* when its type count leaves zero: each present PTE is checked, and takes a
+ * reference on what it points to. Above L1 that is a reference in the type of the next level down,
+ * which may validate that table in turn. A *teardown* drops them all when the count returns to
+ * zero. In between, a further use costs one increment, however big the tree is.
  *
- * An L1 table is done in one go. Higher ones go through the domain's cursor, which every operation
- * on tables finishes first, so none of them ever sees a table that is half done. A validation may
- * thus be finished by somebody else. It leaves its outcome on the top table, as FRAME_PARKED or
- * FRAME_REFUSED, and the restarted call finds it there, whichever vCPU makes it.
+ * A tree can take seconds, and nothing in the hypervisor sleeps or is preempted. So the walk is not
+ * a recursion but a *cursor*: the path from the top table to the current PTE, kept in the domain.
+ * When its work budget is spent the hypercall returns -XEN_ERESTART, the guest handles its events,
+ * and the call is made again. An L1 is small enough to be done in one go.
+ *
+ * A domain has one cursor, and every operation on its tables finishes that first, so none of them
+ * ever sees a table that is half done. A validation may thus be finished by somebody else. It
+ * leaves its outcome on the top table, as FRAME_PARKED or FRAME_REFUSED, and the restarted call
+ * finds it there, whichever vCPU makes it. If none does, the domain's end drops the parked
+ * reference.
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/console/console.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 #include "lib/string.h"
 
-#define GROUP_ENTRIES 8
+#define GROUP_PTES 8
 
 #define TABLE_CYCLES 800
-#define ENTRY_CYCLES 50
+#define PTE_CYCLES   50
 
 static bool group_is_zero(const pte_t *group)
 {
@@ -32,21 +39,21 @@ static bool group_is_zero(const pte_t *group)
 static inline pte_t *skip_zero_groups(pte_t *group, const pte_t *end)
 {
     while (group != end && likely(group_is_zero(group)))
-        group += GROUP_ENTRIES;
+        group += GROUP_PTES;
     return group;
 }
 
-/* Most tables are sparse. */
+/* Most tables are sparse, so they are searched a cache line at a time. */
 #define for_each_used_group(group, table)                                                          \
     for (pte_t *group = (table);                                                                   \
          (group = skip_zero_groups(group, (table) + TABLE_ENTRIES)) != (table) + TABLE_ENTRIES;    \
-         group += GROUP_ENTRIES)
+         group += GROUP_PTES)
 
-/* The first entry from `index` on that is not zero, or TABLE_ENTRIES. */
+/* The first PTE from `index` on that is not zero, or TABLE_ENTRIES. */
 static inline size_t next_used(pte_t *table, size_t index)
 {
     for (;; index++) {
-        if (index % GROUP_ENTRIES == 0) {
+        if (index % GROUP_PTES == 0) {
             index = skip_zero_groups(&table[index], table + TABLE_ENTRIES) - table;
             if (index == TABLE_ENTRIES)
                 return index;
@@ -56,78 +63,79 @@ static inline size_t next_used(pte_t *table, size_t index)
     }
 }
 
-static COLD void log_refusal(const struct mm_domain *mm, const pte_t *slot, unsigned int level)
+static COLD void log_refusal(const struct domain *d, const pte_t *place, unsigned int level)
 {
-    log_guest(mm->domain, "frame %#lx is no L%u table: entry %lu is %#lx", virt_to_mfn(slot), level,
-              PAGE_OFFSET(slot) / sizeof(*slot), *slot);
+    log_guest(d, "frame %#lx is no L%u table: entry %u is %#lx", mfn_number(virt_to_mfn(place)),
+              level, index_of(place), *place);
 }
 
 /* L1 tables. */
 
-static FLATTEN NOINLINE void put_leaves(struct mm_domain *mm, pte_t *table)
+static FLATTEN NOINLINE void put_leaves(struct mm_locked mm, pte_t *table)
 {
     unsigned int cycles = TABLE_CYCLES;
 
     for_each_used_group (group, table) {
-        for (const pte_t *slot = group; slot != group + GROUP_ENTRIES; slot++) {
-            if (*slot & PTE_PRESENT)
-                leaf_put(mm, *slot);
+        for (const pte_t *place = group; place != group + GROUP_PTES; place++) {
+            if (*place & PTE_PRESENT)
+                leaf_put(mm, *place);
         }
-        cycles += GROUP_ENTRIES * ENTRY_CYCLES;
+        cycles += GROUP_PTES * PTE_CYCLES;
     }
     work_spend(cycles);
 }
 
-static COLD void refuse_leaves(struct mm_domain *mm, const pte_t *table, const pte_t *bad)
+/* Drops the references that the leaves before the bad one have taken (P5). */
+static COLD void refuse_leaves(struct mm_locked mm, const pte_t *table, const pte_t *bad)
 {
-    log_refusal(mm, bad, 1);
-    for (const pte_t *slot = table; slot != bad; slot++) {
-        if (*slot & PTE_PRESENT)
-            leaf_put(mm, *slot);
+    log_refusal(locked_domain(mm), bad, 1);
+    for (const pte_t *place = table; place != bad; place++) {
+        if (*place & PTE_PRESENT)
+            leaf_put(mm, *place);
     }
-    work_spend(TABLE_CYCLES + 2 * (bad - table) * ENTRY_CYCLES);
+    work_spend(TABLE_CYCLES + 2 * (bad - table) * PTE_CYCLES);
 }
 
-static NOINLINE bool validate_unusual_leaf(struct mm_domain *mm, pte_t *slot)
+static NOINLINE bool validate_unusual_leaf(struct mm_locked mm, pte_t *place)
 {
-    pte_t entry = leaf_adjust(*slot);
+    pte_t pte = leaf_adjust(*place);
 
-    if (unusual_leaf_get(mm, &entry, DOMID_SELF))
+    if (unusual_leaf_get(mm, &pte, DOMID_SELF))
         return false;
-    WRITE_ONCE(*slot, entry);
+    WRITE_ONCE(*place, pte);
     return true;
 }
 
-static bool validate_leaf(struct mm_domain *mm, pte_t *slot)
+static bool validate_leaf(struct mm_locked mm, pte_t *place)
 {
-    pte_t entry = *slot;
+    pte_t pte = *place;
 
-    if (!(entry & PTE_PRESENT))
-        return !entry || absent_entry_check(mm, entry, 1) == 0;
+    if (!(pte & PTE_PRESENT))
+        return !pte || absent_pte_check(mm, pte, 1) == 0;
 
-    struct frame *frame = ordinary_leaf_frame(mm, entry);
+    struct frame *frame = ordinary_leaf_frame(mm, pte);
 
     if (unlikely(!frame))
-        return validate_unusual_leaf(mm, slot);
-    if (!frame_get(mm, frame, entry & PTE_WRITABLE))
+        return validate_unusual_leaf(mm, place);
+    if (!frame_get(mm, frame, pte & PTE_WRITABLE))
         return false;
-    if (unlikely(leaf_adjust(entry) != entry))
-        WRITE_ONCE(*slot, leaf_adjust(entry));
+    if (unlikely(leaf_adjust(pte) != pte))
+        WRITE_ONCE(*place, leaf_adjust(pte));
     return true;
 }
 
-static FLATTEN NOINLINE bool validate_leaves(struct mm_domain *mm, pte_t *table)
+static FLATTEN NOINLINE bool validate_leaves(struct mm_locked mm, pte_t *table)
 {
     unsigned int cycles = TABLE_CYCLES;
 
     for_each_used_group (group, table) {
-        for (pte_t *slot = group; slot != group + GROUP_ENTRIES; slot++) {
-            if (unlikely(!validate_leaf(mm, slot))) {
-                refuse_leaves(mm, table, slot);
+        for (pte_t *place = group; place != group + GROUP_PTES; place++) {
+            if (unlikely(!validate_leaf(mm, place))) {
+                refuse_leaves(mm, table, place);
                 return false;
             }
         }
-        cycles += GROUP_ENTRIES * ENTRY_CYCLES;
+        cycles += GROUP_PTES * PTE_CYCLES;
     }
     work_spend(cycles);
     return true;
@@ -147,7 +155,7 @@ static void leave_table(struct cursor *cursor)
     WRITE_ONCE(cursor->level, cursor->level == cursor->top ? 0 : cursor->level + 1);
 }
 
-static bool begin_get(struct mm_domain *mm, mfn_t mfn, unsigned int level)
+static bool begin_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
 {
     struct frame *frame = own_frame(mm, mfn);
 
@@ -158,10 +166,13 @@ static bool begin_get(struct mm_domain *mm, mfn_t mfn, unsigned int level)
 
     pte_t *table = mfn_to_virt(mfn);
 
-    /* From here on nothing but the hypervisor can write to the frame. */
+    /*
+     * The type comes before the checks: from here on nothing but the hypervisor can write to the
+     * frame, so what is checked is what will be used. A migration sends types too, hence the mark.
+     */
     frame_retype(mm, frame, level);
     frame->type_count = 1;
-    arch_mark_dirty(mm->domain, mfn);
+    arch_mark_dirty(locked_domain(mm), mfn);
 
     if (level == 1) {
         if (validate_leaves(mm, table))
@@ -169,15 +180,16 @@ static bool begin_get(struct mm_domain *mm, mfn_t mfn, unsigned int level)
         frame_put_type(mm, frame);
         return false;
     }
+    /* The hypervisor's L4 slots are filled in shadows alone, and here must lead nowhere (P4). */
     if (level == TOP_LEVEL)
         memset(&table[SLOT_M2P], 0, (SLOT_GUEST_AGAIN - SLOT_M2P) * sizeof(*table));
-    enter_table(&mm->cursor, mfn, level, 0);
+    enter_table(&mm.state->cursor, mfn, level, 0);
     return true;
 }
 
-static void begin_put(struct mm_domain *mm, mfn_t mfn)
+static void begin_put(struct mm_locked mm, mfn_t mfn)
 {
-    struct frame *frame = &frame_table[mfn];
+    struct frame *frame = frame_of(mfn);
 
     ASSERT(frame_table_level(frame));
     if (frame->type_count > 1) {
@@ -185,48 +197,53 @@ static void begin_put(struct mm_domain *mm, mfn_t mfn)
         return;
     }
 
-    mm->changes++;
-    if (unlikely(mm->log_dirty.enabled)) {
-        arch_mark_dirty(mm->domain, mfn);
+    /* A shadow holds no reference on its L4, and must not be reused once the tree is gone (F6). */
+    mm.state->changes++;
+    if (unlikely(mm.state->log_dirty.enabled)) {
+        arch_mark_dirty(locked_domain(mm), mfn);
         mirror_forget(mm, mfn);
     }
     if (frame->type == TYPE_L1) {
         put_leaves(mm, mfn_to_virt(mfn));
         frame_put_type(mm, frame);
     } else {
-        enter_table(&mm->cursor, mfn, frame->type, TABLE_ENTRIES);
+        enter_table(&mm.state->cursor, mfn, frame->type, TABLE_ENTRIES);
     }
 }
 
-/* The cursor's steps. Each visits one entry. */
+/* The cursor's steps. Each visits one PTE. */
 
-static bool validate_branch(struct mm_domain *mm, pte_t *slot, unsigned int level)
+static bool validate_branch(struct mm_locked mm, pte_t *place, unsigned int level)
 {
-    pte_t entry = *slot;
+    pte_t pte = *place;
 
-    if (!(entry & PTE_PRESENT))
-        return absent_entry_check(mm, entry, level) == 0;
+    if (!(pte & PTE_PRESENT))
+        return absent_pte_check(mm, pte, level) == 0;
 
     /* A table has one type, so this also refuses recursive tables (P4). */
-    if (!branch_flags_are_valid(entry) || !begin_get(mm, pte_mfn(entry), level - 1))
+    if (!branch_flags_are_valid(pte) || !begin_get(mm, pte_mfn(pte), level - 1))
         return false;
-    if (!(entry & PTE_USER))
-        WRITE_ONCE(*slot, entry | PTE_USER);
+    if (!(pte & PTE_USER))
+        WRITE_ONCE(*place, pte | PTE_USER);
     return true;
 }
 
-/* Turns a failed validation into the teardown of what it has done so far. */
+/*
+ * Turns a failed validation into the teardown of what it has done so far, which can be just as
+ * long. Each table on the path starts again at its first PTE, and stops at `end`, where it had got
+ * to.
+ */
 static COLD void turn_back(struct cursor *cursor)
 {
-    frame_table[cursor->steps[cursor->top].mfn].flags |= FRAME_REFUSED;
+    frame_of(cursor->steps[cursor->top].mfn)->flags |= FRAME_REFUSED;
     for (unsigned int level = cursor->level; level <= cursor->top; level++)
         cursor->steps[level].next = 0;
     cursor->validating = false;
 }
 
-static void validation_step(struct mm_domain *mm)
+static void validation_step(struct mm_locked mm)
 {
-    struct cursor *cursor = &mm->cursor;
+    struct cursor *cursor = &mm.state->cursor;
     unsigned int level = cursor->level;
     struct cursor_step *step = &cursor->steps[level];
     pte_t *table = mfn_to_virt(step->mfn);
@@ -234,29 +251,32 @@ static void validation_step(struct mm_domain *mm)
 
     if (index == TABLE_ENTRIES) {
         if (level == cursor->top)
-            frame_table[step->mfn].flags |= FRAME_PARKED;
+            frame_of(step->mfn)->flags |= FRAME_PARKED;
         leave_table(cursor);
         return;
     }
 
-    /* Until the step after this one, the child's reference is the cursor's to drop. */
+    /*
+     * Should the child fail, the cursor drops the child's reference as it leaves that table. So
+     * `end` stays at this PTE, or a teardown of this table would drop the reference again.
+     */
     step->end = index;
     step->next = index + 1;
     if (unlikely(!validate_branch(mm, &table[index], level))) {
-        log_refusal(mm, &table[index], level);
+        log_refusal(locked_domain(mm), &table[index], level);
         turn_back(cursor);
     }
 }
 
-static void teardown_step(struct mm_domain *mm)
+static void teardown_step(struct mm_locked mm)
 {
-    struct cursor *cursor = &mm->cursor;
+    struct cursor *cursor = &mm.state->cursor;
     struct cursor_step *step = &cursor->steps[cursor->level];
     pte_t *table = mfn_to_virt(step->mfn);
     size_t index = next_used(table, step->next);
 
     if (index >= step->end) {
-        frame_put_type(mm, &frame_table[step->mfn]);
+        frame_put_type(mm, frame_of(step->mfn));
         leave_table(cursor);
         return;
     }
@@ -266,23 +286,24 @@ static void teardown_step(struct mm_domain *mm)
         begin_put(mm, pte_mfn(table[index]));
 }
 
-static NOINLINE int run_cursor(struct mm_domain *mm)
+/* The budget is tested after a step, so that every restart makes progress. */
+static NOINLINE int run_cursor(struct mm_locked mm)
 {
     do {
-        if (mm->cursor.validating)
+        if (mm.state->cursor.validating)
             validation_step(mm);
         else
             teardown_step(mm);
-        if (!mm->cursor.level)
+        if (!mm.state->cursor.level)
             return 0;
-        work_spend(ENTRY_CYCLES);
+        work_spend(PTE_CYCLES);
     } while (!work_exhausted());
     return -XEN_ERESTART;
 }
 
-int mm_finish(struct mm_domain *mm)
+int mm_finish(struct mm_locked mm)
 {
-    return unlikely(mm->cursor.level) ? run_cursor(mm) : 0;
+    return unlikely(mm.state->cursor.level) ? run_cursor(mm) : 0;
 }
 
 bool mm_is_finished(const struct domain *d)
@@ -299,14 +320,14 @@ static int take_outcome(struct frame *frame)
     return valid ? 0 : -XEN_EINVAL;
 }
 
-static NOINLINE int validate_tree(struct mm_domain *mm, struct frame *frame, unsigned int level)
+static NOINLINE int validate_tree(struct mm_locked mm, struct frame *frame, unsigned int level)
 {
-    /* Relinquishing must not be outrun. */
-    if (READ_ONCE(mm->domain->dying))
+    /* Relinquishing visits each frame once, and would miss a reference parked after that. */
+    if (READ_ONCE(locked_domain(mm)->dying))
         return -XEN_EINVAL;
 
-    mm->cursor.top = level;
-    mm->cursor.validating = true;
+    mm.state->cursor.top = level;
+    mm.state->cursor.validating = true;
     if (!begin_get(mm, frame_mfn(frame), level))
         return -XEN_EINVAL;
     if (level == 1)
@@ -317,11 +338,11 @@ static NOINLINE int validate_tree(struct mm_domain *mm, struct frame *frame, uns
     return error ? error : take_outcome(frame);
 }
 
-int table_get(struct mm_domain *mm, mfn_t mfn, unsigned int level)
+int table_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
 {
     struct frame *frame = own_frame(mm, mfn);
 
-    ASSERT(!mm->cursor.level);
+    ASSERT(!mm.state->cursor.level);
     if (!frame)
         return -XEN_EINVAL;
     if (unlikely(frame->flags & (FRAME_PARKED | FRAME_REFUSED)) && frame->type == level)
@@ -331,31 +352,32 @@ int table_get(struct mm_domain *mm, mfn_t mfn, unsigned int level)
     return frame->type == level && count_up(&frame->type_count) ? 0 : -XEN_EINVAL;
 }
 
-static NOINLINE void tear_down_tree(struct mm_domain *mm, mfn_t mfn)
+static NOINLINE void tear_down_tree(struct mm_locked mm, mfn_t mfn)
 {
-    mm->cursor.top = frame_table[mfn].type;
-    mm->cursor.validating = false;
+    mm.state->cursor.top = frame_of(mfn)->type;
+    mm.state->cursor.validating = false;
     begin_put(mm, mfn);
     mm_finish(mm);
 }
 
-void table_put(struct mm_domain *mm, mfn_t mfn)
+void table_put(struct mm_locked mm, mfn_t mfn)
 {
-    struct frame *frame = &frame_table[mfn];
+    struct frame *frame = frame_of(mfn);
 
     /* Only the last reference needs the cursor. */
     if (frame->type_count > 1) {
         frame->type_count--;
     } else {
-        ASSERT(!mm->cursor.level);
+        ASSERT(!mm.state->cursor.level);
         tear_down_tree(mm, mfn);
     }
 }
 
-void table_park(struct mm_domain *mm, mfn_t mfn)
+/* The flag stands for one reference, so a second is dropped. It cannot be the last. */
+void table_park(struct mm_locked mm, mfn_t mfn)
 {
-    if (frame_table[mfn].flags & FRAME_PARKED)
+    if (frame_of(mfn)->flags & FRAME_PARKED)
         table_put(mm, mfn);
     else
-        frame_table[mfn].flags |= FRAME_PARKED;
+        frame_of(mfn)->flags |= FRAME_PARKED;
 }

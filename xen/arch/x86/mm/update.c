@@ -1,21 +1,27 @@
 /*
- * Writes to the entries of valid tables.
+ * Writes to the PTEs of valid tables.
  *
- * The new entry's reference is taken before the store, and the old one's dropped after it. The
- * count of changes moves with every write that a TLB or a shadow L4 could contradict (F6).
+ * A guest maps its tables read-only, and changes them by hypercall or by a store that faults and is
+ * emulated. Other CPUs may be walking a table meanwhile, so it must be valid at every moment: the
+ * new PTE's reference is taken first, the PTE is stored as one word, and only then is the old one's
+ * reference dropped.
+ *
+ * Nothing here flushes. A stale TLB entry is the guest's own affair until its frame changes type or
+ * owner, and frames.c flushes then. But a root change may keep its TLB entries only if none can be
+ * stale, so the count of changes moves with every write that a TLB or a shadow could contradict
+ * (F6). A TLB holds nothing of an absent PTE, so filling one, the commonest write, does not count.
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/console/console.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 
 #include <xen/grant_table.h>
 
 #define ACCESSED_DIRTY (PTE_ACCESSED | PTE_DIRTY)
 
-/* Two L1 entries that agree in these bits need the same reference. */
+/* Two leaves that agree in these bits need the same reference. */
 #define MAPPING_BITS                                                                               \
     (PTE_ADDRESS | PTE_PRESENT | PTE_WRITABLE | PTE_CACHE_CONTROL | PTE_GRANT | PTE_DEVICE)
 
@@ -23,275 +29,281 @@
 #define PTE_AVAILABLE_SHIFT 9
 #define PTE_AVAILABLE_MASK  7UL
 
-static COLD int refuse(const struct mm_domain *mm, pte_t entry, unsigned int level, int error)
+static COLD int refuse(const struct domain *d, pte_t pte, unsigned int level, int error)
 {
-    log_guest(mm->domain, "L%u entry %#lx refused with error %d", level, entry, error);
+    log_guest(d, "L%u entry %#lx refused with error %d", level, pte, error);
     return error;
 }
 
-/* The CPU sets A and D without the lock. It changes nothing else, and no absent entry. */
-static NOINLINE void store_keeping_accessed_dirty(pte_t *slot, pte_t entry)
+/* Only the CPU, setting A (accessed) or D (dirty), can race with this, so the loop soon ends. */
+static NOINLINE void store_keeping_accessed_dirty(pte_t *place, pte_t pte)
 {
-    pte_t old = READ_ONCE(*slot);
+    pte_t old = READ_ONCE(*place);
 
-    while (!__atomic_compare_exchange_n(slot, &old, entry | (old & ACCESSED_DIRTY), false,
+    while (!__atomic_compare_exchange_n(place, &old, pte | (old & ACCESSED_DIRTY), false,
                                         __ATOMIC_SEQ_CST, __ATOMIC_RELAXED))
         continue;
 }
 
-static NOINLINE void track_write(struct mm_domain *mm, const pte_t *slot)
+static NOINLINE void track_write(struct mm_locked mm, const pte_t *place)
 {
-    arch_mark_dirty(mm->domain, virt_to_mfn(slot));
-    mirror_write(mm, slot);
+    arch_mark_dirty(locked_domain(mm), virt_to_mfn(place));
+    mirror_write(mm, place);
 }
 
-static void store(struct mm_domain *mm, pte_t *slot, pte_t entry, bool keep_accessed_dirty)
+static void store(struct mm_locked mm, pte_t *place, pte_t pte, bool keep_accessed_dirty)
 {
     if (keep_accessed_dirty)
-        store_keeping_accessed_dirty(slot, entry);
+        store_keeping_accessed_dirty(place, pte);
     else
-        STORE_RELEASE(*slot, entry);
-    if (unlikely(mm->log_dirty.enabled))
-        track_write(mm, slot);
+        STORE_RELEASE(*place, pte);
+    if (unlikely(mm.state->log_dirty.enabled))
+        track_write(mm, place);
 }
 
-/* L1 entries. */
+/* Leaves. */
 
-/* An entry that is ready to be stored. */
+/* A leaf that has been checked and holds its reference, ready to be stored. */
 struct new_leaf {
-    pte_t entry;
+    pte_t pte;
     int error;
-    bool inherits; /* takes over the old entry's reference, and has none of its own */
+    bool inherits; /* takes over the old PTE's reference, and has none of its own */
 };
 
-static NOINLINE struct new_leaf prepare_unusual_leaf(struct mm_domain *mm, pte_t old, pte_t entry,
+static NOINLINE struct new_leaf prepare_unusual_leaf(struct mm_locked mm, pte_t old, pte_t pte,
                                                      domid_t source)
 {
     /* This lets a guest age or protect a grant or foreign mapping, which it could not make anew. */
-    if (!((old ^ entry) & MAPPING_BITS))
-        return (struct new_leaf){ .entry = entry, .inherits = true };
+    if (!((old ^ pte) & MAPPING_BITS))
+        return (struct new_leaf){ .pte = pte, .inherits = true };
 
-    int error = unusual_leaf_get(mm, &entry, source);
+    int error = unusual_leaf_get(mm, &pte, source);
 
-    return (struct new_leaf){ .entry = entry, .error = error ? refuse(mm, entry, 1, error) : 0 };
+    return (struct new_leaf){ .pte = pte,
+                              .error = error ? refuse(locked_domain(mm), pte, 1, error) : 0 };
 }
 
-static inline struct new_leaf prepare_leaf(struct mm_domain *mm, pte_t old, pte_t entry,
+static inline struct new_leaf prepare_leaf(struct mm_locked mm, pte_t old, pte_t pte,
                                            domid_t source)
 {
-    if (!(entry & PTE_PRESENT))
-        return (struct new_leaf){ .entry = entry, .error = absent_entry_check(mm, entry, 1) };
+    if (!(pte & PTE_PRESENT))
+        return (struct new_leaf){ .pte = pte, .error = absent_pte_check(mm, pte, 1) };
 
-    struct frame *frame = ordinary_leaf_frame(mm, entry);
+    struct frame *frame = ordinary_leaf_frame(mm, pte);
 
-    entry = leaf_adjust(entry);
-    if (likely(frame && source == DOMID_SELF && frame_get(mm, frame, entry & PTE_WRITABLE)))
-        return (struct new_leaf){ .entry = entry };
-    return prepare_unusual_leaf(mm, old, entry, source);
+    pte = leaf_adjust(pte);
+    if (likely(frame && source == DOMID_SELF && frame_get(mm, frame, pte & PTE_WRITABLE)))
+        return (struct new_leaf){ .pte = pte };
+    return prepare_unusual_leaf(mm, old, pte, source);
 }
 
-static inline void retire_leaf(struct mm_domain *mm, pte_t old, bool inherited)
+static inline void retire_leaf(struct mm_locked mm, pte_t old, bool inherited)
 {
     if (old & PTE_PRESENT) {
-        mm->changes++;
+        mm.state->changes++;
         if (likely(!inherited))
             leaf_put(mm, old);
     }
 }
 
-static inline int write_leaf(struct mm_domain *mm, pte_t *slot, pte_t entry,
-                             bool keep_accessed_dirty, domid_t source)
+static inline int write_leaf(struct mm_locked mm, pte_t *place, pte_t pte, bool keep_accessed_dirty,
+                             domid_t source)
 {
-    pte_t old = READ_ONCE(*slot);
-    struct new_leaf leaf = prepare_leaf(mm, old, entry, source);
+    pte_t old = READ_ONCE(*place);
+    struct new_leaf leaf = prepare_leaf(mm, old, pte, source);
 
     if (unlikely(leaf.error))
         return leaf.error;
-    store(mm, slot, leaf.entry, keep_accessed_dirty);
+    store(mm, place, leaf.pte, keep_accessed_dirty);
     retire_leaf(mm, old, leaf.inherits);
     return 0;
 }
 
-int mm_swap_entry(struct mm_domain *mm, pte_t *slot, pte_t old, pte_t entry)
+/* An emulated instruction has computed `pte` from `old`, and must not lose an A or D bit (A9). */
+int mm_swap_pte(struct mm_locked mm, pte_t *place, pte_t old, pte_t pte)
 {
-    struct new_leaf leaf = prepare_leaf(mm, old, entry, DOMID_SELF);
+    struct new_leaf leaf = prepare_leaf(mm, old, pte, DOMID_SELF);
 
     if (unlikely(leaf.error))
         return leaf.error;
-    if (unlikely(!__sync_bool_compare_and_swap(slot, old, leaf.entry))) {
-        if ((leaf.entry & PTE_PRESENT) && !leaf.inherits)
-            leaf_put(mm, leaf.entry);
+    if (unlikely(!__sync_bool_compare_and_swap(place, old, leaf.pte))) {
+        if ((leaf.pte & PTE_PRESENT) && !leaf.inherits)
+            leaf_put(mm, leaf.pte);
         return -XEN_ERESTART;
     }
-    if (unlikely(mm->log_dirty.enabled))
-        track_write(mm, slot);
+    if (unlikely(mm.state->log_dirty.enabled))
+        track_write(mm, place);
     retire_leaf(mm, old, leaf.inherits);
     return 0;
 }
 
 /* The word at a machine address, if it lies in one of the domain's L1 tables. */
-static pte_t *leaf_at(const struct mm_domain *mm, paddr_t address)
+static pte_t *leaf_at(struct mm_locked mm, paddr_t address)
 {
-    const struct frame *frame = own_frame(mm, address >> PAGE_SHIFT);
+    const struct frame *frame = own_frame(mm, paddr_to_mfn(address));
 
     if (unlikely(!frame) || unlikely(frame->type != TYPE_L1) || unlikely(!frame->type_count))
         return NULL;
     return (pte_t *)(direct_map + ALIGN_DOWN(address, sizeof(pte_t)));
 }
 
-pte_t *mm_find_protected_entry(struct mm_domain *mm, struct vcpu *v, gva_t address)
+pte_t *mm_find_protected_pte(struct mm_locked mm, struct vcpu *v, gva_t address)
 {
-    const pte_t *slot = walk_to_leaf(v, address);
-    pte_t mapping = slot ? READ_ONCE(*slot) : 0;
+    const pte_t *place = walk_to_leaf(v, address);
+    pte_t mapping = place ? READ_ONCE(*place) : 0;
 
     if ((mapping & (PTE_PRESENT | PTE_WRITABLE)) != PTE_PRESENT)
         return NULL;
-    return leaf_at(mm, (mapping & PTE_ADDRESS) | PAGE_OFFSET(address));
+    return leaf_at(mm, (mapping & PTE_ADDRESS) | gva_offset(address));
 }
 
-int mm_write_mapping(struct mm_domain *mm, struct vcpu *v, gva_t address, pte_t entry,
-                     domid_t source)
+int mm_write_mapping(struct mm_locked mm, struct vcpu *v, gva_t address, pte_t pte, domid_t source)
 {
-    pte_t *slot = walk_to_leaf(v, address);
+    pte_t *place = walk_to_leaf(v, address);
 
-    return slot ? write_leaf(mm, slot, entry, false, source) : -XEN_EINVAL;
+    return place ? write_leaf(mm, place, pte, false, source) : -XEN_EINVAL;
 }
 
-/* Entries above L1. */
+/* Branches. */
 
-static int get_branch(struct mm_domain *mm, pte_t entry, unsigned int level)
+static int get_branch(struct mm_locked mm, pte_t pte, unsigned int level)
 {
-    if (!(entry & PTE_PRESENT))
-        return absent_entry_check(mm, entry, level);
-    return branch_flags_are_valid(entry) ? table_get(mm, pte_mfn(entry), level - 1) : -XEN_EINVAL;
+    if (!(pte & PTE_PRESENT))
+        return absent_pte_check(mm, pte, level);
+    return branch_flags_are_valid(pte) ? table_get(mm, pte_mfn(pte), level - 1) : -XEN_EINVAL;
 }
 
-static NOINLINE int write_branch(struct mm_domain *mm, pte_t *slot, unsigned int level, pte_t entry,
+static NOINLINE int write_branch(struct mm_locked mm, pte_t *place, unsigned int level, pte_t pte,
                                  bool keep_accessed_dirty)
 {
-    unsigned int index = PAGE_OFFSET(slot) / sizeof(*slot);
+    unsigned int index = index_of(place);
 
     if (level == TOP_LEVEL && index >= SLOT_M2P && index < SLOT_GUEST_AGAIN)
-        return refuse(mm, entry, level, -XEN_EINVAL);
+        return refuse(locked_domain(mm), pte, level, -XEN_EINVAL);
 
-    int error = get_branch(mm, entry, level);
+    int error = get_branch(mm, pte, level);
 
     if (error)
-        return error == -XEN_ERESTART ? error : refuse(mm, entry, level, error);
+        return error == -XEN_ERESTART ? error : refuse(locked_domain(mm), pte, level, error);
 
-    pte_t old = READ_ONCE(*slot);
+    pte_t old = READ_ONCE(*place);
 
-    store(mm, slot, entry & PTE_PRESENT ? entry | PTE_USER : entry, keep_accessed_dirty);
+    store(mm, place, pte & PTE_PRESENT ? pte | PTE_USER : pte, keep_accessed_dirty);
+
+    /* CPUs run on copies of an L4, and those in use must lose the old PTE before its table goes. */
     if (level == TOP_LEVEL || (old & PTE_PRESENT))
-        mm->changes++;
+        mm.state->changes++;
     if (level == TOP_LEVEL)
-        shadow_write_through(mm->domain, virt_to_mfn(slot), index, READ_ONCE(*slot));
+        shadow_write_through(locked_domain(mm), virt_to_mfn(place), index, READ_ONCE(*place));
     if (old & PTE_PRESENT)
         table_put(mm, pte_mfn(old));
     return 0;
 }
 
-int mm_write_entry(struct mm_domain *mm, paddr_t address, pte_t entry, bool keep_accessed_dirty,
-                   domid_t source)
+int mm_write_pte(struct mm_locked mm, paddr_t address, pte_t pte, bool keep_accessed_dirty,
+                 domid_t source)
 {
-    struct frame *frame = own_frame(mm, address >> PAGE_SHIFT);
+    struct frame *frame = own_frame(mm, paddr_to_mfn(address));
 
-    ASSERT(!mm->cursor.level);
+    ASSERT(!mm.state->cursor.level);
     if (unlikely(!frame || address % sizeof(pte_t)))
         return -XEN_EINVAL;
 
-    pte_t *slot = (pte_t *)(direct_map + address);
+    pte_t *place = (pte_t *)(direct_map + address);
 
     if (likely(frame_is_in_use_as(frame, TYPE_L1)))
-        return write_leaf(mm, slot, entry, keep_accessed_dirty, source);
+        return write_leaf(mm, place, pte, keep_accessed_dirty, source);
     if (frame_table_level(frame))
-        return write_branch(mm, slot, frame->type, entry, keep_accessed_dirty);
+        return write_branch(mm, place, frame->type, pte, keep_accessed_dirty);
 
-    /* A8: this is how fork fills the child's tables before it pins them. */
+    /* In any other frame it is a plain store: fork fills a child's unpinned tables so (A8). */
     if (!frame_make_writable(mm, frame))
         return -XEN_EINVAL;
 
     /* The guest can write this word itself, and so could make a compare-and-swap fail for ever. */
     if (unlikely(keep_accessed_dirty))
-        entry |= READ_ONCE(*slot) & ACCESSED_DIRTY;
-    store(mm, slot, entry, false);
+        pte |= READ_ONCE(*place) & ACCESSED_DIRTY;
+    store(mm, place, pte, false);
     return 0;
 }
 
 /* Needs no flush and no finished cursor, since no type changes. */
-static bool try_fill(struct mm_domain *mm, paddr_t address, pte_t entry)
+static bool try_fill(struct mm_locked mm, paddr_t address, pte_t pte)
 {
-    pte_t *slot = leaf_at(mm, address);
+    pte_t *place = leaf_at(mm, address);
 
-    if (!slot || (READ_ONCE(*slot) & PTE_PRESENT) || !(entry & PTE_PRESENT))
+    if (!place || (READ_ONCE(*place) & PTE_PRESENT) || !(pte & PTE_PRESENT))
         return false;
 
-    struct frame *frame = ordinary_leaf_frame(mm, entry);
-    bool writable = entry & PTE_WRITABLE;
+    struct frame *frame = ordinary_leaf_frame(mm, pte);
+    bool writable = pte & PTE_WRITABLE;
 
     if (!frame || (writable && frame->type != TYPE_WRITABLE) ||
         !count_up(writable ? &frame->type_count : &frame->references))
         return false;
-    store(mm, slot, leaf_adjust(entry), false);
+    store(mm, place, leaf_adjust(pte), false);
     return true;
 }
 
-bool mm_try_fill_entry(struct domain *d, paddr_t address, pte_t entry)
+bool mm_try_fill_pte(struct domain *d, paddr_t address, pte_t pte)
 {
-    struct mm_domain *mm = mm_lock(d);
-    bool filled = try_fill(mm, address, entry);
+    struct mm_locked mm = mm_lock(d);
+    bool filled = try_fill(mm, address, pte);
 
-    /* No frame can have been freed. */
-    spin_unlock(&mm->lock);
+    mm_unlock_with_nothing_freed(mm);
     return filled;
 }
 
-/* Grant mappings (G3). An L1 table is never half done, so these need not finish the cursor. */
+/*
+ * Grant mappings (G3). No guest can set PTE_GRANT itself, so such a leaf is always one of these. An
+ * L1 is never half done, so they need not finish the cursor.
+ */
 
-static pte_t *find_grant_slot(const struct mm_domain *mm, struct vcpu *v, uint64_t host_address,
-                              unsigned int flags)
+/* By a flag, the ABI gives either the address to map or the machine address of its PTE. */
+static pte_t *find_grant_pte(struct mm_locked mm, struct vcpu *v, uint64_t host_address,
+                             unsigned int flags)
 {
     if (!(flags & GNTMAP_contains_pte))
-        return walk_to_leaf(v, host_address);
+        return walk_to_leaf(v, as_gva(host_address));
     return host_address % sizeof(pte_t) ? NULL : leaf_at(mm, host_address);
 }
 
-static pte_t grant_entry(mfn_t mfn, unsigned int flags)
+static pte_t grant_pte(mfn_t mfn, unsigned int flags)
 {
-    pte_t entry = pte_make(mfn, PTE_PRESENT | ACCESSED_DIRTY | PTE_NO_EXECUTE | PTE_GRANT);
+    pte_t pte = pte_make(mfn, PTE_PRESENT | ACCESSED_DIRTY | PTE_NO_EXECUTE | PTE_GRANT);
 
     if (!(flags & GNTMAP_readonly))
-        entry |= PTE_WRITABLE;
+        pte |= PTE_WRITABLE;
     if (flags & GNTMAP_application_map)
-        entry |= PTE_USER;
-    entry |= (flags >> _GNTMAP_guest_avail0 & PTE_AVAILABLE_MASK) << PTE_AVAILABLE_SHIFT;
-    return leaf_adjust(entry);
+        pte |= PTE_USER;
+    pte |= (flags >> _GNTMAP_guest_avail0 & PTE_AVAILABLE_MASK) << PTE_AVAILABLE_SHIFT;
+    return leaf_adjust(pte);
 }
 
 int arch_grant_map(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
-    struct mm_domain *mm = mm_lock(v->domain);
-    pte_t *slot = find_grant_slot(mm, v, host_address, flags);
+    struct mm_locked mm = mm_lock(v->domain);
+    pte_t *place = find_grant_pte(mm, v, host_address, flags);
 
-    if (slot) {
-        pte_t old = READ_ONCE(*slot);
+    if (place) {
+        pte_t old = READ_ONCE(*place);
 
-        store(mm, slot, grant_entry(mfn, flags), false);
+        store(mm, place, grant_pte(mfn, flags), false);
         retire_leaf(mm, old, false);
     }
     mm_unlock(mm);
-    return slot ? GNTST_okay : GNTST_general_error;
+    return place ? GNTST_okay : GNTST_general_error;
 }
 
 int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
-    struct mm_domain *mm = mm_lock(v->domain);
-    pte_t *slot = find_grant_slot(mm, v, host_address, flags);
-    bool matches = slot && !((READ_ONCE(*slot) ^ grant_entry(mfn, flags)) & MAPPING_BITS);
+    struct mm_locked mm = mm_lock(v->domain);
+    pte_t *place = find_grant_pte(mm, v, host_address, flags);
+    bool matches = place && !((READ_ONCE(*place) ^ grant_pte(mfn, flags)) & MAPPING_BITS);
 
     if (matches) {
-        store(mm, slot, 0, false);
-        mm->changes++;
+        store(mm, place, 0, false);
+        mm.state->changes++;
     }
     mm_unlock(mm);
     return matches ? GNTST_okay : GNTST_general_error;

@@ -1,51 +1,58 @@
 /*
  * The software walker, through which the hypervisor reaches guest addresses.
  *
- * It starts from the guest's own L4, whose hypervisor slots are zero, and takes no lock: like the
- * CPU's walker, it is protected by the flush that precedes any reuse of a table or a frame. Its
- * results are good only until this CPU next spins or flushes.
+ * Under XPTI, C code runs on a root that maps no guest address, so it cannot follow a guest's
+ * pointer. It reads the guest's tables as the CPU would, and reaches the frame through the direct
+ * map. A bad pointer is then an error code rather than a fault. It needs no range check either: the
+ * walk starts from the guest's own L4, in which the hypervisor's L4 slots are zero (P9).
+ *
+ * The walker takes no lock. Like the CPU's, it is protected by the flush that precedes any reuse of
+ * a table or a frame: that flush waits for this CPU, which answers only when it spins or leaves the
+ * hypervisor. So a result is good until this CPU next spins or flushes. The last one is cached,
+ * since a hypercall's arguments mostly share a page, and every flush of the vCPU empties that
+ * cache.
  */
-#include "arch/x86/mm/entries.h"
+#include "arch/x86/mm/ptes.h"
 #include "arch/x86/tlb/walk_cache.h"
 #include "common/cpu.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "lib/string.h"
 
 /*
- * Where an entry leads, or empty_table if it is not present. The address of such an entry is the
+ * Where a PTE leads, or empty_table if it is not present. The address of such a PTE is the
  * guest's choice, so there is no branch here for speculation to bypass.
  */
-static inline void *follow(pte_t entry)
+static inline void *follow(pte_t pte)
 {
     uintptr_t nowhere = (uintptr_t)empty_table;
-    uintptr_t target = (uintptr_t)direct_map + (entry & PTE_ADDRESS);
+    uintptr_t target = (uintptr_t)direct_map + (pte & PTE_ADDRESS);
 
-    return (void *)(nowhere + ((target - nowhere) & -(entry & PTE_PRESENT)));
+    return (void *)(nowhere + ((target - nowhere) & -(pte & PTE_PRESENT)));
 }
 
-/* The bits that are set in all of the entries on a path, and in any of them. */
+/* The bits set in all of the PTEs on a path, as a right must be, and in any, as NX need be. */
 struct path {
     pte_t all, any;
 };
 
-static inline pte_t read_entry(const pte_t *table, gva_t address, unsigned int level,
-                               struct path *path)
+static inline pte_t read_pte(const pte_t *table, gva_t address, unsigned int level,
+                             struct path *path)
 {
-    pte_t entry = READ_ONCE(table[table_index(address, level)]);
+    pte_t pte = READ_ONCE(table[table_index(gva_value(address), level)]);
 
-    path->all &= entry;
-    path->any |= entry;
-    return entry;
+    path->all &= pte;
+    path->any |= pte;
+    return pte;
 }
 
+/* An absent PTE leads on into empty_table, so the caller tests the path once, at the end. */
 static inline pte_t *descend(const pte_t *l4, gva_t address, struct path *path)
 {
-    const pte_t *l3 = follow(read_entry(l4, address, 4, path));
-    const pte_t *l2 = follow(read_entry(l3, address, 3, path));
+    const pte_t *l3 = follow(read_pte(l4, address, 4, path));
+    const pte_t *l2 = follow(read_pte(l3, address, 3, path));
 
-    return follow(read_entry(l2, address, 2, path));
+    return follow(read_pte(l2, address, 2, path));
 }
 
 pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
@@ -53,9 +60,9 @@ pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
     struct path path = { .all = ~0UL };
     pte_t *l1 = descend(v->mm->root_tables[MODE_KERNEL], address, &path);
 
-    if (unlikely(!(path.all & PTE_PRESENT) || !is_canonical(address)))
+    if (unlikely(!(path.all & PTE_PRESENT) || !is_canonical(gva_value(address))))
         return NULL;
-    return &l1[table_index(address, 1)];
+    return &l1[table_index(gva_value(address), 1)];
 }
 
 static bool allows(struct path path, pte_t leaf, unsigned int access)
@@ -66,46 +73,46 @@ static bool allows(struct path path, pte_t leaf, unsigned int access)
            !(access == FAULT_FETCH && (path.any & PTE_NO_EXECUTE));
 }
 
-/* Sets A and D as the CPU would, but not in an entry that has changed since it was read. */
-static bool mark_used(struct vcpu *v, pte_t *slot, pte_t entry, pte_t bits)
+/* Sets A and D as the CPU would, but not in a PTE that has changed since it was read. */
+static bool mark_used(struct vcpu *v, pte_t *place, pte_t pte, pte_t bits)
 {
-    if ((entry & bits) == bits)
+    if ((pte & bits) == bits)
         return true;
-    if (!__sync_bool_compare_and_swap(slot, entry, entry | bits))
+    if (!__sync_bool_compare_and_swap(place, pte, pte | bits))
         return false;
-    arch_mark_dirty(v->domain, virt_to_mfn(slot));
+    arch_mark_dirty(v->domain, virt_to_mfn(place));
     return true;
 }
 
-/* Another vCPU could go on changing the entries for ever. */
+/* Another vCPU could go on changing the PTEs for ever. */
 #define WALK_ATTEMPTS 16
 
 COLD char *walk_slowly(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
                        struct guest_fault *fault)
 {
     *fault = (struct guest_fault){ .address = address, .error_code = access };
-    if (!is_canonical(address))
+    if (!is_canonical(gva_value(address)))
         return NULL;
 
     for (unsigned int attempt = 0; attempt < WALK_ATTEMPTS; attempt++) {
         struct path path = { .all = ~0UL };
         pte_t *table = (pte_t *)v->mm->root_tables[mode];
-        pte_t entry;
+        pte_t pte;
 
         for (unsigned int level = TOP_LEVEL; level > 1; level--) {
-            entry = read_entry(table, address, level, &path);
-            if (entry & PTE_PRESENT)
-                mark_used(v, &table[table_index(address, level)], entry, PTE_ACCESSED);
-            table = follow(entry);
+            pte = read_pte(table, address, level, &path);
+            if (pte & PTE_PRESENT)
+                mark_used(v, &table[table_index(gva_value(address), level)], pte, PTE_ACCESSED);
+            table = follow(pte);
         }
-        entry = read_entry(table, address, 1, &path);
-        if (!allows(path, entry, access)) {
+        pte = read_pte(table, address, 1, &path);
+        if (!allows(path, pte, access)) {
             fault->error_code |= path.all & PTE_PRESENT ? FAULT_PRESENT : 0;
             return NULL;
         }
-        if (mark_used(v, &table[table_index(address, 1)], entry,
+        if (mark_used(v, &table[table_index(gva_value(address), 1)], pte,
                       access == FAULT_WRITE ? PTE_ACCESSED | PTE_DIRTY : PTE_ACCESSED))
-            return follow(entry);
+            return follow(pte);
     }
     return NULL;
 }
@@ -116,12 +123,12 @@ static inline char *walk(struct vcpu *v, enum guest_mode mode, gva_t address, un
 {
     struct path path = { .all = ~0UL };
     const pte_t *l1 = descend(v->mm->root_tables[mode], address, &path);
-    pte_t entry = read_entry(l1, address, 1, &path);
+    pte_t pte = read_pte(l1, address, 1, &path);
 
-    *writable = (path.all & PTE_WRITABLE) && (entry & PTE_DIRTY);
-    if (likely(allows(path, entry, access) && (path.all & PTE_ACCESSED) &&
-               (access != FAULT_WRITE || *writable) && is_canonical(address)))
-        return follow(entry);
+    *writable = (path.all & PTE_WRITABLE) && (pte & PTE_DIRTY);
+    if (likely(allows(path, pte, access) && (path.all & PTE_ACCESSED) &&
+               (access != FAULT_WRITE || *writable) && is_canonical(gva_value(address))))
+        return follow(pte);
 
     *writable = access == FAULT_WRITE;
     return walk_slowly(v, mode, address, access, fault);
@@ -133,11 +140,12 @@ void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsig
     /* The cache knows nothing of NX. */
     bool cacheable = mode == MODE_KERNEL && access != FAULT_FETCH;
     struct walk_cache *cache = xpti_walk_cache(v);
-    gva_t page = ALIGN_DOWN(address, PAGE_SIZE);
+    gva_t page = gva_page(address);
     bool writable;
 
-    if (cacheable && likely(cache->page == page && (access != FAULT_WRITE || cache->writable)))
-        return cache->data + PAGE_OFFSET(address);
+    if (cacheable &&
+        likely(gva_equal(cache->page, page) && (access != FAULT_WRITE || cache->writable)))
+        return cache->data + gva_offset(address);
 
     char *data = walk(v, mode, address, access, &writable, fault);
 
@@ -145,7 +153,7 @@ void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsig
         return NULL;
     if (cacheable)
         *cache = (struct walk_cache){ .page = page, .data = data, .writable = writable };
-    return data + PAGE_OFFSET(address);
+    return data + gva_offset(address);
 }
 
 /* Copies in either direction, a page at a time. */
@@ -153,7 +161,7 @@ static NOINLINE bool copy_pages(struct vcpu *v, enum guest_mode mode, char *buff
                                 size_t size, unsigned int access, struct guest_fault *fault)
 {
     while (size) {
-        size_t part = MIN(size, PAGE_SIZE - PAGE_OFFSET(address));
+        size_t part = MIN(size, PAGE_SIZE - gva_offset(address));
         char *data = guest_translate(v, mode, address, access, fault);
 
         if (!data)
@@ -165,11 +173,11 @@ static NOINLINE bool copy_pages(struct vcpu *v, enum guest_mode mode, char *buff
             memcpy(buffer, data, part);
         }
         buffer += part;
-        address += part;
+        address = gva_add(address, part);
         size -= part;
 
         /* P9: a range does not go on at address 0. */
-        if (size && !address) {
+        if (size && gva_is_null(address)) {
             *fault = (struct guest_fault){ .error_code = access };
             return false;
         }
@@ -179,7 +187,7 @@ static NOINLINE bool copy_pages(struct vcpu *v, enum guest_mode mode, char *buff
 
 static inline bool is_in_one_page(gva_t address, size_t size)
 {
-    return size && size <= PAGE_SIZE && PAGE_OFFSET(address) <= PAGE_SIZE - size;
+    return size && size <= PAGE_SIZE && gva_offset(address) <= PAGE_SIZE - size;
 }
 
 static inline bool copy_in(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,

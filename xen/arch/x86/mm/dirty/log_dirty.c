@@ -1,15 +1,20 @@
 /*
  * Tracks which pages of a domain are written, for live migration.
  *
- * The guest owns the RW and D bits of its entries, so neither can be borrowed. Its vCPUs run on
- * mirrors of its tables instead, which allow a write only to a page that is marked already. A
- * report clears marks and then drops the mirrors. The hypervisor marks its own writes afterwards,
- * without a lock. A frame that is held for writing, as by a grant, is marked when that hold ends,
- * or in the final round.
+ * The toolstack copies a running guest in *rounds*, each of the pages written since the last, and
+ * stops it for a final one. A *mark* is a page's bit in the log. The invariant is that every write
+ * leads to a mark that a later round reports; a lost one corrupts the migrated guest in silence.
+ *
+ * - The guest's vCPUs run on mirrors, which allow a write only to a page that is marked already. A
+ *   report clears the marks and then drops the mirrors, so that the next write faults again.
+ * - The hypervisor marks its own writes, without a lock. It marks after writing, since a report
+ *   could take an earlier mark and copy the page before the write.
+ * - A frame that is held for writing, as by a grant, can change at any time with no fault. It is
+ *   marked when that hold ends, or in the final round.
  */
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/mm/entries.h"
-#include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/mm/m2p.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/console/console.h"
 #include "common/event/event.h"
 #include "common/grant/grant.h"
@@ -29,19 +34,21 @@
 #define REPORT_WORDS  64
 #define REPORT_CYCLES 2000
 
-/* The frame's number in the bitmap, or one beyond it if the frame is not tracked. */
-static pfn_t number_of(const struct mm_domain *mm, mfn_t mfn)
+/* The frame's bit in the log, which is its pfn; or the first bit beyond, if it is not tracked. */
+static unsigned long bit_of(const struct mm_domain *state, mfn_t mfn)
 {
-    return own_frame(mm, mfn) ? MIN(READ_ONCE(m2p_table[mfn]), mm->log_dirty.tracked)
-                              : mm->log_dirty.tracked;
+    unsigned long beyond = state->log_dirty.tracked;
+    unsigned long bit = peek_own_frame(state, mfn) ? pfn_number(m2p_read(mfn)) : beyond;
+
+    return MIN(bit, beyond);
 }
 
-static NOINLINE void mark(struct mm_domain *mm, mfn_t mfn)
+static NOINLINE void mark(struct mm_domain *state, mfn_t mfn)
 {
-    pfn_t pfn = number_of(mm, mfn);
+    unsigned long bit = bit_of(state, mfn);
 
-    if (pfn < mm->log_dirty.tracked)
-        bitmap_set_atomic(mm->log_dirty.marks, pfn);
+    if (bit < state->log_dirty.tracked)
+        bitmap_set_atomic(state->log_dirty.marks, bit);
 }
 
 void arch_mark_dirty(struct domain *d, mfn_t mfn)
@@ -52,13 +59,14 @@ void arch_mark_dirty(struct domain *d, mfn_t mfn)
 
 /* Faults. */
 
-bool page_needs_mark(const struct mm_domain *mm, mfn_t mfn)
+bool page_needs_mark(struct mm_locked mm, mfn_t mfn)
 {
-    pfn_t pfn = number_of(mm, mfn);
+    unsigned long bit = bit_of(mm.state, mfn);
 
-    return pfn < mm->log_dirty.tracked && !bitmap_test(mm->log_dirty.marks, pfn);
+    return bit < mm.state->log_dirty.tracked && !bitmap_test(mm.state->log_dirty.marks, bit);
 }
 
+/* If the guest's own tables allow the access, the fault came from a mirror, and is ours. */
 bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t address,
                               unsigned int *error_code)
 {
@@ -73,10 +81,10 @@ bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t addres
     if (access == FAULT_WRITE)
         mark(v->domain->mm, virt_to_mfn(page));
 
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
 
     mirror_address(mm, v, mode, address);
-    mm->log_dirty.faults++;
+    mm.state->log_dirty.faults++;
     mm_unlock(mm);
     return true;
 }
@@ -84,18 +92,18 @@ bool mm_handle_tracking_fault(struct vcpu *v, enum guest_mode mode, gva_t addres
 /* The toolstack's requests. The domain is stopped for each. */
 
 /* The marks stay until the domain goes, since a marker may still be on its way to them. */
-static void disable(struct mm_domain *mm)
+static void disable(struct mm_locked mm)
 {
-    if (!mm->log_dirty.enabled)
+    if (!mm.state->log_dirty.enabled)
         return;
-    WRITE_ONCE(mm->log_dirty.enabled, false);
+    WRITE_ONCE(mm.state->log_dirty.enabled, false);
     mirrors_stop(mm);
 }
 
-static int enable(struct mm_domain *mm)
+static int enable(struct mm_locked mm)
 {
-    struct log_dirty *log = &mm->log_dirty;
-    struct domain *d = mm->domain;
+    struct log_dirty *log = &mm.state->log_dirty;
+    struct domain *d = locked_domain(mm);
 
     if (log->enabled || d->controls_domains || READ_ONCE(d->dying))
         return -XEN_EINVAL;
@@ -127,9 +135,10 @@ static unsigned long dirty_word(const struct log_dirty *log, unsigned long word,
     return tracked ? READ_ONCE(log->marks[word]) : 0;
 }
 
-/* Reports the next few words of the bitmap. */
-static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op *op)
+/* Reports the next few words. It clears only the marks that it has read, as more may be coming. */
+static int report_part(struct mm_locked mm, const struct xen_domctl_shadow_op *op)
 {
+    struct log_dirty *log = &mm.state->log_dirty;
     bool final = op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL;
     unsigned long first = log->words_reported, part[REPORT_WORDS];
     unsigned long count = MIN(REPORT_WORDS, BITMAP_WORDS(op->pages) - first);
@@ -137,13 +146,14 @@ static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op 
         MIN(count * sizeof(part[0]), DIV_ROUND_UP(op->pages, 8) - first * sizeof(part[0]));
 
     for (unsigned long i = 0; i < count; i++) {
-        unsigned long pfn = (first + i) * 64;
+        unsigned long pages_left = op->pages - (first + i) * 64;
 
         part[i] = dirty_word(log, first + i, final);
-        if (op->pages - pfn < 64)
-            part[i] &= BIT(op->pages - pfn) - 1;
+        if (pages_left < 64)
+            part[i] &= BIT(pages_left) - 1;
     }
-    if (log->bitmap && copy_to_guest(log->bitmap + first * sizeof(part[0]), part, bytes))
+    if (!gva_is_null(log->bitmap) &&
+        copy_to_guest(gva_add(log->bitmap, first * sizeof(part[0])), part, bytes))
         return -XEN_EFAULT;
 
     for (unsigned long i = 0; i < count; i++) {
@@ -157,9 +167,9 @@ static int report_part(struct log_dirty *log, const struct xen_domctl_shadow_op 
     return 0;
 }
 
-static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+static int report(struct mm_locked mm, struct xen_domctl_shadow_op *op)
 {
-    struct log_dirty *log = &mm->log_dirty;
+    struct log_dirty *log = &mm.state->log_dirty;
     int error = 0;
 
     if (!log->enabled || (op->mode & ~XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL) ||
@@ -167,7 +177,7 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
         return -XEN_EINVAL;
 
     /* Anything but the restart of an interrupted report begins anew. */
-    if (log->bitmap != handle_gva(op->dirty_bitmap) ||
+    if (!gva_equal(log->bitmap, handle_gva(op->dirty_bitmap)) ||
         log->words_reported >= BITMAP_WORDS(op->pages))
         log->words_reported = 0;
     if (log->words_reported == 0)
@@ -175,7 +185,7 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
     log->bitmap = handle_gva(op->dirty_bitmap);
 
     while (!error && log->words_reported < BITMAP_WORDS(op->pages)) {
-        error = report_part(log, op);
+        error = report_part(mm, op);
         if (!error && log->words_reported < BITMAP_WORDS(op->pages) && work_exhausted())
             error = -XEN_ERESTART;
     }
@@ -186,8 +196,8 @@ static int report(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
     if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN)
         mirrors_drop_all(mm);
     if (!error && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
-        printk("d%u: %lu of %lu pages are dirty in the last round", mm->domain->id,
-               log->pages_reported, mm->domain->pages);
+        printk("d%u: %lu of %lu pages are dirty in the last round", locked_domain(mm)->id,
+               log->pages_reported, locked_domain(mm)->pages);
     return error;
 }
 
@@ -198,13 +208,17 @@ static void mark_frames_in_use(struct domain *d)
         arch_mark_dirty(d, virt_to_mfn(v->info));
         window_mark_dirty(v);
     }
-    for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++)
-        arch_mark_dirty(d, READ_ONCE(d->mm->log_dirty.foreign_writes[i]));
+    for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++) {
+        const struct frame *frame = READ_ONCE(d->mm->log_dirty.foreign_writes[i]);
+
+        if (frame)
+            arch_mark_dirty(d, frame_mfn(frame));
+    }
     events_mark_frames_dirty(d);
     grants_mark_writable_dirty(d);
 }
 
-static int shadow_op(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
+static int run_command(struct mm_locked mm, struct xen_domctl_shadow_op *op)
 {
     switch (op->op) {
     case XEN_DOMCTL_SHADOW_OP_OFF:
@@ -222,15 +236,16 @@ static int shadow_op(struct mm_domain *mm, struct xen_domctl_shadow_op *op)
     }
 }
 
-int mm_shadow_op(struct domain *d, struct xen_domctl_shadow_op *op)
+int mm_dirty_log_op(struct domain *d, struct xen_domctl_shadow_op *op)
 {
-    struct mm_domain *mm;
+    struct mm_locked mm;
     int error;
 
+    /* This comes first because it takes the grant lock, which ranks before ours. */
     if (op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL))
         mark_frames_in_use(d);
     mm = mm_lock(d);
-    error = shadow_op(mm, op);
+    error = run_command(mm, op);
     mm_unlock(mm);
     return error;
 }

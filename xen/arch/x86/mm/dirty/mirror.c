@@ -1,16 +1,22 @@
 /*
- * While a domain's writes are tracked, its shadow L4s lead into mirrors of its lower tables.
+ * The tables that a domain runs on while its writes are tracked.
  *
- * An entry of a mirror is absent, or is the guest's entry with at most its rights. Faults fill
- * them in, and each write to a table goes through to its mirror, so a mirror needs no references
- * and the guest's own flushes serve for it. A TLB may still lead into the mirror of a table that is
- * gone, so mirrors are reused only all at once, after a flush of the domain.
+ * To notice a write, the page must be read-only to the CPU; but the guest reads its own PTEs, and
+ * relies on what it finds. So its shadow L4s lead into *mirrors*: copies of its L3s, L2s and L1s,
+ * one for each table and shared by all vCPUs, which the guest never sees.
+ *
+ * A PTE of a mirror is absent, or is the guest's PTE with at most its rights. Mirrors start empty
+ * and faults fill them in. Each write to a guest's table passes through update.c anyway, and from
+ * there to the mirror. So a mirror is never out of date: it needs no references, it survives a
+ * process switch, and the guest's own flushes serve for it.
+ *
+ * A TLB may still lead into the mirror of a table that is gone, so mirrors are reused only all at
+ * once, after a flush of the domain.
  */
 #include "arch/x86/mm/dirty/mirror.h"
 
 #include "arch/x86/hw/hw.h"
-#include "arch/x86/mm/entries.h"
-#include "common/domain/domain.h"
+#include "arch/x86/mm/ptes.h"
 #include "common/work.h"
 
 /* The cap: enough for a map of all the domain's memory, twice over, and some processes. */
@@ -20,40 +26,43 @@
 
 #define MIRRORS_PER_PATH (TOP_LEVEL - 1)
 
-/* A fault also brings in the entries around it. */
+/* A fault also brings in the PTEs around it. */
 #define NEIGHBOURS 16
 
 #define ROOT_CYCLES 4000
 
 #define READABLE (PTE_PRESENT | PTE_ACCESSED)
 
-/* The frame's number is only a hint: nothing clears it, and it may be an old flush stamp. */
-static struct mirror *mirror_of(const struct mm_domain *mm, mfn_t table)
+/* The index in the frame's record is only a hint: nothing clears it, and it may be an old stamp. */
+static struct mirror *mirror_of(struct mm_locked mm, mfn_t table)
 {
-    const struct mirror_pool *pool = &mm->mirrors;
-    uint32_t number = frame_table[table].mirror;
+    const struct mirror_pool *pool = &mm.state->mirrors;
+    uint32_t index = frame_of(table)->mirror;
 
-    if (number >= pool->used)
+    if (index >= pool->used)
         return NULL;
 
-    struct mirror *mirror = &pool->list[bounded_index(number, pool->used)];
+    struct mirror *mirror = &pool->list[bounded_index(index, pool->used)];
 
-    return mirror->source == table ? mirror : NULL;
+    return mfn_equal(mirror->source, table) ? mirror : NULL;
 }
 
-/* An entry that lacks A or D must fault, for the walker to set it. */
-static pte_t mirrored_leaf(const struct mm_domain *mm, pte_t entry)
+/*
+ * The CPU would set A and D in the mirror, where the guest cannot see them. So a PTE that lacks one
+ * must fault, for the walker to set it in the original. A page with no mark must fault on a write.
+ */
+static pte_t mirrored_leaf(struct mm_locked mm, pte_t pte)
 {
-    if ((entry & READABLE) != READABLE)
+    if ((pte & READABLE) != READABLE)
         return 0;
-    if ((entry & PTE_WRITABLE) && (!(entry & PTE_DIRTY) || page_needs_mark(mm, pte_mfn(entry))))
-        return entry & ~PTE_WRITABLE;
-    return entry;
+    if ((pte & PTE_WRITABLE) && (!(pte & PTE_DIRTY) || page_needs_mark(mm, pte_mfn(pte))))
+        return pte & ~PTE_WRITABLE;
+    return pte;
 }
 
-static pte_t mirrored_branch(pte_t entry, const struct mirror *below)
+static pte_t mirrored_branch(pte_t pte, const struct mirror *below)
 {
-    return (entry & ~PTE_ADDRESS) | pte_make(virt_to_mfn(below->table), 0);
+    return (pte & ~PTE_ADDRESS) | pte_make(virt_to_mfn(below->table), 0);
 }
 
 /* The pool. */
@@ -70,90 +79,88 @@ static bool has_unused(struct mirror_pool *pool, unsigned int count)
     return true;
 }
 
-static struct mirror *new_mirror(struct mm_domain *mm, mfn_t table)
+static struct mirror *new_mirror(struct mm_locked mm, mfn_t table)
 {
-    struct mirror_pool *pool = &mm->mirrors;
+    struct mirror_pool *pool = &mm.state->mirrors;
     struct mirror *mirror = &pool->list[pool->used];
 
-    ASSERT(pool->used < pool->allocated && frame_table_level(&frame_table[table]));
-    frame_table[table].mirror = pool->used++;
+    ASSERT(pool->used < pool->allocated && frame_table_level(frame_of(table)));
+    frame_of(table)->mirror = pool->used++;
     mirror->source = table;
     hw_zero_page(mirror->table);
     return mirror;
 }
 
-void mirrors_drop_all(struct mm_domain *mm)
+void mirrors_drop_all(struct mm_locked mm)
 {
-    /* That count stands for the shadows that are not in use. */
-    mm->changes++;
-    shadows_empty(mm->domain);
-    flush_domain(mm->domain);
-    mm->mirrors.used = 0;
+    /* The shadows that are not in use lead to mirrors too, and this keeps them from reuse (F6). */
+    mm.state->changes++;
+    shadows_empty(locked_domain(mm));
+    flush_domain(locked_domain(mm));
+    mm.state->mirrors.used = 0;
 }
 
-void mirrors_free(struct mm_domain *mm)
+void mirrors_free(struct mirror_pool *pool)
 {
-    struct mirror_pool *pool = &mm->mirrors;
-
     while (pool->allocated)
         page_free(pool->list[--pool->allocated].table);
     object_free(pool->list);
     *pool = (struct mirror_pool){ 0 };
 }
 
-static void move_vcpus(struct mm_domain *mm, bool to_mirrors)
+static void move_vcpus(struct mm_locked mm, bool to_mirrors)
 {
-    for_each_vcpu (v, mm->domain) {
+    for_each_vcpu (v, locked_domain(mm)) {
         shadows_set_tracked(v, to_mirrors);
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++)
-            shadow_switch(v, mode, v->mm->roots[mode], mm->changes);
+            shadow_switch(v, mode, v->mm->roots[mode], mm.state->changes);
     }
 }
 
-int mirrors_start(struct mm_domain *mm)
+int mirrors_start(struct mm_locked mm)
 {
-    struct mirror_pool *pool = &mm->mirrors;
+    struct mirror_pool *pool = &mm.state->mirrors;
 
-    pool->cap = MIN(SPARE_MIRRORS + mm->domain->pages / PAGES_PER_MIRROR, MAX_MIRRORS);
+    pool->cap = MIN(SPARE_MIRRORS + locked_domain(mm)->pages / PAGES_PER_MIRROR, MAX_MIRRORS);
     pool->list = object_alloc(pool->cap * sizeof(*pool->list));
     if (!pool->list || !has_unused(pool, FIRST_MIRRORS)) {
-        mirrors_free(mm);
+        mirrors_free(pool);
         return -XEN_ENOMEM;
     }
     move_vcpus(mm, true);
     return 0;
 }
 
-void mirrors_stop(struct mm_domain *mm)
+void mirrors_stop(struct mm_locked mm)
 {
     move_vcpus(mm, false);
-    mirrors_free(mm);
+    mirrors_free(&mm.state->mirrors);
 }
 
 /* Filling. */
 
-void mirror_address(struct mm_domain *mm, struct vcpu *v, enum guest_mode mode, gva_t address)
+void mirror_address(struct mm_locked mm, struct vcpu *v, enum guest_mode mode, gva_t address)
 {
     const pte_t *original = v->mm->root_tables[mode];
-    unsigned int index = table_index(address, 1), first = ALIGN_DOWN(index, NEIGHBOURS);
+    unsigned int index = table_index(gva_value(address), 1), first = ALIGN_DOWN(index, NEIGHBOURS);
     pte_t *copy = shadow_table(v, mode);
 
-    if (!has_unused(&mm->mirrors, MIRRORS_PER_PATH))
+    if (!has_unused(&mm.state->mirrors, MIRRORS_PER_PATH))
         mirrors_drop_all(mm);
 
     for (unsigned int level = TOP_LEVEL; level > 1; level--) {
-        pte_t entry = READ_ONCE(original[table_index(address, level)]);
+        pte_t pte = READ_ONCE(original[table_index(gva_value(address), level)]);
 
         /* Another vCPU has changed the tables since the fault, which will come again. */
-        if ((entry & READABLE) != READABLE)
+        if ((pte & READABLE) != READABLE)
             return;
 
-        struct mirror *below = mirror_of(mm, pte_mfn(entry));
+        struct mirror *below = mirror_of(mm, pte_mfn(pte));
 
         if (!below)
-            below = new_mirror(mm, pte_mfn(entry));
-        STORE_RELEASE(copy[table_index(address, level)], mirrored_branch(entry, below));
-        original = mfn_to_virt(pte_mfn(entry));
+            below = new_mirror(mm, pte_mfn(pte));
+        STORE_RELEASE(copy[table_index(gva_value(address), level)], mirrored_branch(pte, below));
+        original = mfn_to_virt(pte_mfn(pte));
         copy = below->table;
     }
 
@@ -163,38 +170,39 @@ void mirror_address(struct mm_domain *mm, struct vcpu *v, enum guest_mode mode, 
     }
 }
 
-void mirror_root(struct mm_domain *mm, struct vcpu *v, enum guest_mode mode)
+void mirror_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mode)
 {
     const pte_t *original = v->mm->root_tables[mode];
 
-    for (unsigned int slot = 0; slot < TABLE_ENTRIES; slot++) {
-        pte_t entry = READ_ONCE(original[slot]);
+    for (unsigned int index = 0; index < TABLE_ENTRIES; index++) {
+        pte_t pte = READ_ONCE(original[index]);
 
-        if (likely((entry & READABLE) != READABLE))
+        if (likely((pte & READABLE) != READABLE))
             continue;
 
-        const struct mirror *below = mirror_of(mm, pte_mfn(entry));
+        const struct mirror *below = mirror_of(mm, pte_mfn(pte));
 
         if (below)
-            WRITE_ONCE(shadow_table(v, mode)[slot], mirrored_branch(entry, below));
+            WRITE_ONCE(shadow_table(v, mode)[index], mirrored_branch(pte, below));
     }
     work_spend(ROOT_CYCLES);
 }
 
 /* Following the guest. */
 
-void mirror_write(struct mm_domain *mm, const pte_t *slot)
+/* A branch is only cleared, since its table may have no mirror yet. The next fault fills it. */
+void mirror_write(struct mm_locked mm, const pte_t *place)
 {
-    mfn_t table = virt_to_mfn(slot);
+    mfn_t table = virt_to_mfn(place);
     struct mirror *mirror = mirror_of(mm, table);
-    bool is_leaf = frame_table[table].type == TYPE_L1;
+    bool is_leaf = frame_of(table)->type == TYPE_L1;
 
     if (mirror)
-        WRITE_ONCE(mirror->table[PAGE_OFFSET(slot) / sizeof(*slot)],
-                   is_leaf ? mirrored_leaf(mm, READ_ONCE(*slot)) : 0);
+        WRITE_ONCE(mirror->table[index_of(place)],
+                   is_leaf ? mirrored_leaf(mm, READ_ONCE(*place)) : 0);
 }
 
-void mirror_forget(struct mm_domain *mm, mfn_t table)
+void mirror_forget(struct mm_locked mm, mfn_t table)
 {
     struct mirror *mirror = mirror_of(mm, table);
 

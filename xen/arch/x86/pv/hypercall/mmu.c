@@ -1,10 +1,13 @@
 /*
- * The hypercalls that change page tables and flush TLBs.
+ * The hypercalls that change page tables and flush TLBs. A guest's kernel runs in ring 3, so it can
+ * neither load CR3 nor use INVLPG, and its tables are read-only to it. This file reads what it asks
+ * for and gives the numbers their types; mm and xpti check and do it.
  *
- * A batch stops at its first error, and reports how many items it did. An interrupted batch is
- * made again for the items that remain, which may be none if only a teardown is left.
+ * Entering the hypervisor is the dear part, so mmu_update and mmuext_op take a *batch* of items. A
+ * batch stops at its first error, and reports how many items it did. An interrupted batch is made
+ * again for the items that remain, which may be none if only a teardown is left.
  */
-#include "arch/x86/mm/locked.h"
+#include "arch/x86/mm/under_lock.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/pv/pv.h"
 #include "arch/x86/xpti/xpti.h"
@@ -32,6 +35,11 @@ static unsigned int batch_count(const unsigned long *args)
     return (unsigned int)args[ARG_COUNT] & ~BATCH_RESUMED;
 }
 
+static gva_t batch_item(const unsigned long *args, unsigned int index, size_t item_size)
+{
+    return as_gva(args[ARG_ITEMS] + index * item_size);
+}
+
 /* Whether to stop after an item that went well. */
 static bool batch_is_over(unsigned int done, unsigned int count, unsigned int cycles)
 {
@@ -43,15 +51,16 @@ static bool batch_is_over(unsigned int done, unsigned int count, unsigned int cy
 
 static NOINLINE int report_done(const unsigned long *args, unsigned int done)
 {
+    gva_t place = as_gva(args[ARG_DONE]);
     unsigned int before = 0;
 
-    if ((args[ARG_COUNT] & BATCH_RESUMED) &&
-        copy_from_guest(&before, args[ARG_DONE], sizeof(before)))
+    if ((args[ARG_COUNT] & BATCH_RESUMED) && copy_from_guest(&before, place, sizeof(before)))
         return -XEN_EFAULT;
     done += before;
-    return copy_to_guest(args[ARG_DONE], &done, sizeof(done));
+    return copy_to_guest(place, &done, sizeof(done));
 }
 
+/* Gives the hypercall's result, and for a restart rewrites its arguments. */
 static long end_batch(unsigned long *args, size_t item_size, unsigned int done, int error)
 {
     if (unlikely(args[ARG_DONE]) && report_done(args, done))
@@ -89,7 +98,7 @@ static NOINLINE int check_source(struct domain *caller, domid_t *source)
 
 /* mmu_update. */
 
-static inline int apply_update(struct vcpu *v, struct mm_domain *mm, gva_t item, domid_t source)
+static inline int apply_update(struct vcpu *v, struct mm_locked mm, gva_t item, domid_t source)
 {
     struct mmu_update update;
     struct guest_fault fault;
@@ -100,20 +109,20 @@ static inline int apply_update(struct vcpu *v, struct mm_domain *mm, gva_t item,
     unsigned int command = update.ptr & MMU_COMMAND_MASK;
 
     if (unlikely(command == MMU_MACHPHYS_UPDATE))
-        return mm_write_m2p(mm, update.ptr >> PAGE_SHIFT, update.val, source);
-    return mm_write_entry(mm, update.ptr - command, update.val,
-                          command == MMU_PT_UPDATE_PRESERVE_AD, source);
+        return mm_write_m2p(mm, paddr_to_mfn(update.ptr), as_pfn(update.val), source);
+    return mm_write_pte(mm, update.ptr - command, update.val, command == MMU_PT_UPDATE_PRESERVE_AD,
+                        source);
 }
 
 static inline long update_tables(struct vcpu *v, unsigned long *args, struct domain *owner,
                                  domid_t source)
 {
     unsigned int count = batch_count(args), done = 0;
-    struct mm_domain *mm = mm_lock(owner);
+    struct mm_locked mm = mm_lock(owner);
     int error = mm_finish(mm);
 
     while (likely(!error && done < count)) {
-        error = apply_update(v, mm, args[ARG_ITEMS] + done * sizeof(struct mmu_update), source);
+        error = apply_update(v, mm, batch_item(args, done, sizeof(struct mmu_update)), source);
         if (unlikely(error))
             break;
         error = mm_finish(mm);
@@ -161,9 +170,9 @@ static bool try_single_fill(struct vcpu *v, const unsigned long *args)
     struct guest_fault fault;
 
     return likely((uint32_t)args[ARG_COUNT] == 1) && likely(!args[ARG_DONE]) &&
-           guest_read(v, MODE_KERNEL, &update, args[ARG_ITEMS], sizeof(update), &fault) &&
+           guest_read(v, MODE_KERNEL, &update, as_gva(args[ARG_ITEMS]), sizeof(update), &fault) &&
            likely(update.ptr % sizeof(pte_t) == 0) &&
-           mm_try_fill_entry(v->domain, update.ptr, update.val);
+           mm_try_fill_pte(v->domain, update.ptr, update.val);
 }
 
 FLATTEN long do_mmu_update(struct vcpu *v, unsigned long *args)
@@ -173,7 +182,7 @@ FLATTEN long do_mmu_update(struct vcpu *v, unsigned long *args)
     return likely(try_single_fill(v, args)) ? 0 : update_own_tables(v, args);
 }
 
-/* Flushes. */
+/* Flushes. A guest's address is rounded down to its page, so that it never is FLUSH_EVERYTHING. */
 
 struct vcpu_set {
     unsigned long bits[BITMAP_WORDS(MAX_VCPUS)];
@@ -187,12 +196,6 @@ static int read_vcpu_set(const struct domain *d, gva_t address, struct vcpu_set 
     for (unsigned int id = d->vcpu_count; id % 8; id++)
         bitmap_clear(set->bits, id);
     return 0;
-}
-
-/* No page's address equals FLUSH_EVERYTHING. */
-static gva_t page_of(gva_t address)
-{
-    return ALIGN_DOWN(address, PAGE_SIZE);
 }
 
 static int flush_listed_vcpus(struct domain *d, gva_t list, gva_t address)
@@ -212,7 +215,7 @@ static NOINLINE void flush_after_update(struct vcpu *v, gva_t address, unsigned 
 {
     unsigned long scope = flags & ~UVMF_FLUSHTYPE_MASK;
 
-    address = (flags & UVMF_FLUSHTYPE_MASK) == UVMF_INVLPG ? page_of(address) : FLUSH_EVERYTHING;
+    address = (flags & UVMF_FLUSHTYPE_MASK) == UVMF_INVLPG ? gva_page(address) : FLUSH_EVERYTHING;
     if (scope == UVMF_LOCAL)
         flush_local(v, address);
     else
@@ -227,10 +230,10 @@ static NOINLINE int check_flush(const struct domain *d, unsigned long flags,
 
     if ((flags & UVMF_FLUSHTYPE_MASK) == (UVMF_TLB_FLUSH | UVMF_INVLPG))
         return -XEN_EINVAL;
-    return scope == UVMF_LOCAL || scope == UVMF_ALL ? 0 : read_vcpu_set(d, scope, listed);
+    return scope == UVMF_LOCAL || scope == UVMF_ALL ? 0 : read_vcpu_set(d, as_gva(scope), listed);
 }
 
-static inline long update_mapping(struct vcpu *v, gva_t address, pte_t entry, unsigned long flags,
+static inline long update_mapping(struct vcpu *v, gva_t address, pte_t pte, unsigned long flags,
                                   domid_t source)
 {
     bool flushes = flags & UVMF_FLUSHTYPE_MASK;
@@ -240,11 +243,11 @@ static inline long update_mapping(struct vcpu *v, gva_t address, pte_t entry, un
     if (error)
         return error;
 
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
 
     error = mm_finish(mm);
     if (!error)
-        error = mm_write_mapping(mm, v, address, entry, source);
+        error = mm_write_mapping(mm, v, address, pte, source);
     mm_unlock(mm);
 
     if (!error && flushes)
@@ -254,7 +257,7 @@ static inline long update_mapping(struct vcpu *v, gva_t address, pte_t entry, un
 
 FLATTEN long do_update_va_mapping(struct vcpu *v, unsigned long *args)
 {
-    return update_mapping(v, args[0], args[1], args[2], DOMID_SELF);
+    return update_mapping(v, as_gva(args[0]), args[1], args[2], DOMID_SELF);
 }
 
 long do_update_va_mapping_otherdomain(struct vcpu *v, unsigned long *args)
@@ -262,12 +265,12 @@ long do_update_va_mapping_otherdomain(struct vcpu *v, unsigned long *args)
     domid_t source = args[3];
     int error = v->domain->controls_domains ? check_source(v->domain, &source) : -XEN_EPERM;
 
-    return error ? error : update_mapping(v, args[0], args[1], args[2], source);
+    return error ? error : update_mapping(v, as_gva(args[0]), args[1], args[2], source);
 }
 
 long do_update_descriptor(struct vcpu *v, unsigned long *args)
 {
-    struct mm_domain *mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_lock(v->domain);
     int error = mm_write_descriptor(mm, args[0], args[1]);
 
     mm_unlock(mm);
@@ -279,38 +282,39 @@ long do_update_descriptor(struct vcpu *v, unsigned long *args)
 /* A user root of 0 means none. */
 static int set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
-    if (l4 == INVALID_MFN)
+    if (mfn_is_invalid(l4))
         return -XEN_EINVAL;
-    return mm_set_root(v, mode, mode == MODE_USER && !l4 ? INVALID_MFN : l4);
+    return mm_set_root(v, mode, mode == MODE_USER && mfn_number(l4) == 0 ? INVALID_MFN : l4);
 }
 
 static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
 {
     struct domain *d = v->domain;
+    gva_t address = as_gva(op->arg1.linear_addr);
 
     switch (op->cmd) {
     case MMUEXT_NEW_BASEPTR:
-        return set_root(v, MODE_KERNEL, op->arg1.mfn);
+        return set_root(v, MODE_KERNEL, as_mfn(op->arg1.mfn));
     case MMUEXT_NEW_USER_BASEPTR:
-        return set_root(v, MODE_USER, op->arg1.mfn);
+        return set_root(v, MODE_USER, as_mfn(op->arg1.mfn));
     case MMUEXT_TLB_FLUSH_LOCAL:
         flush_local(v, FLUSH_EVERYTHING);
         return 0;
     case MMUEXT_INVLPG_LOCAL:
-        flush_local(v, page_of(op->arg1.linear_addr));
+        flush_local(v, gva_page(address));
         return 0;
     case MMUEXT_TLB_FLUSH_MULTI:
         return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), FLUSH_EVERYTHING);
     case MMUEXT_INVLPG_MULTI:
-        return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), page_of(op->arg1.linear_addr));
+        return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), gva_page(address));
     case MMUEXT_TLB_FLUSH_ALL:
         flush_vcpus(d, NULL, FLUSH_EVERYTHING);
         return 0;
     case MMUEXT_INVLPG_ALL:
-        flush_vcpus(d, NULL, page_of(op->arg1.linear_addr));
+        flush_vcpus(d, NULL, gva_page(address));
         return 0;
     case MMUEXT_SET_LDT:
-        return pv_set_ldt(v, op->arg1.linear_addr, op->arg2.nr_ents);
+        return pv_set_ldt(v, address, op->arg2.nr_ents);
     case MMUEXT_FLUSH_CACHE:
         if (!d->owns_hardware)
             return -XEN_EACCES;
@@ -328,15 +332,16 @@ static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
 
 static int operate_on_frame(struct domain *owner, const struct mmuext_op *op)
 {
-    struct mm_domain *mm = mm_lock(owner);
+    mfn_t mfn = as_mfn(op->arg1.mfn);
+    struct mm_locked mm = mm_lock(owner);
     int error = mm_finish(mm);
 
     if (!error && op->cmd == MMUEXT_UNPIN_TABLE)
-        error = mm_unpin_table(mm, op->arg1.mfn);
+        error = mm_unpin_table(mm, mfn);
     else if (!error && op->cmd == MMUEXT_CLEAR_PAGE)
-        error = mm_clear_frame(mm, op->arg1.mfn);
+        error = mm_clear_frame(mm, mfn);
     else if (!error)
-        error = mm_copy_frame(mm, op->arg1.mfn, op->arg2.src_mfn);
+        error = mm_copy_frame(mm, mfn, as_mfn(op->arg2.src_mfn));
     mm_unlock(mm);
     return error;
 }
@@ -349,7 +354,7 @@ static int operate(struct vcpu *v, struct domain *owner, gva_t item)
     if (!guest_read(v, MODE_KERNEL, &op, item, sizeof(op), &fault))
         return -XEN_EFAULT;
     if (op.cmd <= MMUEXT_PIN_L4_TABLE)
-        return mm_pin_table(owner, op.arg1.mfn, op.cmd - MMUEXT_PIN_L1_TABLE + 1);
+        return mm_pin_table(owner, as_mfn(op.arg1.mfn), op.cmd - MMUEXT_PIN_L1_TABLE + 1);
     if (op.cmd == MMUEXT_UNPIN_TABLE || op.cmd == MMUEXT_CLEAR_PAGE || op.cmd == MMUEXT_COPY_PAGE)
         return operate_on_frame(owner, &op);
     return owner == v->domain ? operate_on_caller(v, &op) : -XEN_EPERM;
@@ -357,7 +362,7 @@ static int operate(struct vcpu *v, struct domain *owner, gva_t item)
 
 static COLD int finish_teardown(struct domain *owner)
 {
-    struct mm_domain *mm = mm_lock(owner);
+    struct mm_locked mm = mm_lock(owner);
     int error = mm_finish(mm);
 
     mm_unlock(mm);
@@ -370,7 +375,7 @@ static long operate_on_batch(struct vcpu *v, unsigned long *args, struct domain 
     int error = 0;
 
     while (done < count) {
-        error = operate(v, owner, args[ARG_ITEMS] + done * sizeof(struct mmuext_op));
+        error = operate(v, owner, batch_item(args, done, sizeof(struct mmuext_op)));
         if (error || batch_is_over(++done, count, OPERATION_CYCLES))
             break;
     }

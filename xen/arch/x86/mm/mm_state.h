@@ -1,18 +1,18 @@
-/* The memory state of a domain and a vCPU. Only the files of mm include this. */
+/* The memory state of a domain and of a vCPU. Only the files of mm include this. */
 #pragma once
 
-#include "arch/x86/mm/locked.h"
+#include "arch/x86/mm/under_lock.h"
 
 #define TOP_LEVEL 4
 
 /* A table on the cursor's path. It is held in its type, so nothing else can change it. */
 struct cursor_step {
     mfn_t mfn;
-    unsigned int next; /* the first entry that is still to be visited */
-    unsigned int end;  /* the entries from here on hold no reference */
+    unsigned int next; /* the index of the first PTE that is still to be visited */
+    unsigned int end;  /* a teardown stops at this index, since later PTEs hold no reference */
 };
 
-/* A validation or teardown in progress. L1 tables are done in one go, and never appear here. */
+/* A validation or teardown in progress (tables.c). L1s are done in one go, and never appear. */
 struct cursor {
     unsigned int level; /* of the table being visited, or 0 if nothing is in progress */
     unsigned int top;   /* the level at which it began */
@@ -22,19 +22,20 @@ struct cursor {
 
 #define LISTED_FOREIGN_WRITES 8
 
+/* The pages that a migrating domain has written (dirty/log_dirty.c). */
 struct log_dirty {
     /* Markers read these without the lock. The last two are set once, before `enabled`. */
     bool enabled;
-    unsigned long *marks; /* by the guest's page numbers */
+    unsigned long *marks; /* a bit for each pfn below `tracked` */
     unsigned long tracked;
 
     uint32_t faults;
 
     /*
      * The frames that dom0 maps writable by number, kept even while tracking is off, and how many
-     * such mappings found no room here. Few outlast the building of the domain. Zero is no frame.
+     * such mappings found no room here. Few outlast the building of the domain.
      */
-    mfn_t foreign_writes[LISTED_FOREIGN_WRITES];
+    const struct frame *foreign_writes[LISTED_FOREIGN_WRITES];
     unsigned long unlisted_foreign_writes;
 
     /* How far an interrupted report to this address has come. */
@@ -42,6 +43,7 @@ struct log_dirty {
     unsigned long words_reported, pages_reported;
 };
 
+/* The copy of a guest's table that the CPU walks during a migration (dirty/mirror.c). */
 struct mirror {
     mfn_t source; /* INVALID_MFN once that table is gone */
     pte_t *table;
@@ -56,10 +58,10 @@ struct mirror_pool {
 struct mm_domain {
     /* Fixed at creation. */
     struct domain *domain;
-    uint16_t owner;         /* as the frame table gives it */
-    mfn_t frame_mask;       /* keeps speculation near the frame table */
-    pte_t l1tf_address;     /* the address bits that the L1TF check looks at; 0 if it is off */
-    paddr_t l1tf_safe_from; /* above all cacheable memory */
+    uint16_t owner;           /* as the frame table gives it */
+    unsigned long frame_mask; /* keeps speculation near the frame table */
+    pte_t l1tf_address;       /* the address bits that the L1TF check looks at; 0 if it is off */
+    paddr_t l1tf_safe_from;   /* above all cacheable memory */
 
     /* Guarded by lock. */
     struct spinlock lock;
@@ -71,6 +73,7 @@ struct mm_domain {
     struct log_dirty log_dirty;
     struct mirror_pool mirrors;
 };
+_Static_assert(offsetof(struct mm_domain, domain) == 0, "locked_domain() reads the first field");
 
 /* Written under the domain's mm lock, while the vCPU is loaded here or stopped. */
 struct mm_vcpu {

@@ -1,4 +1,4 @@
-/* What the three files of the grant tables share. No path holds two domains' grant locks. */
+/* What the files of the grant tables share. No path holds two domains' grant locks. */
 #pragma once
 
 #include "common/grant/grant.h"
@@ -9,10 +9,10 @@
 #define HANDLES_PER_FRAME (PAGE_SIZE / sizeof(struct grant_handle))
 #define NO_HANDLE         0xffffffU
 
-/* The private copy of an entry, taken at its first pin. Its granter cannot change it. */
+/* The private copy of a grant entry, taken at its first pin. Its granter cannot change it. */
 struct active_grant {
     uint32_t pins, write_pins; /* each pin holds one reference to the frame */
-    uint32_t mfn;
+    uint32_t frame;            /* an mfn, in the 32 bits of a version 1 grant entry */
     domid_t grantee;
     bool read_only;
 };
@@ -43,6 +43,13 @@ struct grant_domain {
     unsigned int first_free_handle;
 };
 
+/* The private copy for a reference that is known to be in the table. */
+static inline struct active_grant *active_grant_at(const struct grant_domain *grants,
+                                                   grant_ref_t ref)
+{
+    return &grants->frames[ref / GRANTS_PER_FRAME].active[ref % GRANTS_PER_FRAME];
+}
+
 /* arch_frame_get(), with a GNTST_* status. */
 int grant_hold_frame(struct domain *owner, mfn_t mfn, bool writable);
 
@@ -63,7 +70,7 @@ struct grant_batch {
     unsigned int count;
 };
 
-/* Steps over a finished item. -XEN_ERESTART if more are left and the entry's time is up. */
+/* Steps over a finished item. -XEN_ERESTART if more are left and the work budget is spent. */
 int grant_batch_advance(struct grant_batch *batch, size_t item_size, unsigned int cycles);
 
 int grant_map_batch(struct vcpu *v, struct grant_batch *batch);
@@ -73,5 +80,5 @@ int grant_copy_batch(struct domain *caller, struct grant_batch *batch);
 /* For a dying, stopped mapper. May return -XEN_ERESTART. */
 int grant_drop_handles(struct domain *d);
 
-/* Logs the domain's mappings. The caller holds its grant lock. */
-void grant_print_handles(const struct domain *d);
+/* The number of the domain's mappings. The caller holds its grant lock. */
+unsigned int grant_count_handles(const struct grant_domain *grants);

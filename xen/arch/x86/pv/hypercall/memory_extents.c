@@ -1,0 +1,213 @@
+/*
+ * The commands of memory_op that give a domain frames, take them back or exchange them. Each works
+ * through a list of extents, and may be interrupted between any two.
+ */
+#include "arch/x86/mm/under_lock.h"
+#include "arch/x86/pv/hypercall/memory_op.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+#include "common/work.h"
+
+/* Leaves room for the position in an int, which is what callers pass as the command. */
+#define MAX_EXTENTS (UINT32_MAX >> MEMORY_COMMAND_BITS)
+
+#define NO_NODE 0xff
+
+/* Reservations. */
+
+/* A step of an exchange cannot be interrupted, so guests stop at 2 MiB. */
+static unsigned int max_order(const struct domain *caller)
+{
+    return caller->controls_domains ? MAX_EXTENT_ORDER : MAX_EXTENT_ORDER - 1;
+}
+
+static unsigned int address_bits(const struct xen_memory_reservation *reservation)
+{
+    unsigned int bits = XENMEMF_get_address_bits(reservation->mem_flags);
+
+    return bits ? MIN(bits, ANY_ADDRESS) : ANY_ADDRESS;
+}
+
+/* All memory is on node 0, and none is populated on demand. */
+static bool can_allocate(const struct xen_memory_reservation *reservation)
+{
+    unsigned int flags = reservation->mem_flags;
+    unsigned int node = XENMEMF_get_node(flags);
+
+    if ((flags & XENMEMF_exact_node_request) && node != 0 && node != NO_NODE)
+        return false;
+    return !(flags & XENMEMF_populate_on_demand) && address_bits(reservation) > PAGE_SHIFT;
+}
+
+/* The list holds mfns to give back, or pfns to populate. The new mfns are written over it. */
+static int change_extent(struct mm_locked mm, const struct memory_request *request,
+                         const struct xen_memory_reservation *reservation)
+{
+    gva_t array = handle_gva(reservation->extent_start);
+    gva_t place = list_element(array, request->position);
+    bool increasing = request->command == XENMEM_increase_reservation;
+    xen_pfn_t number = pfn_number(INVALID_PFN);
+
+    if (!increasing && copy_from_guest(&number, place, sizeof(number)))
+        return -XEN_EFAULT;
+    if (request->command == XENMEM_decrease_reservation)
+        return mm_give_back(mm, as_mfn(number), reservation->extent_order);
+
+    /* A trial write, so that the domain gets no frames whose numbers it cannot learn. */
+    bool reports = !gva_is_null(array) || !increasing;
+
+    if (reports && copy_to_guest(place, &number, sizeof(number)))
+        return -XEN_EFAULT;
+    if (!can_allocate(reservation))
+        return -XEN_ENOMEM;
+
+    mfn_t first =
+        mm_populate(mm, reservation->extent_order, address_bits(reservation), as_pfn(number));
+
+    if (mfn_is_invalid(first))
+        return -XEN_ENOMEM;
+    return reports ? copy_to_guest(place, &first, sizeof(first)) : 0;
+}
+
+/* Gives the number of extents done: callers expect a short count, not the reason for it. */
+long memory_change_reservation(struct memory_request *request)
+{
+    struct xen_memory_reservation reservation;
+    struct domain *d;
+
+    if (copy_from_guest(&reservation, request->argument, sizeof(reservation)))
+        return -XEN_EFAULT;
+    if (reservation.nr_extents > MAX_EXTENTS || request->position > reservation.nr_extents)
+        return -XEN_EINVAL;
+    if (reservation.extent_order > max_order(request->caller))
+        return request->position;
+
+    int error = domain_get_target(request->caller, reservation.domid, &d);
+
+    if (error)
+        return error;
+
+    struct mm_locked mm = mm_lock(d);
+
+    while (!error && request->position < reservation.nr_extents) {
+        error = change_extent(mm, request, &reservation);
+        work_spend(EXTENT_CYCLES);
+        if (!error && ++request->position < reservation.nr_extents && work_exhausted())
+            error = -XEN_ERESTART;
+    }
+    mm_unlock(mm);
+    domain_put(d);
+
+    if (error == -XEN_ERESTART || (error == -XEN_EFAULT && !request->position))
+        return error;
+    return request->position;
+}
+
+long memory_claim(const struct memory_request *request)
+{
+    struct xen_memory_reservation claim;
+    struct domain *d;
+
+    if (copy_from_guest(&claim, request->argument, sizeof(claim)))
+        return -XEN_EFAULT;
+    if (!gva_is_null(handle_gva(claim.extent_start)) || claim.extent_order || claim.mem_flags)
+        return -XEN_EINVAL;
+
+    int error = get_controlled_domain(request->caller, claim.domid, &d);
+
+    if (error)
+        return error;
+
+    struct mm_locked mm = mm_lock(d);
+
+    error = mm_claim(mm, claim.nr_extents);
+    mm_unlock(mm);
+    domain_put(d);
+    return error;
+}
+
+/* Exchange. It goes in steps of one extent of the larger order, each done wholly or not at all. */
+
+static bool exchange_is_valid(const struct domain *caller, const struct xen_memory_exchange *op)
+{
+    const struct xen_memory_reservation *in = &op->in, *out = &op->out;
+
+    if (in->extent_order > max_order(caller) || out->extent_order > max_order(caller) ||
+        in->nr_extents > MAX_EXTENTS || out->nr_extents > MAX_EXTENTS)
+        return false;
+    return in->domid == out->domid && op->nr_exchanged <= in->nr_extents &&
+           in->nr_extents << in->extent_order == out->nr_extents << out->extent_order &&
+           (op->nr_exchanged << in->extent_order) % BIT(out->extent_order) == 0;
+}
+
+static int exchange_step(struct domain *d, struct xen_memory_exchange *op)
+{
+    unsigned int order = MAX(op->in.extent_order, op->out.extent_order);
+    struct exchange step = {
+        .in_order = op->in.extent_order,
+        .in_count = BIT(order - op->in.extent_order),
+        .out_order = op->out.extent_order,
+        .out_count = BIT(order - op->out.extent_order),
+        .address_bits = address_bits(&op->out),
+    };
+    gva_t in_list = list_element(handle_gva(op->in.extent_start), op->nr_exchanged);
+    gva_t out_list = list_element(handle_gva(op->out.extent_start),
+                                  op->nr_exchanged << step.in_order >> step.out_order);
+    size_t in_size = step.in_count * sizeof(mfn_t), out_size = step.out_count * sizeof(mfn_t);
+    mfn_t *in = can_allocate(&op->out) ? object_alloc(in_size + 2 * out_size) : NULL;
+
+    if (!in)
+        return -XEN_ENOMEM;
+
+    /* One allocation holds the three lists. */
+    mfn_t *out = in + step.in_count;
+    pfn_t *pfns = (pfn_t *)(out + step.out_count);
+    int error = -XEN_EFAULT;
+
+    step.in = in;
+    step.out_pfns = pfns;
+    step.out = out;
+
+    /* The trial write makes sure that the guest can learn its new frames. */
+    if (!copy_from_guest(in, in_list, in_size) && !copy_from_guest(pfns, out_list, out_size) &&
+        !copy_to_guest(out_list, pfns, out_size)) {
+        struct mm_locked mm = mm_lock(d);
+
+        error = mm_exchange(mm, &step);
+        mm_unlock(mm);
+    }
+    if (!error) {
+        op->nr_exchanged += step.in_count;
+        error = copy_to_guest(out_list, step.out, out_size);
+    }
+    object_free(in);
+    return error;
+}
+
+long memory_exchange(const struct memory_request *request)
+{
+    struct xen_memory_exchange op;
+    struct domain *d;
+
+    if (copy_from_guest(&op, request->argument, sizeof(op)))
+        return -XEN_EFAULT;
+    if (!exchange_is_valid(request->caller, &op))
+        return -XEN_EINVAL;
+
+    int error = domain_get_target(request->caller, op.in.domid, &d);
+
+    if (error)
+        return error;
+    while (!error && op.nr_exchanged < op.in.nr_extents) {
+        error = exchange_step(d, &op);
+        if (!error && op.nr_exchanged < op.in.nr_extents && work_exhausted())
+            error = -XEN_ERESTART;
+    }
+    domain_put(d);
+
+    if (copy_to_guest(
+            gva_add(request->argument, offsetof(struct xen_memory_exchange, nr_exchanged)),
+            &op.nr_exchanged, sizeof(op.nr_exchanged)))
+        return -XEN_EFAULT;
+    return error;
+}

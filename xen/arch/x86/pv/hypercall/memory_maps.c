@@ -1,0 +1,94 @@
+/*
+ * The commands of memory_op for memory maps, in the BIOS's E820 format. dom0 reads the machine's,
+ * to keep its own pages clear of the devices. Another domain reads what the toolstack has set for
+ * it, which the hypervisor only stores.
+ */
+#include "arch/x86/platform/firmware/firmware.h"
+#include "arch/x86/pv/hypercall/memory_op.h"
+#include "arch/x86/pv/pv.h"
+#include "common/mem/heap.h"
+#include "common/port/guest_copy.h"
+
+/* One allocation, so that object_free() releases it. */
+struct guest_memory_map {
+    unsigned int count;
+    struct e820_entry ranges[];
+};
+
+static int report_map(gva_t argument, const struct e820_entry *ranges, unsigned int count)
+{
+    struct xen_memory_map map;
+
+    if (copy_from_guest(&map, argument, sizeof(map)))
+        return -XEN_EFAULT;
+
+    /* With no buffer, the caller asks for the count alone. */
+    if (!gva_is_null(handle_gva(map.buffer))) {
+        if (map.nr_entries < count)
+            return -XEN_EINVAL;
+        if (copy_to_guest(handle_gva(map.buffer), ranges, count * sizeof(*ranges)))
+            return -XEN_EFAULT;
+    }
+    return copy_to_guest(gva_add(argument, offsetof(struct xen_memory_map, nr_entries)), &count,
+                         sizeof(count));
+}
+
+long memory_get_own_map(const struct memory_request *request)
+{
+    struct domain *d = request->caller;
+
+    spin_lock(&d->lock);
+
+    const struct guest_memory_map *map = d->pv->memory_map;
+    int error = map ? report_map(request->argument, map->ranges, map->count) : -XEN_ENOSYS;
+
+    spin_unlock(&d->lock);
+    return error;
+}
+
+long memory_get_machine_map(const struct memory_request *request)
+{
+    if (!request->caller->owns_hardware)
+        return -XEN_EPERM;
+    return report_map(request->argument, firmware.memory_map, firmware.memory_map_entries);
+}
+
+static int replace_map(struct domain *d, const struct xen_memory_map *given)
+{
+    if (given->nr_entries > E820_MAX)
+        return -XEN_EINVAL;
+
+    size_t size = given->nr_entries * sizeof(struct e820_entry);
+    struct guest_memory_map *map = object_alloc(sizeof(*map) + size);
+
+    if (!map)
+        return -XEN_ENOMEM;
+    if (copy_from_guest(map->ranges, handle_gva(given->buffer), size)) {
+        object_free(map);
+        return -XEN_EFAULT;
+    }
+    map->count = given->nr_entries;
+
+    spin_lock(&d->lock);
+    object_free(d->pv->memory_map);
+    d->pv->memory_map = map;
+    spin_unlock(&d->lock);
+    return 0;
+}
+
+long memory_set_map(const struct memory_request *request)
+{
+    struct xen_foreign_memory_map op;
+    struct domain *d;
+
+    if (copy_from_guest(&op, request->argument, sizeof(op)))
+        return -XEN_EFAULT;
+
+    int error = get_controlled_domain(request->caller, op.domid, &d);
+
+    if (!error) {
+        error = replace_map(d, &op.map);
+        domain_put(d);
+    }
+    return error;
+}
