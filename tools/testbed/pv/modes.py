@@ -32,6 +32,7 @@ MAIN = Mode("xpti=true pcid=true spec-ctrl=verw", cpus=2, brief=False)
 # Each boot changes several settings at once, so that few boots reach them all.
 QUICK = [
     MAIN,
+    Mode("xpti=true pcid=true", cpus=2, brief=False, tracked=True, debug=True),
     Mode("xpti=true pcid=true fast-paths=false spec-ctrl=verw", brief=False, debug=True),
     Mode("xpti=true pcid=false", brief=False, tracked=True),
     Mode("xpti=false", cpu="EPYC", debug=True),
