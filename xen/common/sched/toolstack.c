@@ -1,6 +1,6 @@
 /* The toolstack's view of scheduling: affinity, credit2's parameters, and the one pool, Pool-0. */
+#include "common/sched/toolstack.h"
 #include "common/console/console.h"
-#include "common/control/control.h"
 #include "common/port/guest_copy.h"
 #include "common/sched/sched.h"
 
