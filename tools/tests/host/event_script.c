@@ -121,12 +121,13 @@ static void give_fifo_page(struct vcpu *v)
         return;
 
     /* Both requests begin with the frame. */
-    op->control_gfn = choose_frame(v->domain->id);
+    op->control_gfn = mfn_number(choose_frame(v->domain->id));
     op->offset = rarely() ? choose_number() : 0;
     op->vcpu = choose_below(GUEST_VCPUS);
     if (!call_and_stay(v, do_event_channel_op, args)) {
-        CHECK_EQ(frame_table[op->control_gfn].owner, FRAME_OWNER(v->domain->id));
-        *place = note_hold((struct hold){ guest_of(v), op->control_gfn, .type = TYPE_WRITABLE });
+        CHECK_EQ(frame_of(as_mfn(op->control_gfn))->owner, FRAME_OWNER(v->domain->id));
+        *place =
+            note_hold((struct hold){ guest_of(v), as_mfn(op->control_gfn), .type = TYPE_WRITABLE });
         totals.fifo_pages++;
     }
     world_leave();

@@ -54,8 +54,9 @@ static void keep(struct fake_tlb *tlb, struct fake_tlb_entry entry)
     for (size_t i = 0; i < tlb->count; i++) {
         const struct fake_tlb_entry *old = &tlb->entries[i];
 
-        if (old->address == entry.address && old->mfn == entry.mfn && old->level == entry.level &&
-            old->writable == entry.writable && old->global == entry.global)
+        if (old->address == entry.address && mfn_equal(old->mfn, entry.mfn) &&
+            old->level == entry.level && old->writable == entry.writable &&
+            old->global == entry.global)
             return;
     }
     if (tlb->count == tlb->capacity) {
@@ -76,7 +77,7 @@ static void keep_children(struct fake_tlb *tlb, struct fake_tlb_entry parent)
         if (!(table[i] & PTE_PRESENT) || (level == 4 && i >= SLOT_M2P && i < SLOT_GUEST_AGAIN))
             continue;
 
-        gva_t address = parent.address + i * span_of(level);
+        unsigned long address = parent.address + i * span_of(level);
 
         CHECK(level == 1 || !(table[i] & PTE_LARGE));
         keep(tlb, (struct fake_tlb_entry){
@@ -108,7 +109,7 @@ enum drop {
     DROP_PAGE_AND_ITS_POINTERS
 };
 
-static bool is_dropped(const struct fake_tlb_entry *entry, enum drop drop, gva_t address)
+static bool is_dropped(const struct fake_tlb_entry *entry, enum drop drop, unsigned long address)
 {
     bool covers = address - entry->address < span_of(entry->level);
 
@@ -117,7 +118,7 @@ static bool is_dropped(const struct fake_tlb_entry *entry, enum drop drop, gva_t
     return !entry->global && (covers || drop == DROP_ALL_BUT_GLOBAL);
 }
 
-static void drop_entries(struct fake_tlb *tlb, enum drop drop, gva_t address)
+static void drop_entries(struct fake_tlb *tlb, enum drop drop, unsigned long address)
 {
     size_t kept = 0;
 

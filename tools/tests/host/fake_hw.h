@@ -7,7 +7,7 @@
 
 /* A translation, or above level 1 a cached pointer to a table. */
 struct fake_tlb_entry {
-    gva_t address;
+    unsigned long address;
     mfn_t mfn;
     unsigned int level;
     bool writable; /* at every level so far */

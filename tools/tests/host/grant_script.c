@@ -49,7 +49,7 @@ static struct grant_entry_v1 expect_granted(const struct vcpu *v, const struct g
     CHECK_EQ(entry.flags & GTF_type_mask, GTF_permit_access);
     CHECK_EQ(entry.domid, v->domain->id);
     CHECK(!writable || !(entry.flags & GTF_readonly));
-    CHECK_EQ(frame_table[entry.frame].owner, FRAME_OWNER(granter->domain.id));
+    CHECK_EQ(frame_of(as_mfn(entry.frame))->owner, FRAME_OWNER(granter->domain.id));
     return entry;
 }
 
@@ -101,7 +101,7 @@ static void write_grant(struct vcpu *v)
     }
     entry->flags = rarely() ? choose(256) : CHOOSE_FROM(kinds);
     entry->domid = choose_domain();
-    entry->frame = choose_frame(v->domain->id);
+    entry->frame = mfn_number(choose_frame(v->domain->id));
 }
 
 /* An address, or with GNTMAP_contains_pte an entry, perhaps of a table that comes and goes. */
@@ -114,7 +114,7 @@ static uint64_t choose_place(const struct vcpu *v, unsigned int flags)
 
     mfn_t table = choose(2) ? first_l1(v) : choose_frame(v->domain->id);
 
-    return (table << PAGE_SHIFT) + (SPARE_SLOT + slot) * sizeof(pte_t) + (rarely() ? 4 : 0);
+    return mfn_to_paddr(table) + (SPARE_SLOT + slot) * sizeof(pte_t) + (rarely() ? 4 : 0);
 }
 
 static void map_grants(struct vcpu *v)
@@ -143,7 +143,7 @@ static void map_grants(struct vcpu *v)
         bool writable = !(op->flags & GNTMAP_readonly);
         struct grant_entry_v1 entry = expect_granted(v, granter, op->ref, writable);
         const struct hold *hold = note_hold((struct hold){ .owner = granter,
-                                                           .mfn = entry.frame,
+                                                           .mfn = as_mfn(entry.frame),
                                                            .type = writable ? TYPE_WRITABLE : 0,
                                                            .mapper = guest_of(v),
                                                            .refers_to_owner = true });
@@ -208,21 +208,21 @@ static void unmap_grants(struct vcpu *v)
 static void choose_side(const struct vcpu *v, struct gnttab_copy_ptr *side, bool is_grant)
 {
     side->domid = is_grant || rarely() ? choose_domain() : DOMID_SELF;
-    side->u.gmfn = is_grant ? choose_ref() : choose_frame(v->domain->id);
+    side->u.gmfn = is_grant ? choose_ref() : mfn_number(choose_frame(v->domain->id));
     side->offset = rarely() ? choose_number() : choose(2) * (PAGE_SIZE - 16);
 }
 
 static void expect_reachable(const struct vcpu *v, const struct gnttab_copy_ptr *side, size_t size,
                              bool is_grant, bool writable)
 {
-    mfn_t mfn = side->u.gmfn;
+    mfn_t mfn = as_mfn(side->u.gmfn);
 
     if (is_grant)
-        mfn = expect_granted(v, guest_named(v, side->domid), side->u.ref, writable).frame;
+        mfn = as_mfn(expect_granted(v, guest_named(v, side->domid), side->u.ref, writable).frame);
     else
-        CHECK_EQ(frame_table[mfn].owner, FRAME_OWNER(v->domain->id));
+        CHECK_EQ(frame_of(mfn)->owner, FRAME_OWNER(v->domain->id));
     CHECK(side->offset + size <= PAGE_SIZE);
-    CHECK(!writable || frame_table[mfn].type == TYPE_WRITABLE);
+    CHECK(!writable || frame_of(mfn)->type == TYPE_WRITABLE);
 }
 
 static void copy_grants(struct vcpu *v)

@@ -6,16 +6,20 @@
  */
 #include <string.h>
 
-#include "arch/x86/space/hypervisor_map.h"
 #include "common/cpu.h"
 #include "mm_world.h"
 
 /* By frame and type. TYPE_NONE counts the references that need no type. */
 static unsigned int uses[WORLD_FRAMES][TYPE_DESCRIPTORS + 1];
 
+static unsigned int *uses_of(mfn_t mfn)
+{
+    return uses[mfn_number(mfn)];
+}
+
 static struct guest *owner_of(mfn_t mfn)
 {
-    unsigned int id = mfn < WORLD_FRAMES ? frame_table[mfn].owner - 1U : MAX_GUESTS;
+    unsigned int id = mfn_number(mfn) < WORLD_FRAMES ? frame_of(mfn)->owner - 1U : MAX_GUESTS;
 
     return id < MAX_GUESTS ? &world.guests[id] : NULL;
 }
@@ -23,7 +27,7 @@ static struct guest *owner_of(mfn_t mfn)
 static bool is_granted(const struct guest *mapper, mfn_t mfn, bool writable)
 {
     for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
-        if (hold->mapper == mapper && hold->mfn == mfn &&
+        if (hold->mapper == mapper && mfn_equal(hold->mfn, mfn) &&
             (!writable || hold->type == TYPE_WRITABLE))
             return true;
     }
@@ -46,11 +50,12 @@ static void count_leaf(const struct guest *guest, pte_t entry)
           (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
 
     if (owner_of(mfn))
-        uses[mfn][writable ? TYPE_WRITABLE : TYPE_NONE]++;
-    else if (mfn >= M2P_MFN && mfn < WORLD_FRAMES)
+        uses_of(mfn)[writable ? TYPE_WRITABLE : TYPE_NONE]++;
+    else if (mfn_in_run(mfn, M2P_MFN, WORLD_FRAMES - FIRST_M2P_FRAME))
         CHECK(!writable);
     else
-        CHECK(!mfn_is_ram(mfn) && mfn != WITHHELD_MFN && !(writable && mfn == READ_ONLY_MFN));
+        CHECK(!mfn_is_ram(mfn) && !mfn_equal(mfn, WITHHELD_MFN) &&
+              !(writable && mfn_equal(mfn, READ_ONLY_MFN)));
 }
 
 /* The tables that are in use, in the order in which they were found. */
@@ -63,7 +68,7 @@ static unsigned int span_count;
 static void use_entries(const struct guest *guest, struct span span)
 {
     CHECK(owner_of(span.mfn) == guest);
-    if (uses[span.mfn][span.level]++ == 0)
+    if (uses_of(span.mfn)[span.level]++ == 0)
         spans[span_count++] = span;
 }
 
@@ -111,10 +116,10 @@ static void count_guest(const struct guest *guest)
 {
     count_cursor(guest);
     if (guest->domain.shared)
-        uses[virt_to_mfn(guest->domain.shared)][TYPE_WRITABLE]++;
+        uses_of(virt_to_mfn(guest->domain.shared))[TYPE_WRITABLE]++;
     for_each_vcpu (v, &guest->domain) {
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
-            if (mm_root(v, mode) != INVALID_MFN)
+            if (!mfn_is_invalid(mm_root(v, mode)))
                 use_table(guest, mm_root(v, mode), TOP_LEVEL);
         }
     }
@@ -131,15 +136,15 @@ static void recount(void)
     }
     for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
         if (hold->owner)
-            uses[hold->mfn][hold->type]++;
+            uses_of(hold->mfn)[hold->type]++;
     }
-    for (mfn_t mfn = FIRST_HEAP_MFN; mfn < M2P_MFN; mfn++) {
-        const struct frame *frame = &frame_table[mfn];
+    for_each_heap_frame (mfn) {
+        const struct frame *frame = frame_of(mfn);
 
         if (!owner_of(mfn))
             continue;
         if (frame->flags & FRAME_ALLOCATED)
-            uses[mfn][TYPE_NONE]++;
+            uses_of(mfn)[TYPE_NONE]++;
         if (frame->flags & FRAME_PINNED)
             use_table(owner_of(mfn), mfn, frame->type);
         if (frame->flags & FRAME_PARKED)
@@ -151,28 +156,28 @@ static void recount(void)
 
 static void check_frame(mfn_t mfn)
 {
-    const struct frame *frame = &frame_table[mfn];
+    const struct frame *frame = frame_of(mfn);
 
     CHECK(frame->references || frame->type_count);
-    CHECK_EQ(frame->references, uses[mfn][TYPE_NONE]);
+    CHECK_EQ(frame->references, uses_of(mfn)[TYPE_NONE]);
     for (unsigned int type = TYPE_L1; type <= TYPE_DESCRIPTORS; type++)
-        CHECK_EQ(type == frame->type ? frame->type_count : 0, uses[mfn][type]);
+        CHECK_EQ(type == frame->type ? frame->type_count : 0, uses_of(mfn)[type]);
 }
 
 static void check_frames(void)
 {
     unsigned long pages[MAX_GUESTS] = { 0 }, frames[MAX_GUESTS] = { 0 }, claimed = 0;
 
-    for (mfn_t mfn = FIRST_HEAP_MFN; mfn < M2P_MFN; mfn++) {
+    for_each_heap_frame (mfn) {
         const struct guest *owner = owner_of(mfn);
 
         if (!owner) {
-            CHECK_EQ(m2p_table[mfn], INVALID_PFN);
+            CHECK(pfn_is_invalid(m2p_read(mfn)));
             continue;
         }
         check_frame(mfn);
         frames[owner->domain.id]++;
-        pages[owner->domain.id] += !(frame_table[mfn].flags & FRAME_SHARED);
+        pages[owner->domain.id] += !(frame_of(mfn)->flags & FRAME_SHARED);
     }
     for (unsigned int id = 0; id < MAX_GUESTS; id++) {
         const struct domain *d = &world.guests[id].domain;
@@ -190,7 +195,7 @@ static void check_frames(void)
 
 static bool has_use_other_than(mfn_t mfn, unsigned int type)
 {
-    return frame_table[mfn].type_count && !uses[mfn][type];
+    return frame_of(mfn)->type_count && !uses_of(mfn)[type];
 }
 
 static void check_translation(const struct guest *guest, mfn_t mfn, bool writable)
@@ -206,8 +211,8 @@ static bool write_would_be_missed(const struct guest *guest, mfn_t mfn)
 {
     const struct log_dirty *log = &guest->domain.mm->log_dirty;
 
-    return log->enabled && owner_of(mfn) == guest && m2p_table[mfn] < log->tracked &&
-           !bitmap_test(log->marks, m2p_table[mfn]);
+    return log->enabled && owner_of(mfn) == guest && pfn_number(m2p_read(mfn)) < log->tracked &&
+           !bitmap_test(log->marks, pfn_number(m2p_read(mfn)));
 }
 
 void model_check_tlb(void)
@@ -223,13 +228,13 @@ void model_check_tlb(void)
             check_translation(guest_of(v), entry->mfn, entry->writable);
             CHECK(!entry->writable || !write_would_be_missed(guest_of(v), entry->mfn));
         } else if (shadows_are_tracked(v)) {
-            CHECK_EQ(frame_table[entry->mfn].owner, FRAME_OWNER_HYPERVISOR);
+            CHECK_EQ(frame_of(entry->mfn)->owner, FRAME_OWNER_HYPERVISOR);
         } else {
             CHECK(owner_of(entry->mfn) == guest_of(v));
-            CHECK_EQ(frame_table[entry->mfn].type, entry->level - 1);
+            CHECK_EQ(frame_of(entry->mfn)->type, entry->level - 1);
         }
     }
-    if (walked->page != WALK_CACHE_EMPTY)
+    if (gva_value(walked->page) != WALK_CACHE_EMPTY)
         check_translation(guest_of(v), virt_to_mfn(walked->data), walked->writable);
 }
 
@@ -250,9 +255,9 @@ void model_check_tlb_is_fresh(const struct vcpu *v)
             mfn = pte_mfn(now);
         }
         if (shadows_are_tracked(v)) {
-            CHECK((entry->level > 1 || entry->mfn == mfn) && entry->writable <= writable);
+            CHECK((entry->level > 1 || mfn_equal(entry->mfn, mfn)) && entry->writable <= writable);
         } else {
-            CHECK_EQ(entry->mfn, mfn);
+            CHECK(mfn_equal(entry->mfn, mfn));
             CHECK_EQ(entry->writable, writable);
         }
     }
@@ -272,7 +277,7 @@ static void check_mirrored(pte_t copy, pte_t original, unsigned int level) // NO
         return;
     }
     CHECK_EQ(copy & ~PTE_ADDRESS, original & ~PTE_ADDRESS);
-    CHECK_EQ(frame_table[pte_mfn(copy)].owner, FRAME_OWNER_HYPERVISOR);
+    CHECK_EQ(frame_of(pte_mfn(copy))->owner, FRAME_OWNER_HYPERVISOR);
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++)
         check_mirrored(table_of(pte_mfn(copy))[i], table_of(pte_mfn(original))[i], level - 1);
 }

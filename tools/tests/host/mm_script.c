@@ -32,8 +32,14 @@ static struct call calls[SCRIPT_GUESTS][GUEST_VCPUS];
 
 static mfn_t choose_frame(domid_t id, unsigned int role)
 {
-    static const mfn_t odd[] = { 0,       DEVICE_MFN,   READ_ONLY_MFN,      WITHHELD_MFN,
-                                 M2P_MFN, WORLD_FRAMES, WORLD_FRAMES * 999, INVALID_MFN };
+    const mfn_t odd[] = { as_mfn(0),
+                          DEVICE_MFN,
+                          READ_ONLY_MFN,
+                          WITHHELD_MFN,
+                          M2P_MFN,
+                          as_mfn(WORLD_FRAMES),
+                          as_mfn(WORLD_FRAMES * 999UL),
+                          INVALID_MFN };
 
     if (!rarely())
         return frames[id][choose(8) == 7 ? choose(ROLES) : role][choose(FRAMES_PER_ROLE)];
@@ -51,7 +57,7 @@ static unsigned int choose_index(void)
 
 static paddr_t choose_slot(domid_t id, unsigned int level)
 {
-    return (choose_frame(id, level) << PAGE_SHIFT) + choose_index() * sizeof(pte_t);
+    return mfn_to_paddr(choose_frame(id, level)) + choose_index() * sizeof(pte_t);
 }
 
 static pte_t choose_entry(domid_t id, unsigned int level)
@@ -67,16 +73,16 @@ static pte_t choose_entry(domid_t id, unsigned int level)
     return rarely() ? entry | extras[choose(ARRAY_SIZE(extras))] : entry;
 }
 
-static gva_t choose_address(void)
+static unsigned long choose_address(void)
 {
-    gva_t address = 0;
+    unsigned long address = 0;
 
     if (choose(2))
         return SPARE_ADDRESS + choose(2) * PAGE_SIZE;
     for (unsigned int level = 0; level < TOP_LEVEL; level++)
         address = address << 9 | choose_index();
     address <<= PAGE_SHIFT;
-    return rarely() ? address : (gva_t)((long)(address << 16) >> 16);
+    return rarely() ? address : (unsigned long)((long)(address << 16) >> 16);
 }
 
 /* dom0 often acts on another domain, and others rarely try to. */
@@ -143,7 +149,7 @@ static struct mmuext_op choose_operation(const struct vcpu *v, domid_t target)
                                             MMUEXT_INVLPG_MULTI, MMUEXT_INVLPG_ALL,
                                             MMUEXT_TLB_FLUSH_MULTI };
     unsigned int level = 1 + choose(TOP_LEVEL);
-    struct mmuext_op op = { .arg1.mfn = choose_frame(target, level) };
+    struct mmuext_op op = { .arg1.mfn = mfn_number(choose_frame(target, level)) };
 
     switch (choose(8)) {
     case 0:
@@ -157,11 +163,11 @@ static struct mmuext_op choose_operation(const struct vcpu *v, domid_t target)
         break;
     case 5:
         op.cmd = rarely() ? MMUEXT_COPY_PAGE : MMUEXT_CLEAR_PAGE;
-        op.arg2.src_mfn = choose_frame(target, level);
+        op.arg2.src_mfn = mfn_number(choose_frame(target, level));
         break;
     case 6:
         op.cmd = MMUEXT_NEW_USER_BASEPTR;
-        op.arg1.mfn = choose(2) ? choose_frame(target, TOP_LEVEL) : 0;
+        op.arg1.mfn = choose(2) ? mfn_number(choose_frame(target, TOP_LEVEL)) : 0;
         break;
     default:
         op.cmd = flushes[choose(ARRAY_SIZE(flushes))];
@@ -185,8 +191,8 @@ static void operate(struct vcpu *v)
 
 static bool reaches_arguments(const struct vcpu *v, mfn_t l4)
 {
-    return l4 < WORLD_FRAMES &&
-           pte_mfn(table_of(l4)[BASE_SLOT]) == guest_of(v)->tables[TOP_LEVEL - 1];
+    return mfn_number(l4) < WORLD_FRAMES &&
+           mfn_equal(pte_mfn(table_of(l4)[BASE_SLOT]), guest_of(v)->tables[TOP_LEVEL - 1]);
 }
 
 static void change_root(struct vcpu *v)
@@ -198,7 +204,7 @@ static void change_root(struct vcpu *v)
     if (!reaches_arguments(v, l4))
         write_entry(v, l4, BASE_SLOT, pte_make(guest->tables[TOP_LEVEL - 1], READ_WRITE));
 
-    *op = (struct mmuext_op){ .cmd = MMUEXT_NEW_BASEPTR, .arg1.mfn = l4 };
+    *op = (struct mmuext_op){ .cmd = MMUEXT_NEW_BASEPTR, .arg1.mfn = mfn_number(l4) };
     if (begin_call(v, (struct call){ do_mmuext_op, { argument_address(v), 1, 0, DOMID_SELF } }))
         return;
     model_check_tlb_is_fresh(v);
@@ -219,7 +225,7 @@ static void update_mapping(struct vcpu *v)
     domid_t source = choose_target(v);
     hypercall_handler *handler =
         source == v->domain->id ? do_update_va_mapping : do_update_va_mapping_otherdomain;
-    gva_t address = choose_address();
+    unsigned long address = choose_address();
     pte_t entry = choose_entry(source, 1);
 
     begin_call(v, (struct call){ handler, { address, entry, choose(4) ? 0 : choose(8), source } });
@@ -247,7 +253,7 @@ static void write_through_trap(struct vcpu *v)
 
     world_enter(v);
     script_totals.emulated_writes +=
-        pv_emulate_table_write(v, SPARE_ADDRESS + choose_index() * sizeof(pte_t));
+        pv_emulate_table_write(v, as_gva(SPARE_ADDRESS + choose_index() * sizeof(pte_t)));
     world_leave();
 }
 
@@ -255,7 +261,7 @@ static void write_through_trap(struct vcpu *v)
 static void forget_frame(mfn_t mfn)
 {
     for (mfn_t *each = &frames[0][0][0]; each < (mfn_t *)(&frames + 1); each++) {
-        if (*each == mfn)
+        if (mfn_equal(*each, mfn))
             *each = DEVICE_MFN;
     }
 }
@@ -264,13 +270,13 @@ static void forget_frame(mfn_t mfn)
 static void replace_frame(struct vcpu *v)
 {
     mfn_t *place = &frames[v->domain->id][choose(ROLES)][choose(FRAMES_PER_ROLE)];
-    xen_pfn_t old = *place, fresh = choose(256);
+    xen_pfn_t old = mfn_number(*place), fresh = choose(256);
 
     if (v->domain->controls_domains)
         return;
     change_extent(v, XENMEM_decrease_reservation, &old, 0);
     if (choose(4) && change_extent(v, XENMEM_populate_physmap, &fresh, 0) == 1)
-        *place = fresh;
+        *place = as_mfn(fresh);
 }
 
 static void exchange_frames(struct vcpu *v)
@@ -290,11 +296,11 @@ static void exchange_frames(struct vcpu *v)
                  .extent_order = 1,
                  .domid = DOMID_SELF },
     };
-    list[0] = role[first];
-    list[1] = role[second];
+    list[0] = mfn_number(role[first]);
+    list[1] = mfn_number(role[second]);
     if (hypercall(v, do_memory_op, XENMEM_exchange, argument_address(v), 0, 0) == 0) {
-        role[first] = list[2];
-        role[second] = list[2] + 1;
+        role[first] = as_mfn(list[2]);
+        role[second] = as_mfn(list[2] + 1);
     }
 }
 
@@ -340,12 +346,13 @@ static void control_tracking(struct vcpu *v)
 static void touch_while_tracked(struct vcpu *v)
 {
     unsigned int access = choose(2) ? FAULT_WRITE : 0;
-    gva_t address = choose(4) ? choose_address() : argument_address(v);
+    unsigned long address = choose(4) ? choose_address() : argument_address(v);
 
     if (!shadows_are_tracked(v))
         return;
     world_enter(v);
-    script_totals.tracking_faults += mm_handle_tracking_fault(v, MODE_KERNEL, address, &access);
+    script_totals.tracking_faults +=
+        mm_handle_tracking_fault(v, MODE_KERNEL, as_gva(address), &access);
     world_leave();
 }
 
@@ -362,8 +369,8 @@ static void create_guest(domid_t id)
 
     struct guest *guest = guest_create(id, isolations[choose(ARRAY_SIZE(isolations))]);
 
-    for (mfn_t mfn = FIRST_HEAP_MFN; mfn < M2P_MFN; mfn++) {
-        if (frame_table[mfn].owner == FRAME_OWNER(id))
+    for_each_heap_frame (mfn) {
+        if (frame_of(mfn)->owner == FRAME_OWNER(id))
             forget_frame(mfn);
     }
     for (unsigned int role = 0; role < ROLES; role++) {
@@ -386,7 +393,7 @@ static void change_machine(struct vcpu *v)
     } else if (choice < 54) {
         mfn_t kernel_l4 = choose_frame(id, TOP_LEVEL);
 
-        if (kernel_l4 != INVALID_MFN)
+        if (!mfn_is_invalid(kernel_l4))
             replace_roots(v, kernel_l4, choose_frame(id, TOP_LEVEL));
     } else if (choice < 60) {
         world_release_memory();

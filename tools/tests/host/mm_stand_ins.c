@@ -27,14 +27,14 @@ unsigned long m2p_extent_count(void)
 
 mfn_t image_mfn(const void *address UNUSED)
 {
-    return WORLD_FRAMES - 1;
+    return as_mfn(WORLD_FRAMES - 1);
 }
 
 enum iomem_access iomem_access_of(mfn_t mfn)
 {
-    if (mfn == WITHHELD_MFN)
+    if (mfn_equal(mfn, WITHHELD_MFN))
         return IOMEM_DENIED;
-    return mfn == READ_ONLY_MFN ? IOMEM_READ_ONLY : IOMEM_WRITABLE;
+    return mfn_equal(mfn, READ_ONLY_MFN) ? IOMEM_READ_ONLY : IOMEM_WRITABLE;
 }
 
 nanos_t arch_now(void)

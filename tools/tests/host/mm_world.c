@@ -31,10 +31,10 @@ void world_start(void)
     /* All ones is what the M2P starts with, and what no scrubbed frame holds. */
     memset(direct_map, 0xff, WORLD_FRAMES * PAGE_SIZE);
     m2p_table = mfn_to_virt(M2P_MFN);
-    heap_declare_ram(FIRST_HEAP_MFN, DEVICE_MFN - FIRST_HEAP_MFN);
-    heap_declare_ram(END_OF_DEVICES_MFN, WORLD_FRAMES - END_OF_DEVICES_MFN);
-    heap_add_frames(FIRST_HEAP_MFN, DEVICE_MFN - FIRST_HEAP_MFN);
-    heap_add_frames(END_OF_DEVICES_MFN, M2P_MFN - END_OF_DEVICES_MFN);
+    heap_declare_ram(as_mfn(FIRST_HEAP_FRAME), FIRST_DEVICE_FRAME - FIRST_HEAP_FRAME);
+    heap_declare_ram(as_mfn(END_OF_DEVICE_FRAMES), WORLD_FRAMES - END_OF_DEVICE_FRAMES);
+    heap_add_frames(as_mfn(FIRST_HEAP_FRAME), FIRST_DEVICE_FRAME - FIRST_HEAP_FRAME);
+    heap_add_frames(as_mfn(END_OF_DEVICE_FRAMES), FIRST_M2P_FRAME - END_OF_DEVICE_FRAMES);
 
     for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
         fake_select_cpu(cpu);
@@ -150,7 +150,7 @@ void world_enter_anywhere(void)
 
 void world_visit_user_mode(struct vcpu *v)
 {
-    if (mm_root(v, MODE_USER) == INVALID_MFN)
+    if (mfn_is_invalid(mm_root(v, MODE_USER)))
         return;
     for (unsigned int i = 0; i < 2; i++) {
         world_enter(v);
@@ -254,10 +254,10 @@ bool grant_unmap(struct hold *hold)
 static mfn_t populate(struct guest *guest, unsigned int order)
 {
     struct mm_locked mm = mm_lock(&guest->domain);
-    mfn_t mfn = mm_populate(mm, order, ANY_ADDRESS, guest->domain.pages);
+    mfn_t mfn = mm_populate(mm, order, ANY_ADDRESS, as_pfn(guest->domain.pages));
 
     mm_unlock(mm);
-    CHECK(mfn != INVALID_MFN);
+    CHECK(!mfn_is_invalid(mfn));
     return mfn;
 }
 
@@ -271,7 +271,7 @@ static void build_tables(struct guest *guest)
 
     guest->arguments = populate(guest, __builtin_ctz(GUEST_VCPUS * ARGUMENT_PAGES));
     for (unsigned int i = 0; i < GUEST_VCPUS * ARGUMENT_PAGES; i++)
-        table_of(guest->tables[1])[i] = pte_make(guest->arguments + i, READ_WRITE);
+        table_of(guest->tables[1])[i] = pte_make(mfn_add(guest->arguments, i), READ_WRITE);
 }
 
 static void create_vcpu(struct guest *guest, unsigned int id)
@@ -368,10 +368,10 @@ mfn_t new_frame(const struct vcpu *v)
 
 void *arguments_of(const struct vcpu *v)
 {
-    return mfn_to_virt(guest_of(v)->arguments + (mfn_t)v->id * ARGUMENT_PAGES);
+    return mfn_to_virt(mfn_add(guest_of(v)->arguments, (size_t)v->id * ARGUMENT_PAGES));
 }
 
-gva_t argument_address(const struct vcpu *v)
+unsigned long argument_address(const struct vcpu *v)
 {
     return BASE_ADDRESS + v->id * PAGE_SIZE * ARGUMENT_PAGES;
 }
@@ -405,7 +405,7 @@ long write_entry_from(struct vcpu *v, mfn_t table, unsigned int index, pte_t ent
 {
     struct mmu_update *update = arguments_of(v);
 
-    *update = (struct mmu_update){ (table << PAGE_SHIFT) + index * sizeof(pte_t), entry };
+    *update = (struct mmu_update){ mfn_to_paddr(table) + index * sizeof(pte_t), entry };
     return hypercall(v, do_mmu_update, argument_address(v), 1, 0, source);
 }
 
@@ -414,12 +414,22 @@ long write_entry(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry)
     return write_entry_from(v, table, index, entry, DOMID_SELF);
 }
 
-long mmuext(struct vcpu *v, unsigned int command, unsigned long argument)
+static long single_mmuext(struct vcpu *v, unsigned int command, unsigned long argument)
 {
     struct mmuext_op *op = arguments_of(v);
 
     *op = (struct mmuext_op){ .cmd = command, .arg1.mfn = argument };
     return hypercall(v, do_mmuext_op, argument_address(v), 1, 0, DOMID_SELF);
+}
+
+long mmuext(struct vcpu *v, unsigned int command, mfn_t mfn)
+{
+    return single_mmuext(v, command, mfn_number(mfn));
+}
+
+long request_flush(struct vcpu *v, unsigned int command, unsigned long address)
+{
+    return single_mmuext(v, command, address);
 }
 
 long pin(struct vcpu *v, mfn_t mfn, unsigned int level)

@@ -1,6 +1,7 @@
 /* A small machine whose guests make hypercalls into the real mm, xpti and tlb. */
 #pragma once
 
+#include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/ptes.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/pv/pv.h"
@@ -24,13 +25,19 @@
 #include <xen/memory.h>
 
 /* Low memory, the heap with a hole in it, and the M2P's extent. */
-#define WORLD_FRAMES       2048
-#define FIRST_HEAP_MFN     256
-#define DEVICE_MFN         1280
-#define READ_ONLY_MFN      1281
-#define WITHHELD_MFN       1282
-#define END_OF_DEVICES_MFN 1296
-#define M2P_MFN            1536
+#define WORLD_FRAMES         2048
+#define FIRST_HEAP_FRAME     256
+#define FIRST_DEVICE_FRAME   1280
+#define END_OF_DEVICE_FRAMES 1296
+#define FIRST_M2P_FRAME      1536
+
+#define DEVICE_MFN    as_mfn(FIRST_DEVICE_FRAME)
+#define READ_ONLY_MFN as_mfn(FIRST_DEVICE_FRAME + 1)
+#define WITHHELD_MFN  as_mfn(FIRST_DEVICE_FRAME + 2)
+#define M2P_MFN       as_mfn(FIRST_M2P_FRAME)
+
+#define for_each_heap_frame(mfn)                                                                   \
+    for (mfn_t mfn = as_mfn(FIRST_HEAP_FRAME); !mfn_equal(mfn, M2P_MFN); mfn = mfn_add(mfn, 1))
 
 #define MAX_GUESTS  8
 #define GUEST_VCPUS 2
@@ -115,9 +122,9 @@ void world_enter_anywhere(void);
 /* Lets the vCPU run in user mode for a moment, if it has a user root. */
 void world_visit_user_mode(struct vcpu *v);
 
-/* A vCPU's argument pages, as the test and as the guest see them. */
+/* A vCPU's argument pages, as the test sees them and as the guest names them in a register. */
 void *arguments_of(const struct vcpu *v);
-gva_t argument_address(const struct vcpu *v);
+unsigned long argument_address(const struct vcpu *v);
 
 long hypercall_once(struct vcpu *v, hypercall_handler *handler, unsigned long *args);
 
@@ -126,7 +133,8 @@ long hypercall(struct vcpu *v, hypercall_handler *handler, unsigned long a0, uns
                unsigned long a2, unsigned long a3);
 long write_entry_from(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry, domid_t source);
 long write_entry(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry);
-long mmuext(struct vcpu *v, unsigned int command, unsigned long argument);
+long mmuext(struct vcpu *v, unsigned int command, mfn_t mfn);
+long request_flush(struct vcpu *v, unsigned int command, unsigned long address);
 long pin(struct vcpu *v, mfn_t mfn, unsigned int level);
 
 /* For increase, decrease and populate. `extent` is both input and output. */

@@ -150,7 +150,7 @@ TEST(the_grant_key_lists_pins_and_mappings)
     start();
     CHECK_EQ(grants_get_frame(guest->domain, 0, &table), 0);
     ((struct grant_entry_v1 *)mfn_to_virt(table))[op.ref] =
-        (struct grant_entry_v1){ GTF_permit_access, 0, new_frame(guest) };
+        (struct grant_entry_v1){ GTF_permit_access, 0, mfn_number(new_frame(guest)) };
     CHECK(!GRANT_OP(control, map_grant_ref, &op) && op.status == GNTST_okay);
     press('g');
     CHECK_LOGGED("to d0, 1 pins, 1 of them writable  1 grants in use");
@@ -176,7 +176,7 @@ TEST(status_and_the_event_key_describe_each_kind_of_port)
     control->domain->shared->evtchn_mask[0] = BIT(pirq.port);
     event_send_port(control->domain, pirq.port);
     CHECK_EQ(EVENT_OP(guest, init_control,
-                      &(struct evtchn_init_control){ .control_gfn = new_frame(guest) }),
+                      &(struct evtchn_init_control){ .control_gfn = mfn_number(new_frame(guest)) }),
              0);
     press('e');
     CHECK_LOGGED("d0: two-level events, 3 ports in use      1: vCPU 0, d1 port 1, pending");
@@ -208,10 +208,10 @@ TEST(ports_that_all_look_queued_do_not_lengthen_a_search)
     struct evtchn_bind_ipi bind = { 0 };
 
     start();
-    array.array_gfn = new_frame(guest);
-    memset(mfn_to_virt(array.array_gfn), 0xff, PAGE_SIZE);
+    array.array_gfn = mfn_number(new_frame(guest));
+    memset(mfn_to_virt(as_mfn(array.array_gfn)), 0xff, PAGE_SIZE);
     CHECK_EQ(EVENT_OP(guest, init_control,
-                      &(struct evtchn_init_control){ .control_gfn = new_frame(guest) }),
+                      &(struct evtchn_init_control){ .control_gfn = mfn_number(new_frame(guest)) }),
              0);
     for (unsigned int word = 0; word < EVTCHN_FIFO_NR_CHANNELS; word += 1024)
         CHECK_EQ(EVENT_OP(guest, expand_array, &array), 0);

@@ -12,7 +12,7 @@ static mfn_t frames[SCRIPT_GUESTS][SCRIPT_FRAMES];
 
 mfn_t choose_frame(domid_t id)
 {
-    static const mfn_t odd[] = { 0, DEVICE_MFN, M2P_MFN, WORLD_FRAMES, INVALID_MFN };
+    const mfn_t odd[] = { as_mfn(0), DEVICE_MFN, M2P_MFN, as_mfn(WORLD_FRAMES), INVALID_MFN };
 
     if (!rarely())
         return CHOOSE_FROM(frames[id]);
@@ -71,7 +71,7 @@ static void create_guest(domid_t id)
 
     /* The new guest's first tables and argument pages must not go by an old name. */
     for (mfn_t *each = frames[0]; each < (mfn_t *)(&frames + 1); each++) {
-        if (frame_table[*each].owner == FRAME_OWNER(id))
+        if (frame_of(*each)->owner == FRAME_OWNER(id))
             *each = DEVICE_MFN;
     }
     for (unsigned int i = 0; i < SCRIPT_FRAMES; i++)
@@ -110,7 +110,7 @@ static void destroy_guest(struct guest *guest)
 static void act_on_memory(struct vcpu *v)
 {
     mfn_t *frame = &CHOOSE_FROM(frames[v->domain->id]);
-    xen_pfn_t extent = *frame;
+    xen_pfn_t extent = mfn_number(*frame);
 
     switch (choose(6)) {
     case 0:
@@ -131,7 +131,8 @@ static void act_on_memory(struct vcpu *v)
         if (v->domain->controls_domains)
             break;
         change_extent(v, XENMEM_decrease_reservation, &extent, 0);
-        *frame = change_extent(v, XENMEM_populate_physmap, &extent, 0) == 1 ? extent : DEVICE_MFN;
+        *frame = change_extent(v, XENMEM_populate_physmap, &extent, 0) == 1 ? as_mfn(extent)
+                                                                            : DEVICE_MFN;
     }
 }
 

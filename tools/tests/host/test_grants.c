@@ -33,7 +33,7 @@ static struct {
 
 /* The mapper's page-table entries. Host address n is entry n. */
 static struct {
-    mfn_t mfn;
+    unsigned long frame;
     bool read_only;
 } entries[ENTRIES];
 
@@ -114,12 +114,12 @@ int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
 
 int copy_from_guest(void *to, gva_t from, size_t size)
 {
-    return from && memcpy(to, (const void *)from, size) ? 0 : -XEN_EFAULT;
+    return !gva_is_null(from) && memcpy(to, (const void *)gva_value(from), size) ? 0 : -XEN_EFAULT;
 }
 
 int copy_to_guest(gva_t to, const void *from, size_t size)
 {
-    return to && memcpy((void *)to, from, size) ? 0 : -XEN_EFAULT;
+    return !gva_is_null(to) && memcpy((void *)gva_value(to), from, size) ? 0 : -XEN_EFAULT;
 }
 
 void work_spend(unsigned int cycles)
@@ -134,53 +134,55 @@ bool work_exhausted(void)
 
 int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
 {
-    bool owned = d == granter ? mfn >= GRANTED && mfn <= PAGE_TABLE : mfn == MAPPERS_OWN;
+    unsigned long frame = mfn_number(mfn);
+    bool owned = d == granter ? frame >= GRANTED && frame <= PAGE_TABLE : frame == MAPPERS_OWN;
 
-    if (!owned || (writable && mfn == PAGE_TABLE))
+    if (!owned || (writable && frame == PAGE_TABLE))
         return -XEN_EINVAL;
-    ADD(frames[mfn].references, 1);
-    ADD(frames[mfn].writable_references, writable);
+    ADD(frames[mfn_number(mfn)].references, 1);
+    ADD(frames[mfn_number(mfn)].writable_references, writable);
     return 0;
 }
 
 void arch_frame_put(UNUSED struct domain *d, mfn_t mfn, bool writable)
 {
     /* A TLB may keep a cleared entry until the flush, so each such entry needs a reference. */
-    CHECK(ADD(frames[mfn].references, -1) >= READ_ONCE(frames[mfn].stale_mappings));
-    CHECK(ADD(frames[mfn].writable_references, -writable) >= 0);
+    CHECK(ADD(frames[mfn_number(mfn)].references, -1) >=
+          READ_ONCE(frames[mfn_number(mfn)].stale_mappings));
+    CHECK(ADD(frames[mfn_number(mfn)].writable_references, -writable) >= 0);
     if (writable)
-        WRITE_ONCE(frames[mfn].dirty, true);
+        WRITE_ONCE(frames[mfn_number(mfn)].dirty, true);
 }
 
 mfn_t arch_frame_alloc_shared(UNUSED struct domain *d)
 {
-    static mfn_t next = MAPPERS_OWN + 1;
+    static unsigned long next = MAPPERS_OWN + 1;
 
     frames[next].references = frames[next].writable_references = 1;
-    return next++;
+    return as_mfn(next++);
 }
 
 void arch_mark_dirty(UNUSED struct domain *d, mfn_t mfn)
 {
-    frames[mfn].dirty = true;
+    frames[mfn_number(mfn)].dirty = true;
 }
 
 int arch_grant_map(UNUSED struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
     if (host_address >= ENTRIES)
         return GNTST_general_error;
-    entries[host_address].mfn = mfn;
+    entries[host_address].frame = mfn_number(mfn);
     entries[host_address].read_only = flags & GNTMAP_readonly;
     return GNTST_okay;
 }
 
 int arch_grant_unmap(UNUSED struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
-    if (host_address >= ENTRIES || entries[host_address].mfn != mfn ||
+    if (host_address >= ENTRIES || entries[host_address].frame != mfn_number(mfn) ||
         entries[host_address].read_only != !!(flags & GNTMAP_readonly))
         return GNTST_general_error;
-    entries[host_address].mfn = 0;
-    ADD(frames[mfn].stale_mappings, 1);
+    entries[host_address].frame = 0;
+    ADD(frames[mfn_number(mfn)].stale_mappings, 1);
     return GNTST_okay;
 }
 
@@ -188,14 +190,14 @@ void arch_flush_domain(struct domain *d)
 {
     CHECK_EQ(d, mapper);
     ADD(flushes, 1);
-    for (mfn_t mfn = 0; mfn < FRAMES; mfn++)
-        WRITE_ONCE(frames[mfn].stale_mappings, 0);
+    for (size_t i = 0; i < FRAMES; i++)
+        WRITE_ONCE(frames[i].stale_mappings, 0);
 }
 
 static long call(struct domain *d, unsigned int command, void *list, unsigned int count)
 {
     struct vcpu v = { .domain = d };
-    unsigned long args[HYPERCALL_ARGS] = { command, (gva_t)list, count };
+    unsigned long args[HYPERCALL_ARGS] = { command, (unsigned long)list, count };
 
     for (;; restarts++) {
         work_left = WORK_BUDGET;
@@ -248,8 +250,8 @@ static int in_use_flags(grant_ref_t ref)
 
 static void check_nothing_is_held(void)
 {
-    for (mfn_t mfn = 0; mfn <= MAPPERS_OWN; mfn++)
-        CHECK_EQ(frames[mfn].references, 0);
+    for (size_t i = 0; i <= MAPPERS_OWN; i++)
+        CHECK_EQ(frames[i].references, 0);
     CHECK_EQ(in_use_flags(0) | in_use_flags(1), 0);
     CHECK_EQ(granter->references, 0);
 }
@@ -310,7 +312,7 @@ TEST(failed_map_changes_nothing)
     CHECK_EQ(map(0, 1, READ_ONLY), GNTST_bad_page);
     table[1].domid = 0;
     CHECK_EQ(map(1, 1, READ_ONLY), GNTST_general_error);
-    CHECK_EQ(entries[1].mfn, 0);
+    CHECK_EQ(entries[1].frame, 0);
     check_nothing_is_held();
 }
 
@@ -397,7 +399,7 @@ TEST(pinned_grant_ignores_what_the_granter_writes)
     table[1] = (struct grant_entry_v1){ GTF_permit_access, mapper->id, GRANTED };
     CHECK_EQ(map(1, 2, HOST_MAP), GNTST_general_error);
     CHECK_EQ(map(1, 2, READ_ONLY), 1);
-    CHECK_EQ(entries[2].mfn, GRANTED + 1);
+    CHECK_EQ(entries[2].frame, GRANTED + 1);
     CHECK(unmap(0, 1, 0) == GNTST_okay && unmap(1, 2, 0) == GNTST_okay);
     check_nothing_is_held();
 }
@@ -450,7 +452,7 @@ TEST(granted_frame_outlives_its_granter)
     CHECK_EQ(map(0, 1, HOST_MAP), 0);
     granter->dying = true;
     CHECK_EQ(grants_release(granter), 0);
-    CHECK_EQ(frames[virt_to_mfn(table)].references, 0);
+    CHECK_EQ(frames[mfn_number(virt_to_mfn(table))].references, 0);
     CHECK(frames[GRANTED].references == 1 && granter->references == 1);
     CHECK_EQ(map(0, 2, HOST_MAP), GNTST_bad_domain);
 
@@ -466,7 +468,7 @@ TEST(handles_are_capped_and_all_go_with_their_domain)
     for (unsigned int i = 0; i < 2 * HANDLES_PER_FRAME; i++)
         CHECK_EQ(map(0, i + 1, HOST_MAP), i);
     CHECK_EQ(map(1, ENTRIES - 1, READ_ONLY), GNTST_no_space);
-    CHECK_EQ(entries[ENTRIES - 1].mfn, 0);
+    CHECK_EQ(entries[ENTRIES - 1].frame, 0);
 
     mapper->dying = true;
     work_left = 0;
@@ -489,7 +491,7 @@ TEST(table_is_capped_and_stays_at_version_1)
     CHECK(call(granter, GNTTABOP_setup_table, &setup, 1) == 0 && setup.status < 0);
     setup.nr_frames = 2;
     CHECK(call(granter, GNTTABOP_setup_table, &setup, 1) == 0 && setup.status == GNTST_okay);
-    CHECK(list[0] == virt_to_mfn(table) && list[1] && !list[2]);
+    CHECK(list[0] == mfn_number(virt_to_mfn(table)) && list[1] && !list[2]);
     CHECK_EQ(call(granter, GNTTABOP_query_size, &size, 1), 0);
     CHECK(size.nr_frames == 2 && size.max_nr_frames == 2);
     CHECK_EQ(grants_max_frames(&domains[0]), 64);

@@ -51,7 +51,7 @@ void panic(const char *pattern, ...)
     test_fail(__FILE__, __LINE__, "panic: %s", pattern);
 }
 
-static void add_ram(mfn_t first, mfn_t end)
+static void add_ram(unsigned long first, unsigned long end)
 {
     if (!frame_table) {
         frame_count = FRAMES;
@@ -59,8 +59,8 @@ static void add_ram(mfn_t first, mfn_t end)
         direct_map =
             memset(aligned_alloc(PAGE_SIZE, FRAMES * PAGE_SIZE), RUBBISH, FRAMES * PAGE_SIZE);
     }
-    heap_declare_ram(first, end - first);
-    heap_add_frames(first, end - first);
+    heap_declare_ram(as_mfn(first), end - first);
+    heap_add_frames(as_mfn(first), end - first);
 }
 
 static bool is_filled(const void *memory, size_t size, unsigned char value)
@@ -91,27 +91,27 @@ TEST(high_memory_goes_first)
 {
     add_ram(3, FRAMES);
     for (unsigned int i = 0; i < FRAMES / 2; i++)
-        CHECK(heap_alloc(0, ANY_ADDRESS) >= FRAMES / 2);
-    CHECK(heap_alloc(0, ANY_ADDRESS) < FRAMES / 2);
+        CHECK(mfn_number(heap_alloc(0, ANY_ADDRESS)) >= FRAMES / 2);
+    CHECK(mfn_number(heap_alloc(0, ANY_ADDRESS)) < FRAMES / 2);
 }
 
 TEST(address_limit_is_kept_even_if_higher_frames_are_free)
 {
     add_ram(250, FRAMES);
     for (unsigned int i = 250; i < 256; i++)
-        CHECK(heap_alloc(0, 20) < 256);
-    CHECK_EQ(heap_alloc(0, 20), INVALID_MFN);
-    CHECK_EQ(heap_alloc(8, 21), 256);
+        CHECK(mfn_number(heap_alloc(0, 20)) < 256);
+    CHECK(mfn_is_invalid(heap_alloc(0, 20)));
+    CHECK_EQ(mfn_number(heap_alloc(8, 21)), 256);
 }
 
 TEST(impossible_requests_fail_and_take_nothing)
 {
     add_ram(1, FRAMES);
-    CHECK_EQ(heap_alloc(12, ANY_ADDRESS), INVALID_MFN);
-    CHECK_EQ(heap_alloc(~0U, ANY_ADDRESS), INVALID_MFN);
-    CHECK_EQ(heap_alloc(0, 0), INVALID_MFN);
-    CHECK_EQ(heap_alloc(0, PAGE_SHIFT), INVALID_MFN);
-    CHECK_EQ(heap_alloc_run(FRAMES), INVALID_MFN);
+    CHECK(mfn_is_invalid(heap_alloc(12, ANY_ADDRESS)));
+    CHECK(mfn_is_invalid(heap_alloc(~0U, ANY_ADDRESS)));
+    CHECK(mfn_is_invalid(heap_alloc(0, 0)));
+    CHECK(mfn_is_invalid(heap_alloc(0, PAGE_SHIFT)));
+    CHECK(mfn_is_invalid(heap_alloc_run(FRAMES)));
     CHECK_EQ(object_alloc(SIZE_MAX), NULL);
     CHECK_EQ(heap_free_frames(), FRAMES - 1);
 }
@@ -119,30 +119,32 @@ TEST(impossible_requests_fail_and_take_nothing)
 TEST(block_freed_frame_by_frame_merges_again)
 {
     add_ram(2048, FRAMES);
-    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+    CHECK_EQ(mfn_number(heap_alloc(11, ANY_ADDRESS)), 2048);
     for (unsigned int i = 0; i < 2048; i++)
-        heap_free(2048 + i * 7 % 2048, 0);
-    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+        heap_free(as_mfn(2048 + i * 7 % 2048), 0);
+    CHECK_EQ(mfn_number(heap_alloc(11, ANY_ADDRESS)), 2048);
 }
 
 static void use_block(mfn_t first, unsigned int order, unsigned char mark)
 {
     const struct frame fresh = { .owner = FRAME_OWNER_HYPERVISOR };
 
-    CHECK_EQ(first % BIT(order), 0);
+    CHECK_EQ(mfn_number(first) % BIT(order), 0);
     CHECK(frames_hold(first, BIT(order), 0));
     memset(mfn_to_virt(first), mark, PAGE_SIZE << order);
 
-    for (mfn_t mfn = first; mfn < first + BIT(order); mfn++) {
-        CHECK(mfn < 1000 || mfn >= 1500);
-        CHECK_EQ(memcmp(&frame_table[mfn], &fresh, sizeof(fresh)), 0);
-        memset(&frame_table[mfn], mark, sizeof(fresh));
+    for (unsigned long i = 0; i < BIT(order); i++) {
+        mfn_t mfn = mfn_add(first, i);
+
+        CHECK(!mfn_in_run(mfn, as_mfn(1000), 500));
+        CHECK_EQ(memcmp(frame_of(mfn), &fresh, sizeof(fresh)), 0);
+        memset(frame_of(mfn), mark, sizeof(fresh));
     }
 }
 
 TEST(random_blocks_are_zeroed_aligned_apart_and_all_come_back)
 {
-    mfn_t blocks[HELD] = { 0 };
+    mfn_t blocks[HELD] = { as_mfn(0) };
     unsigned int seed = 1;
 
     add_ram(1, 1000);
@@ -150,10 +152,10 @@ TEST(random_blocks_are_zeroed_aligned_apart_and_all_come_back)
     for (unsigned int step = 0; step < 10000 + HELD; step++) {
         unsigned int i = step < 10000 ? rand_r(&seed) % HELD : step % HELD, order = i % 5;
 
-        if (blocks[i]) {
+        if (mfn_number(blocks[i])) {
             CHECK(frames_hold(blocks[i], BIT(order), i + 1));
             heap_free(blocks[i], order);
-            blocks[i] = 0;
+            blocks[i] = as_mfn(0);
         } else if (step < 10000) {
             blocks[i] = heap_alloc(order, ANY_ADDRESS);
             use_block(blocks[i], order, i + 1);
@@ -162,28 +164,28 @@ TEST(random_blocks_are_zeroed_aligned_apart_and_all_come_back)
         heap_scrub_some();
     }
     CHECK_EQ(heap_free_frames(), heap_total_frames());
-    CHECK_EQ(heap_alloc(11, ANY_ADDRESS), 2048);
+    CHECK_EQ(mfn_number(heap_alloc(11, ANY_ADDRESS)), 2048);
 }
 
 TEST(run_spans_blocks_but_no_hole)
 {
     add_ram(100, 1100);
     add_ram(1101, 1700);
-    CHECK_EQ(heap_alloc_run(1001), INVALID_MFN);
-    CHECK_EQ(heap_alloc_run(777), 256);
-    CHECK_EQ(heap_alloc_run(200), 1280);
+    CHECK(mfn_is_invalid(heap_alloc_run(1001)));
+    CHECK_EQ(mfn_number(heap_alloc_run(777)), 256);
+    CHECK_EQ(mfn_number(heap_alloc_run(200)), 1280);
     CHECK_EQ(heap_free_frames(), heap_total_frames() - 977);
 
-    heap_free_run(256, 777);
-    CHECK_EQ(heap_alloc_run(1000), 100);
+    heap_free_run(as_mfn(256), 777);
+    CHECK_EQ(mfn_number(heap_alloc_run(1000)), 100);
 }
 
 TEST(frames_that_dom0_got_unscrubbed_are_scrubbed_for_the_next_owner)
 {
     add_ram(8, 16);
-    CHECK_EQ(heap_alloc_unscrubbed(3), 8);
-    CHECK(frames_hold(8, 8, RUBBISH));
-    heap_free(8, 3);
+    CHECK_EQ(mfn_number(heap_alloc_unscrubbed(3)), 8);
+    CHECK(frames_hold(as_mfn(8), 8, RUBBISH));
+    heap_free(as_mfn(8), 3);
     CHECK(frames_hold(heap_alloc(3, ANY_ADDRESS), 8, 0));
     CHECK(work_spent > 0);
 }
@@ -193,7 +195,7 @@ TEST(idle_scrubbing_is_paced_and_spares_the_allocation_its_work)
     add_ram(2048, FRAMES);
     CHECK(heap_scrub_some());
     CHECK(!heap_scrub_some());
-    CHECK(frames_hold(2048, 1024, RUBBISH));
+    CHECK(frames_hold(as_mfn(2048), 1024, RUBBISH));
 
     now += SECONDS(1);
     idle_until_scrubbed();
@@ -206,7 +208,7 @@ TEST(bootscrub_true_scrubs_at_once)
     set_bootscrub("on");
     add_ram(1, FRAMES);
     heap_scrub_at_boot();
-    CHECK(frames_hold(1, FRAMES - 1, 0));
+    CHECK(frames_hold(as_mfn(1), FRAMES - 1, 0));
 }
 
 TEST(bootscrub_false_still_gives_out_zeros)
@@ -215,7 +217,7 @@ TEST(bootscrub_false_still_gives_out_zeros)
     add_ram(8, 16);
     heap_scrub_at_boot();
     idle_until_scrubbed();
-    CHECK(frames_hold(8, 8, RUBBISH));
+    CHECK(frames_hold(as_mfn(8), 8, RUBBISH));
     CHECK(frames_hold(heap_alloc(3, ANY_ADDRESS), 8, 0));
 }
 
@@ -257,16 +259,16 @@ TEST(small_objects_fill_a_frame_and_then_fail)
 
 TEST(early_heap_allocates_downwards_around_reservations)
 {
-    early_add(0, 100);
-    early_add(200, 2000);
-    early_reserve(1100, 1990);
-    early_reserve(90, 210);
+    early_add(as_mfn(0), as_mfn(100));
+    early_add(as_mfn(200), as_mfn(2000));
+    early_reserve(as_mfn(1100), as_mfn(1990));
+    early_reserve(as_mfn(90), as_mfn(210));
 
-    CHECK_EQ(early_alloc(10, 1, INVALID_MFN), 1990);
-    CHECK_EQ(early_alloc(512, 512, INVALID_MFN), 512);
-    CHECK_EQ(early_alloc(512, 512, INVALID_MFN), INVALID_MFN);
-    CHECK_EQ(early_alloc(4, 1, 212), 86);
-    CHECK_EQ(early_alloc(76, 1, INVALID_MFN), 1024);
+    CHECK_EQ(mfn_number(early_alloc(10, 1, INVALID_MFN)), 1990);
+    CHECK_EQ(mfn_number(early_alloc(512, 512, INVALID_MFN)), 512);
+    CHECK(mfn_is_invalid(early_alloc(512, 512, INVALID_MFN)));
+    CHECK_EQ(mfn_number(early_alloc(4, 1, as_mfn(212))), 86);
+    CHECK_EQ(mfn_number(early_alloc(76, 1, INVALID_MFN)), 1024);
 }
 
 TEST(early_heap_hands_over_exactly_what_is_left)
@@ -274,12 +276,12 @@ TEST(early_heap_hands_over_exactly_what_is_left)
     struct frame_range range;
     unsigned long left = 0;
 
-    early_add(10, 100);
-    early_reserve(20, 30);
-    early_reserve(25, 35);
-    early_reserve(50, 50);
+    early_add(as_mfn(10), as_mfn(100));
+    early_reserve(as_mfn(20), as_mfn(30));
+    early_reserve(as_mfn(25), as_mfn(35));
+    early_reserve(as_mfn(50), as_mfn(50));
     early_alloc(5, 1, INVALID_MFN);
     while (early_take_range(&range))
-        left += range.end - range.first;
+        left += mfn_number(range.end) - mfn_number(range.first);
     CHECK_EQ(left, 70);
 }

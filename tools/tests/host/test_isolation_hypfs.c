@@ -121,7 +121,7 @@ TEST(a_change_of_xpti_rewrites_the_roots_of_running_vcpus)
 TEST(counters_follow_the_flushes_of_their_domain)
 {
     start();
-    CHECK_EQ(mmuext(guest, MMUEXT_INVLPG_LOCAL, SPARE_ADDRESS), 0);
+    CHECK_EQ(request_flush(guest, MMUEXT_INVLPG_LOCAL, SPARE_ADDRESS), 0);
     CHECK(!memcmp(cat("/isolation/domains/1/page-flushes"), &(uint64_t){ 1 }, sizeof(uint64_t)));
     CHECK(!memcmp(cat("/isolation/domains/0/page-flushes"), &(uint64_t){ 0 }, sizeof(uint64_t)));
     CHECK_EQ(fetch("/isolation/domains/2/page-flushes"), -XEN_ENOENT);

@@ -56,14 +56,14 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     world_enter(control);
     CHECK_EQ(mm_pin_table(d, spare, 1), -XEN_EINVAL);
     CHECK_EQ(mm_set_roots(v, guest_of(v)->tables[TOP_LEVEL], INVALID_MFN), -XEN_EINVAL);
-    CHECK_EQ(arch_frame_alloc_shared(d), INVALID_MFN);
+    CHECK(mfn_is_invalid(arch_frame_alloc_shared(d)));
 
     struct mm_locked mm = mm_lock(d);
-    paddr_t l2_entry = (guest_of(v)->tables[2] << PAGE_SHIFT) + sizeof(pte_t);
+    paddr_t l2_entry = mfn_to_paddr(guest_of(v)->tables[2]) + sizeof(pte_t);
 
     CHECK_EQ(mm_write_pte(mm, l2_entry, pte_make(spare, READ_WRITE), false, DOMID_SELF),
              -XEN_EINVAL);
-    CHECK_EQ(mm_populate(mm, 0, ANY_ADDRESS, 0), INVALID_MFN);
+    CHECK(mfn_is_invalid(mm_populate(mm, 0, ANY_ADDRESS, as_pfn(0))));
     CHECK_EQ(mm_exchange(mm, &exchange), -XEN_EINVAL);
     CHECK_EQ(mm_claim(mm, d->pages + 1), -XEN_EINVAL);
     mm_unlock(mm);
@@ -79,8 +79,8 @@ TEST(an_extent_that_would_pass_the_limit_is_refused_whole)
 
     d->max_pages = d->pages + 1;
     CHECK_EQ(change_extent(v, XENMEM_populate_physmap, &extent, 1), 0);
-    CHECK_EQ(mm_assign_frames(d, pair, 2, 0), -XEN_ENOMEM);
-    CHECK_EQ(mm_assign_frames(d, pair, 1, 77), 0);
+    CHECK_EQ(mm_assign_frames(d, pair, 2, as_pfn(0)), -XEN_ENOMEM);
+    CHECK_EQ(mm_assign_frames(d, pair, 1, as_pfn(77)), 0);
     CHECK_EQ(map_spare(v, pte_make(pair, READ_WRITE)), 0);
     CHECK_EQ(d->pages, d->max_pages);
 }
@@ -103,10 +103,11 @@ TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
 {
     struct vcpu *v = start_vcpu(1);
     struct mm_locked mm;
-    xen_pfn_t first = 0;
-    mfn_t out[2];
+    xen_pfn_t extent = 0;
 
-    CHECK_EQ(change_extent(v, XENMEM_populate_physmap, &first, 1), 1);
+    CHECK_EQ(change_extent(v, XENMEM_populate_physmap, &extent, 1), 1);
+
+    mfn_t first = as_mfn(extent), out[2];
 
     /* Leaves one frame below 2 MiB, and all above. */
     struct exchange exchange = {
@@ -114,7 +115,7 @@ TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
     };
     mfn_t low = heap_alloc(0, exchange.address_bits);
 
-    while (heap_alloc(0, exchange.address_bits) != INVALID_MFN)
+    while (!mfn_is_invalid(heap_alloc(0, exchange.address_bits)))
         continue;
     heap_free(low, 0);
 
@@ -123,7 +124,7 @@ TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
     world_enter(v);
     mm = mm_lock(v->domain);
     CHECK_EQ(mm_exchange(mm, &exchange), -XEN_ENOMEM);
-    CHECK_EQ(mm_populate(mm, 1, exchange.address_bits, 0), INVALID_MFN);
+    CHECK(mfn_is_invalid(mm_populate(mm, 1, exchange.address_bits, as_pfn(0))));
     CHECK_EQ(mm_claim(mm, v->domain->pages), -XEN_EINVAL);
     CHECK_EQ(mm_claim(mm, v->domain->max_pages + 1), -XEN_EINVAL);
     v->domain->max_pages = ~0UL;
@@ -153,23 +154,23 @@ TEST(a_copy_crosses_pages_but_not_the_end_of_the_address_space)
 
     map_both_ends(v, new_frame(v));
     world_enter(v);
-    CHECK_EQ(copy_to_guest(PAGE_SIZE - 4, &word, sizeof(word)), 0);
+    CHECK_EQ(copy_to_guest(as_gva(PAGE_SIZE - 4), &word, sizeof(word)), 0);
     CHECK(!memcmp((char *)arguments_of(v) + PAGE_SIZE - 4, &word, sizeof(word)));
-    CHECK_EQ(copy_to_guest(TOP_PAGE + PAGE_SIZE - 8, &word, sizeof(word)), 0);
-    CHECK_EQ(copy_to_guest(TOP_PAGE + PAGE_SIZE - 4, &word, sizeof(word)), -XEN_EFAULT);
-    CHECK_EQ(copy_from_guest(&word, TOP_PAGE + PAGE_SIZE - 4, sizeof(word)), -XEN_EFAULT);
-    CHECK_EQ(copy_from_guest(&word, SPARE_ADDRESS, 0), 0);
+    CHECK_EQ(copy_to_guest(as_gva(TOP_PAGE + PAGE_SIZE - 8), &word, sizeof(word)), 0);
+    CHECK_EQ(copy_to_guest(as_gva(TOP_PAGE + PAGE_SIZE - 4), &word, sizeof(word)), -XEN_EFAULT);
+    CHECK_EQ(copy_from_guest(&word, as_gva(TOP_PAGE + PAGE_SIZE - 4), sizeof(word)), -XEN_EFAULT);
+    CHECK_EQ(copy_from_guest(&word, as_gva(SPARE_ADDRESS), 0), 0);
     world_leave();
 }
 
 TEST(a_frame_number_beyond_memory_does_not_wrap_around)
 {
     struct vcpu *v = start_vcpu(1);
-    mfn_t alias = new_frame(v) + 2 * WORLD_FRAMES;
+    mfn_t alias = mfn_add(new_frame(v), 2UL * WORLD_FRAMES);
 
     CHECK_EQ(mmuext(v, MMUEXT_CLEAR_PAGE, alias), -XEN_EINVAL);
     CHECK_EQ(pin(v, alias, 1), -XEN_EINVAL);
-    CHECK_EQ(mmuext(v, MMUEXT_INVLPG_LOCAL, BIT(47)), 0);
+    CHECK_EQ(request_flush(v, MMUEXT_INVLPG_LOCAL, BIT(47)), 0);
 }
 
 TEST(an_entry_that_the_cpu_changes_meanwhile_is_not_swapped)
@@ -198,7 +199,7 @@ TEST(a_plain_store_can_keep_accessed_and_dirty)
     mfn_t page = new_frame(v);
 
     table_of(page)[0] = PTE_DIRTY | PTE_WRITABLE;
-    *update = (struct mmu_update){ page << PAGE_SHIFT | MMU_PT_UPDATE_PRESERVE_AD, PTE_USER };
+    *update = (struct mmu_update){ mfn_to_paddr(page) | MMU_PT_UPDATE_PRESERVE_AD, PTE_USER };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
     CHECK_EQ(table_of(page)[0], PTE_DIRTY | PTE_USER);
 }
@@ -212,7 +213,7 @@ TEST(frame_info_refuses_bad_lists_and_hides_shared_frames)
     world_enter(control);
     CHECK_EQ(mm_get_frame_info(v->domain, &request), -XEN_EFAULT);
     request.array.p = (void *)argument_address(control);
-    list[0] = virt_to_mfn(v->domain->shared);
+    list[0] = mfn_number(virt_to_mfn(v->domain->shared));
     CHECK_EQ(mm_get_frame_info(v->domain, &request), 0);
     CHECK_EQ(list[0], XEN_DOMCTL_PFINFO_XTAB);
     request.num = 1025;
@@ -228,7 +229,7 @@ TEST(a_window_shows_descriptors_to_ring_0_alone)
 
     window_set_gdt_page(v, 0, page);
     window_set_ldt_page(v, 0, page);
-    CHECK(window[0] == window[WINDOW_LDT_PAGE] && pte_mfn(window[0]) == page);
+    CHECK(window[0] == window[WINDOW_LDT_PAGE] && mfn_equal(pte_mfn(window[0]), page));
     CHECK_EQ(window[0] & (PTE_USER | PTE_GLOBAL | PTE_NO_EXECUTE), PTE_NO_EXECUTE);
     window_set_gdt_page(v, 0, INVALID_MFN);
     window_set_ldt_page(v, 0, INVALID_MFN);
@@ -273,7 +274,7 @@ TEST(a_vcpu_that_returns_to_a_cpu_has_missed_no_flush)
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_WRITE)), 0);
     world_run(v, 1);
     CHECK_EQ(map_spare(v, 0), 0);
-    CHECK_EQ(mmuext(v, MMUEXT_TLB_FLUSH_LOCAL, 0), 0);
+    CHECK_EQ(request_flush(v, MMUEXT_TLB_FLUSH_LOCAL, 0), 0);
     world_run(v, 0);
     model_check_tlb_is_fresh(v);
 }
@@ -307,6 +308,6 @@ TEST(without_selective_flushes_a_page_flush_drops_everything)
     tlb_settings.selective = false;
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_WRITE)), 0);
     CHECK_EQ(map_spare(v, 0), 0);
-    CHECK_EQ(mmuext(v, MMUEXT_INVLPG_LOCAL, 0), 0);
+    CHECK_EQ(request_flush(v, MMUEXT_INVLPG_LOCAL, 0), 0);
     model_check_tlb_is_fresh(v);
 }

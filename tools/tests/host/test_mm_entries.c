@@ -37,7 +37,7 @@ TEST(a_guest_maps_only_its_own_frames)
     CHECK_EQ(map_spare(v, pte_make(foreign, READ_ONLY)), -XEN_EBUSY);
     CHECK_EQ(map_spare(v, pte_make(M2P_MFN, READ_ONLY)), -XEN_EBUSY);
     CHECK_EQ(map_spare(v, pte_make(DEVICE_MFN, READ_ONLY)), -XEN_EPERM);
-    CHECK_EQ(map_spare(v, pte_make(WORLD_FRAMES, READ_ONLY)), -XEN_EPERM);
+    CHECK_EQ(map_spare(v, pte_make(as_mfn(WORLD_FRAMES), READ_ONLY)), -XEN_EPERM);
     CHECK_EQ(map_spare(v, PTE_ADDRESS | READ_ONLY), -XEN_EINVAL);
     CHECK_EQ(write_entry_from(v, first_l1(v), 20, pte_make(foreign, READ_ONLY), 2), -XEN_EPERM);
     CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 1, pte_make(first_l1(other), READ_ONLY)),
@@ -51,7 +51,7 @@ TEST(dom0_maps_devices_the_m2p_and_other_domains)
     struct vcpu *v = start_vcpu(0), *other = start_vcpu(1);
     mfn_t l1 = first_l1(v), foreign = new_frame(other);
 
-    CHECK_EQ(map_spare(v, pte_make(0, READ_WRITE)), 0);
+    CHECK_EQ(map_spare(v, pte_make(as_mfn(0), READ_WRITE)), 0);
     CHECK_EQ(map_spare(v, pte_make(WITHHELD_MFN, READ_ONLY)), -XEN_EPERM);
     CHECK_EQ(map_spare(v, pte_make(READ_ONLY_MFN, READ_WRITE | PTE_NO_CACHE)), 0);
     CHECK(!(spare_entry(v) & PTE_WRITABLE));
@@ -59,7 +59,9 @@ TEST(dom0_maps_devices_the_m2p_and_other_domains)
     CHECK_EQ(write_entry_from(v, l1, 20, pte_make(new_frame(v), READ_ONLY), DOMID_IO), -XEN_EBUSY);
 
     CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_WRITE), DOMID_XEN), -XEN_EPERM);
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN - 1, READ_ONLY), DOMID_XEN), -XEN_EPERM);
+    CHECK_EQ(
+        write_entry_from(v, l1, 21, pte_make(as_mfn(FIRST_M2P_FRAME - 1), READ_ONLY), DOMID_XEN),
+        -XEN_EPERM);
     CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_ONLY), DOMID_XEN), 0);
 
     CHECK_EQ(write_entry_from(v, l1, 22, pte_make(foreign, READ_WRITE), 5), -XEN_ESRCH);
@@ -112,11 +114,11 @@ TEST(counts_do_not_overflow)
     struct vcpu *v = start_vcpu(1);
     mfn_t data = new_frame(v);
 
-    frame_table[data] = (struct frame){ .owner = FRAME_OWNER(1),
-                                        .type = TYPE_WRITABLE,
-                                        .references = COUNT_LIMIT,
-                                        .type_count = COUNT_LIMIT };
-    frame_table[guest_of(v)->tables[4]].type_count = COUNT_LIMIT;
+    *frame_of(data) = (struct frame){ .owner = FRAME_OWNER(1),
+                                      .type = TYPE_WRITABLE,
+                                      .references = COUNT_LIMIT,
+                                      .type_count = COUNT_LIMIT };
+    frame_of(guest_of(v)->tables[4])->type_count = COUNT_LIMIT;
     CHECK_EQ(arch_frame_get(v->domain, data, true), -XEN_EINVAL);
     CHECK_EQ(arch_frame_get(v->domain, data, false), -XEN_EINVAL);
     CHECK_EQ(mm_set_root(v, MODE_USER, guest_of(v)->tables[4]), -XEN_EINVAL);
@@ -126,11 +128,11 @@ TEST(counts_do_not_overflow)
 TEST(unaligned_entries_are_refused)
 {
     struct vcpu *v = start_vcpu(1);
-    paddr_t unaligned = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t) + 4;
+    paddr_t unaligned = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t) + 4;
 
     *(struct mmu_update *)arguments_of(v) = (struct mmu_update){ unaligned, 0 };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), -XEN_EINVAL);
-    CHECK_EQ(hypercall(v, do_update_descriptor, (new_frame(v) << PAGE_SHIFT) + 4, 0, 0, 0),
+    CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(new_frame(v)) + 4, 0, 0, 0),
              -XEN_EINVAL);
     CHECK(!grant_map(v, guest_of(v), new_frame(v), true, unaligned));
 }
@@ -153,10 +155,10 @@ TEST(a_guest_cannot_choose_cache_attributes)
 /* P9 */
 TEST(guest_pointers_are_checked_over_their_whole_range)
 {
-    static const gva_t bad[] = { SPARE_ADDRESS - 8,  SPARE_ADDRESS + PAGE_SIZE - 8,
-                                 HYPERVISOR_START,   DIRECT_MAP_START,
-                                 ENTRY_PAGE_START,   BASE_ADDRESS & ~BIT(63),
-                                 0xfffffffffffffff8, SPARE_ADDRESS + 2 * PAGE_SIZE };
+    static const unsigned long bad[] = { SPARE_ADDRESS - 8,  SPARE_ADDRESS + PAGE_SIZE - 8,
+                                         HYPERVISOR_START,   DIRECT_MAP_START,
+                                         ENTRY_PAGE_START,   BASE_ADDRESS & ~BIT(63),
+                                         0xfffffffffffffff8, SPARE_ADDRESS + 2 * PAGE_SIZE };
     struct vcpu *v = start_vcpu(0);
     char buffer[16];
 
@@ -166,8 +168,8 @@ TEST(guest_pointers_are_checked_over_their_whole_range)
         CHECK_EQ(hypercall(v, do_mmu_update, bad[i], 1, 0, DOMID_SELF), -XEN_EFAULT);
 
     world_enter(v);
-    CHECK_EQ(copy_from_guest(buffer, SPARE_ADDRESS, sizeof(buffer)), 0);
-    CHECK_EQ(copy_to_guest(SPARE_ADDRESS, buffer, sizeof(buffer)), -XEN_EFAULT);
+    CHECK_EQ(copy_from_guest(buffer, as_gva(SPARE_ADDRESS), sizeof(buffer)), 0);
+    CHECK_EQ(copy_to_guest(as_gva(SPARE_ADDRESS), buffer, sizeof(buffer)), -XEN_EFAULT);
 }
 
 TEST(the_walker_sets_accessed_and_dirty_and_honours_no_execute)
@@ -178,15 +180,15 @@ TEST(the_walker_sets_accessed_and_dirty_and_honours_no_execute)
 
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), PTE_PRESENT | PTE_WRITABLE | PTE_NO_EXECUTE)), 0);
     world_enter(v);
-    CHECK(guest_read(v, MODE_KERNEL, &byte, SPARE_ADDRESS, 1, &fault));
+    CHECK(guest_read(v, MODE_KERNEL, &byte, as_gva(SPARE_ADDRESS), 1, &fault));
     CHECK_EQ(spare_entry(v) & (PTE_ACCESSED | PTE_DIRTY), PTE_ACCESSED);
-    CHECK(guest_write(v, MODE_KERNEL, SPARE_ADDRESS, &byte, 1, &fault));
+    CHECK(guest_write(v, MODE_KERNEL, as_gva(SPARE_ADDRESS), &byte, 1, &fault));
     CHECK(spare_entry(v) & PTE_DIRTY);
 
-    CHECK(!guest_fetch(v, MODE_KERNEL, &byte, SPARE_ADDRESS + 5, 1, &fault));
-    CHECK_EQ(fault.address, SPARE_ADDRESS + 5);
+    CHECK(!guest_fetch(v, MODE_KERNEL, &byte, as_gva(SPARE_ADDRESS + 5), 1, &fault));
+    CHECK_EQ(gva_value(fault.address), SPARE_ADDRESS + 5);
     CHECK_EQ(fault.error_code, FAULT_PRESENT | FAULT_FETCH);
-    CHECK(!guest_write(v, MODE_USER, SPARE_ADDRESS, &byte, 1, &fault));
+    CHECK(!guest_write(v, MODE_USER, as_gva(SPARE_ADDRESS), &byte, 1, &fault));
     CHECK_EQ(fault.error_code, FAULT_WRITE);
 }
 
@@ -196,11 +198,11 @@ TEST(a_restarted_batch_counts_each_item_once)
     struct vcpu *v = start_vcpu(1);
     struct mmu_update *updates = arguments_of(v);
     unsigned int *done = (unsigned int *)&updates[10];
-    gva_t done_address = argument_address(v) + 10 * sizeof(*updates);
+    unsigned long done_address = argument_address(v) + 10 * sizeof(*updates);
     mfn_t data = new_frame(v);
 
     for (unsigned int i = 0; i < 10; i++)
-        updates[i] = (struct mmu_update){ (first_l1(v) << PAGE_SHIFT) + (20 + i) * sizeof(pte_t),
+        updates[i] = (struct mmu_update){ mfn_to_paddr(first_l1(v)) + (20 + i) * sizeof(pte_t),
                                           pte_make(i == 7 ? DEVICE_MFN : data, READ_WRITE) };
     *done = 99;
     world.budget = 1;
@@ -208,7 +210,7 @@ TEST(a_restarted_batch_counts_each_item_once)
              -XEN_EPERM);
     CHECK_EQ(*done, 7);
     CHECK_EQ(world.restarts, 7);
-    CHECK_EQ(frame_table[data].type_count, 7);
+    CHECK_EQ(frame_of(data)->type_count, 7);
     CHECK_EQ(v->domain->mm->changes, 0);
 }
 
@@ -232,7 +234,7 @@ TEST(an_update_can_keep_accessed_and_dirty)
 {
     struct vcpu *v = start_vcpu(1);
     pte_t entry = pte_make(new_frame(v), PTE_PRESENT | PTE_USER | PTE_GLOBAL);
-    paddr_t slot = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t);
 
     CHECK_EQ(map_spare(v, entry | PTE_WRITABLE | PTE_DIRTY), 0);
     *(struct mmu_update *)arguments_of(v) =
@@ -245,7 +247,7 @@ TEST(an_update_can_keep_accessed_and_dirty)
 TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
 {
     struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
-    paddr_t slot = (first_l1(v) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t);
     struct hold *grant = grant_map(v, guest_of(other), new_frame(other), false, slot);
     pte_t entry = spare_entry(v);
 
@@ -259,7 +261,7 @@ TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
     grant = grant_map(v, guest_of(other), new_frame(other), true, slot);
     CHECK_EQ(map_spare(v, 0), 0);
     CHECK(!grant_unmap(grant));
-    CHECK_EQ(frame_table[grant->mfn].type_count, 1);
+    CHECK_EQ(frame_of(grant->mfn)->type_count, 1);
 }
 
 /* E10 */
@@ -277,12 +279,12 @@ TEST(descriptors_are_raised_to_ring_3_and_gates_refused)
     CHECK(hold_frame(guest_of(v), gdt, TYPE_DESCRIPTORS));
     CHECK_EQ(table_of(gdt)[1], ring_3_code);
 
-    CHECK_EQ(hypercall(v, do_update_descriptor, gdt << PAGE_SHIFT, call_gate, 0, 0), -XEN_EINVAL);
-    CHECK_EQ(hypercall(v, do_update_descriptor, gdt << PAGE_SHIFT, kernel_code, 0, 0), 0);
+    CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(gdt), call_gate, 0, 0), -XEN_EINVAL);
+    CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(gdt), kernel_code, 0, 0), 0);
     CHECK_EQ(table_of(gdt)[0], ring_3_code);
     CHECK_EQ(write_entry(v, gdt, 2, call_gate), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, pte_make(gdt, READ_WRITE)), -XEN_EBUSY);
-    CHECK_EQ(hypercall(v, do_update_descriptor, first_l1(v) << PAGE_SHIFT, 0, 0, 0), -XEN_EINVAL);
+    CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(first_l1(v)), 0, 0, 0), -XEN_EINVAL);
 }
 
 /* I4 */

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "arch/x86/mm/dirty/mirror.h"
-#include "arch/x86/space/hypervisor_map.h"
 #include "common/port/guest_copy.h"
 #include "mm_world.h"
 
@@ -35,27 +34,32 @@ static int shadow_op(unsigned int command, unsigned int mode)
     return result;
 }
 
-static bool was_reported(pfn_t pfn)
+static bool was_reported(unsigned long bit)
 {
-    return bitmap_test(arguments_of(control), pfn);
+    return bitmap_test(arguments_of(control), bit);
 }
 
-static bool next_round_has(pfn_t pfn)
+static bool next_round_has(unsigned long bit)
 {
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), 0);
-    return was_reported(pfn);
+    return was_reported(bit);
 }
 
-static bool last_round_has(pfn_t pfn)
+static bool last_round_has(unsigned long bit)
 {
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL), 0);
-    return was_reported(pfn);
+    return was_reported(bit);
+}
+
+static unsigned long number_of(mfn_t mfn)
+{
+    return pfn_number(m2p_read(mfn));
 }
 
 /* A change is in the next round, and in no later one. */
 static bool was_marked(mfn_t mfn)
 {
-    return next_round_has(m2p_table[mfn]) && !next_round_has(m2p_table[mfn]);
+    return next_round_has(number_of(mfn)) && !next_round_has(number_of(mfn));
 }
 
 /* Tracks a guest that has one page at SPARE_ADDRESS. */
@@ -66,24 +70,24 @@ static void start_tracking(pte_t flags)
     world_run(control, 0);
     world_run(guest, 1);
     page = new_frame(guest);
-    m2p_table[page] = PAGE_NUMBER;
-    m2p_table[first_l1(guest)] = TABLE_NUMBER;
+    m2p_write(page, as_pfn(PAGE_NUMBER));
+    m2p_write(first_l1(guest), as_pfn(TABLE_NUMBER));
     CHECK_EQ(map_spare(guest, pte_make(page, flags)), 0);
     CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), 0);
 }
 
-static bool touch(gva_t address, unsigned int access)
+static bool touch(unsigned long address, unsigned int access)
 {
     bool handled;
 
     world_enter(guest);
-    handled = mm_handle_tracking_fault(guest, MODE_KERNEL, address, &access);
+    handled = mm_handle_tracking_fault(guest, MODE_KERNEL, as_gva(address), &access);
     world_leave();
     return handled;
 }
 
 /* What the CPU would find for an address. */
-static pte_t seen_at(gva_t address)
+static pte_t seen_at(unsigned long address)
 {
     pte_t entry = pte_make(virt_to_mfn(shadow_table(guest, MODE_KERNEL)), PTE_PRESENT);
 
@@ -164,7 +168,7 @@ TEST(a_new_root_leads_to_the_mirrors_that_exist)
 /* Each life of a table takes a new mirror, and shows nothing of the last. */
 static void remake_a_table(unsigned int times)
 {
-    const gva_t address = BASE_ADDRESS + TABLE_ENTRIES * PAGE_SIZE;
+    const unsigned long address = BASE_ADDRESS + TABLE_ENTRIES * PAGE_SIZE;
     mfn_t l1 = new_frame(guest), l2 = guest_of(guest)->tables[2];
 
     for (unsigned int turn = 0; turn < times; turn++) {
@@ -203,7 +207,7 @@ TEST(the_hypervisors_own_write_is_reported)
 
     start_tracking(READ_WRITE | PTE_DIRTY);
     world_enter(guest);
-    CHECK_EQ(copy_to_guest(SPARE_ADDRESS, &word, sizeof(word)), 0);
+    CHECK_EQ(copy_to_guest(as_gva(SPARE_ADDRESS), &word, sizeof(word)), 0);
     world_leave();
     CHECK(next_round_has(PAGE_NUMBER));
 }
@@ -216,9 +220,10 @@ TEST(a_write_across_two_pages_is_reported_for_both)
     start_tracking(READ_WRITE);
     first = guest_of(guest)->arguments;
     world_enter(guest);
-    CHECK_EQ(copy_to_guest(argument_address(guest) + PAGE_SIZE - 4, &word, sizeof(word)), 0);
+    CHECK_EQ(copy_to_guest(as_gva(argument_address(guest) + PAGE_SIZE - 4), &word, sizeof(word)),
+             0);
     world_leave();
-    CHECK(next_round_has(m2p_table[first]) && was_reported(m2p_table[first + 1]));
+    CHECK(next_round_has(number_of(first)) && was_reported(number_of(mfn_add(first, 1))));
 }
 
 TEST(an_emulated_table_write_is_reported)
@@ -233,7 +238,7 @@ TEST(an_emulated_table_write_is_reported)
 
     CHECK_EQ(mm_swap_pte(mm, slot, *slot, 0), 0);
     mm_unlock(mm);
-    flush_local(guest, SPARE_ADDRESS);
+    flush_local(guest, as_gva(SPARE_ADDRESS));
     world_leave();
     CHECK(was_marked(first_l1(guest)));
 }
@@ -263,7 +268,7 @@ TEST(a_new_frame_and_a_new_number_are_reported)
     CHECK(was_marked(new_frame(guest)));
 
     update = arguments_of(guest);
-    *update = (struct mmu_update){ page << PAGE_SHIFT | MMU_MACHPHYS_UPDATE, PAGE_NUMBER + 100 };
+    *update = (struct mmu_update){ mfn_to_paddr(page) | MMU_MACHPHYS_UPDATE, PAGE_NUMBER + 100 };
     CHECK_EQ(hypercall(guest, do_mmu_update, argument_address(guest), 1, 0, DOMID_SELF), 0);
     CHECK(next_round_has(PAGE_NUMBER + 100));
 }
@@ -277,11 +282,13 @@ TEST(clearing_copying_and_writing_a_descriptor_are_reported)
     CHECK(was_marked(page));
 
     copy = arguments_of(guest);
-    *copy = (struct mmuext_op){ MMUEXT_COPY_PAGE, { page }, { .src_mfn = first_l1(guest) } };
+    *copy = (struct mmuext_op){ MMUEXT_COPY_PAGE,
+                                { mfn_number(page) },
+                                { .src_mfn = mfn_number(first_l1(guest)) } };
     CHECK_EQ(hypercall(guest, do_mmuext_op, argument_address(guest), 1, 0, DOMID_SELF), 0);
     CHECK(was_marked(page));
 
-    CHECK_EQ(hypercall(guest, do_update_descriptor, page << PAGE_SHIFT, 0, 0, 0), 0);
+    CHECK_EQ(hypercall(guest, do_update_descriptor, mfn_to_paddr(page), 0, 0, 0), 0);
     CHECK(was_marked(page));
 }
 
@@ -305,7 +312,7 @@ TEST(a_writable_grant_is_reported_in_the_last_round_or_when_its_use_ends)
 {
     start_tracking(READ_ONLY);
 
-    paddr_t entry = (first_l1(control) << PAGE_SHIFT) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t entry = mfn_to_paddr(first_l1(control)) + SPARE_SLOT * sizeof(pte_t);
     struct hold *hold = grant_map(control, guest_of(guest), page, false, entry);
 
     CHECK(!last_round_has(PAGE_NUMBER) && grant_unmap(hold) && !next_round_has(PAGE_NUMBER));
@@ -320,7 +327,7 @@ TEST(the_frames_of_events_and_of_vcpu_info_are_in_the_last_round)
     CHECK(!last_round_has(PAGE_NUMBER));
     guest_of(guest)->event_frame = page;
     CHECK(last_round_has(PAGE_NUMBER));
-    guest_of(guest)->event_frame = 0;
+    guest_of(guest)->event_frame = INVALID_MFN;
     guest->info = mfn_to_virt(page);
     CHECK(last_round_has(PAGE_NUMBER));
 }
@@ -330,7 +337,7 @@ static void map_in_dom0(unsigned int copy, pte_t flags)
     CHECK_EQ(write_entry_from(control, first_l1(control), SPARE_SLOT + copy,
                               flags ? pte_make(page, flags) : 0, guest->domain->id),
              0);
-    CHECK_EQ(mmuext(control, MMUEXT_TLB_FLUSH_ALL, 0), 0);
+    CHECK_EQ(request_flush(control, MMUEXT_TLB_FLUSH_ALL, 0), 0);
 }
 
 TEST(what_dom0_maps_writable_is_reported_in_the_last_round_or_when_unmapped)
@@ -361,7 +368,7 @@ TEST(numbers_beyond_the_bitmap_are_in_the_last_round_alone)
 {
     start_tracking(READ_ONLY);
 
-    pfn_t beyond = guest->domain->mm->log_dirty.tracked;
+    unsigned long beyond = guest->domain->mm->log_dirty.tracked;
 
     CHECK(beyond < REPORTED_PAGES && !next_round_has(beyond));
     CHECK(last_round_has(beyond) && !was_reported(beyond - 1));

@@ -40,7 +40,9 @@ static long reserve(struct vcpu *v, unsigned long command, unsigned long count, 
 
 static long give_back(struct vcpu *v, mfn_t mfn)
 {
-    return change_extent(v, XENMEM_decrease_reservation, &mfn, 0);
+    xen_pfn_t extent = mfn_number(mfn);
+
+    return change_extent(v, XENMEM_decrease_reservation, &extent, 0);
 }
 
 /* Trades two frames for one extent, which is to be numbered from 70. */
@@ -55,8 +57,8 @@ static long exchange_pair(struct vcpu *v, mfn_t first, mfn_t second, unsigned in
                  .domid = DOMID_SELF },
     };
 
-    list_of(v)[0] = first;
-    list_of(v)[1] = second;
+    list_of(v)[0] = mfn_number(first);
+    list_of(v)[1] = mfn_number(second);
     list_of(v)[2] = 70;
 
     long result = memory_op(v, XENMEM_exchange, &op, sizeof(op));
@@ -67,7 +69,7 @@ static long exchange_pair(struct vcpu *v, mfn_t first, mfn_t second, unsigned in
 
 static bool is_owner(const struct vcpu *v, mfn_t mfn)
 {
-    return frame_table[mfn].owner == FRAME_OWNER(v->domain->id);
+    return frame_of(mfn)->owner == FRAME_OWNER(v->domain->id);
 }
 
 /* P6, T12 */
@@ -84,7 +86,7 @@ TEST(a_frame_that_is_given_back_stays_until_its_last_use_and_a_flush)
     CHECK_EQ(give_back(v, data), 0);
     CHECK_EQ(give_back(v, table), 1);
     CHECK_EQ(give_back(v, virt_to_mfn(v->domain->shared)), 0);
-    CHECK(is_owner(v, data) && is_owner(v, table) && (frame_table[table].flags & FRAME_PINNED));
+    CHECK(is_owner(v, data) && is_owner(v, table) && (frame_of(table)->flags & FRAME_PINNED));
     CHECK_EQ(v->domain->pages, pages);
 
     CHECK_EQ(write_entry(v, l1, SPARE_SLOT, 0), 0);
@@ -111,9 +113,9 @@ TEST(exchange_takes_only_unused_frames_and_is_all_or_nothing)
 
     CHECK_EQ(exchange_pair(v, first, second, 21), 0);
 
-    mfn_t extent = list_of(v)[2];
+    xen_pfn_t extent = list_of(v)[2];
 
-    CHECK(extent % 2 == 0 && extent < MIB(2) >> PAGE_SHIFT && is_owner(v, extent + 1));
+    CHECK(extent % 2 == 0 && extent < MIB(2) >> PAGE_SHIFT && is_owner(v, as_mfn(extent + 1)));
     CHECK_EQ(m2p_table[extent + 1], 71);
     CHECK(!is_owner(v, first) && !is_owner(v, second));
 }
@@ -152,7 +154,7 @@ TEST(populate_stops_at_the_limit_and_at_the_end_of_memory)
 
     world_hog_memory(3);
     CHECK_EQ(reserve(v, XENMEM_increase_reservation, 5, 0, DOMID_SELF), 3);
-    CHECK_EQ(m2p_table[list_of(v)[0]], INVALID_PFN);
+    CHECK(pfn_is_invalid(m2p_read(as_mfn(list_of(v)[0]))));
     world_release_memory();
     v->domain->max_pages = v->domain->pages + 5;
     CHECK_EQ(reserve(v, XENMEM_populate_physmap, 5, 1, DOMID_SELF), 2);
@@ -212,7 +214,7 @@ TEST(a_frame_is_scrubbed_before_its_next_owner_sees_it)
     memset(mfn_to_virt(mfn), 0x5a, PAGE_SIZE);
     world_hog_memory(0);
     CHECK_EQ(give_back(v, mfn), 1);
-    CHECK_EQ(new_frame(other), mfn);
+    CHECK(mfn_equal(new_frame(other), mfn));
     CHECK_EQ(memcmp(mfn_to_virt(mfn), zeros, PAGE_SIZE), 0);
 }
 
@@ -222,10 +224,10 @@ TEST(a_guest_writes_the_m2p_only_for_its_own_frames)
     struct mmu_update *update = arguments_of(v);
     mfn_t own = new_frame(v);
 
-    *update = (struct mmu_update){ own << PAGE_SHIFT | MMU_MACHPHYS_UPDATE, 77 };
+    *update = (struct mmu_update){ mfn_to_paddr(own) | MMU_MACHPHYS_UPDATE, 77 };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
-    CHECK_EQ(m2p_table[own], 77);
-    update->ptr = new_frame(other) << PAGE_SHIFT | MMU_MACHPHYS_UPDATE;
+    CHECK_EQ(pfn_number(m2p_read(own)), 77);
+    update->ptr = mfn_to_paddr(new_frame(other)) | MMU_MACHPHYS_UPDATE;
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), -XEN_EINVAL);
 }
 
@@ -268,9 +270,9 @@ TEST(queries_give_the_answers_that_the_tools_expect)
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_get_sharing_freed_pages, &id, 0), -XEN_ENOSYS);
 
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_machphys_mfn_list, &extents, sizeof(extents)), 0);
-    CHECK_EQ(list_of(dom0_vcpu)[0], M2P_MFN);
+    CHECK_EQ(list_of(dom0_vcpu)[0], FIRST_M2P_FRAME);
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), 0);
-    CHECK_EQ(list_of(dom0_vcpu)[0], virt_to_mfn(v->domain->shared));
+    CHECK_EQ(list_of(dom0_vcpu)[0], mfn_number(virt_to_mfn(v->domain->shared)));
     CHECK_EQ(memory_op(v, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EPERM);
     table.frame = ~0UL;
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EINVAL);

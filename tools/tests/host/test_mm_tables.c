@@ -41,7 +41,7 @@ static struct tree new_tree(const struct vcpu *v, unsigned int top_level)
 static void begin_pin(struct vcpu *v, mfn_t l4, unsigned long *args)
 {
     *(struct mmuext_op *)arguments_of(v) =
-        (struct mmuext_op){ .cmd = MMUEXT_PIN_L4_TABLE, .arg1.mfn = l4 };
+        (struct mmuext_op){ .cmd = MMUEXT_PIN_L4_TABLE, .arg1.mfn = mfn_number(l4) };
     args[0] = argument_address(v);
     args[1] = 1;
     args[2] = 0;
@@ -60,8 +60,8 @@ TEST(a_failed_validation_drops_what_it_took)
     table_of(tree.last_l1)[511] = pte_make(tree.top, READ_WRITE);
     for (world.budget = 1; world.budget <= WORK_BUDGET; world.budget *= 20) {
         CHECK_EQ(pin(v, tree.top, 4), -XEN_EINVAL);
-        CHECK_EQ(frame_table[tree.data].type_count, 0);
-        CHECK_EQ(frame_table[tree.top].type_count, 0);
+        CHECK_EQ(frame_of(tree.data)->type_count, 0);
+        CHECK_EQ(frame_of(tree.top)->type_count, 0);
     }
     CHECK_EQ(write_entry(v, tree.last_l1, 511, 0), 0);
     CHECK_EQ(pin(v, tree.top, 4), 0);
@@ -77,12 +77,12 @@ TEST(validation_and_teardown_are_preemptible)
     world.budget = 1;
     CHECK_EQ(pin(v, tree.top, 4), 0);
     CHECK(world.restarts > l1_tables);
-    CHECK_EQ(frame_table[tree.data].type_count, l1_tables * FAN_OUT);
+    CHECK_EQ(frame_of(tree.data)->type_count, l1_tables * FAN_OUT);
 
     world.restarts = 0;
     CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, tree.top), 0);
     CHECK(world.restarts > l1_tables);
-    CHECK_EQ(frame_table[tree.data].type_count, 0);
+    CHECK_EQ(frame_of(tree.data)->type_count, 0);
 }
 
 /* L1, A12 */
@@ -103,8 +103,8 @@ TEST(setting_both_roots_is_preemptible)
             CHECK(++calls < 1000);
         } while (result == -XEN_ERESTART);
         CHECK(result == 0 && calls > 10);
-        CHECK_EQ(frame_table[kernel.top].type_count, 1);
-        CHECK_EQ(frame_table[user.top].type_count, 1);
+        CHECK_EQ(frame_of(kernel.top)->type_count, 1);
+        CHECK_EQ(frame_of(user.top)->type_count, 1);
     }
 }
 
@@ -125,7 +125,7 @@ TEST(an_interrupted_validation_may_be_finished_and_resumed_by_another_vcpu)
         /* With no budget, this could not validate again. */
         world.budget = 1;
         CHECK_EQ(hypercall_once(v + 1, do_mmuext_op, args), valid ? 0 : -XEN_EINVAL);
-        CHECK_EQ(frame_table[tree.top].type_count, valid);
+        CHECK_EQ(frame_of(tree.top)->type_count, valid);
     }
 }
 
@@ -220,7 +220,7 @@ TEST(only_writes_that_could_leave_stale_entries_count_as_changes)
     CHECK_EQ(pin(v, other.top, 4), 0);
     CHECK_EQ(mmuext(v, MMUEXT_NEW_BASEPTR, other.top), 0);
     CHECK_EQ(mmuext(v, MMUEXT_NEW_BASEPTR, l4), 0);
-    CHECK_EQ(hypercall(v, do_update_descriptor, data << PAGE_SHIFT, 0, 0, 0), 0);
+    CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(data), 0, 0, 0), 0);
     CHECK_EQ(map_spare(v, pte_make(data, READ_WRITE)), 0);
     CHECK_EQ(*changes, 0);
 
@@ -228,7 +228,7 @@ TEST(only_writes_that_could_leave_stale_entries_count_as_changes)
     CHECK_EQ(*changes, 1);
     CHECK_EQ(write_entry(v, l4, 5, pte_make(guest_of(v)->tables[3], READ_WRITE)), 0);
     CHECK_EQ(*changes, 2);
-    CHECK(grant_unmap(grant_map(v, guest_of(v), data, true, (first_l1(v) << PAGE_SHIFT) + 800)));
+    CHECK(grant_unmap(grant_map(v, guest_of(v), data, true, mfn_to_paddr(first_l1(v)) + 800)));
     CHECK_EQ(*changes, 3);
     CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 5, pte_make(first_l1(v), READ_WRITE)), 0);
     CHECK_EQ(*changes, 3);
@@ -250,10 +250,10 @@ TEST(frame_info_follows_the_end_of_an_interrupted_validation)
     unsigned long args[HYPERCALL_ARGS];
 
     begin_pin(v, tree.top, args);
-    list[0] = guest_of(v)->tables[4];
-    list[1] = tree.last_l1;
-    list[2] = tree.data;
-    list[3] = first_l1(dom0_vcpu);
+    list[0] = mfn_number(guest_of(v)->tables[4]);
+    list[1] = mfn_number(tree.last_l1);
+    list[2] = mfn_number(tree.data);
+    list[3] = mfn_number(first_l1(dom0_vcpu));
     world_enter(dom0_vcpu);
     CHECK_EQ(mm_get_frame_info(v->domain, &request), 0);
     CHECK_EQ(list[0], XEN_DOMCTL_PFINFO_L4TAB | XEN_DOMCTL_PFINFO_LPINTAB);

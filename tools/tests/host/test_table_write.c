@@ -80,7 +80,8 @@ static struct vcpu *start_with_table(pte_t **table)
 }
 
 /* Puts the code just before an unmapped page, or else at the start of a page. */
-static bool trap(struct vcpu *v, const char *code, size_t length, gva_t address, bool at_end)
+static bool trap(struct vcpu *v, const char *code, size_t length, unsigned long address,
+                 bool at_end)
 {
     size_t offset = at_end ? PAGE_SIZE * GUEST_VCPUS * ARGUMENT_PAGES - length : 0;
 
@@ -88,7 +89,7 @@ static bool trap(struct vcpu *v, const char *code, size_t length, gva_t address,
     v->pv->regs.rip = BASE_ADDRESS + offset;
     world_enter(v);
 
-    bool emulated = pv_emulate_table_write(v, address);
+    bool emulated = pv_emulate_table_write(v, as_gva(address));
 
     world_leave();
     CHECK_EQ(v->pv->regs.rip, BASE_ADDRESS + offset + (emulated ? length : 0));
@@ -145,9 +146,9 @@ TEST(trapped_writes_move_references_and_count_as_changes)
 
     v->pv->regs.rsi = pte_make(data, READ_WRITE);
     CHECK(trap(v, CODE("\x48\x89\x35\x01\x02\x03\x04"), SPARE_ADDRESS, false)); /* RIP-relative */
-    CHECK_EQ(frame_table[data].type_count, 1);
+    CHECK_EQ(frame_of(data)->type_count, 1);
     CHECK(trap(v, CODE("\xf0\x80\x27\xfd"), SPARE_ADDRESS, false));
-    CHECK_EQ(frame_table[data].type_count, 0);
+    CHECK_EQ(frame_of(data)->type_count, 0);
 
     v->pv->regs.rsi = 0;
     CHECK(trap(v, CODE("\x48\x87\x37"), SPARE_ADDRESS, false));

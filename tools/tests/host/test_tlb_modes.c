@@ -71,7 +71,7 @@ static void check_cr3(enum tlb_mode mode, mfn_t root)
         for (unsigned int keep = 0; keep < 2; keep++) {
             unsigned long cr3 = tlb_cr3(cr4, root, pcid, keep);
 
-            CHECK_EQ(cr3 << 1 >> 13, root);
+            CHECK_EQ(cr3 << 1 >> 13, mfn_number(root));
             CHECK_EQ(cr3 % PCIDS, mode == TLB_TAGGED ? pcid : 0);
             CHECK_EQ(cr3 >> 63, mode == TLB_TAGGED && keep);
         }
@@ -82,6 +82,6 @@ TEST(no_pcid_or_no_flush_bit_meets_a_clear_pcide)
 {
     for (enum tlb_mode mode = 0; mode < TLB_MODES; mode++) {
         for (unsigned int bits = 0; bits <= 52 - PAGE_SHIFT; bits++)
-            check_cr3(mode, BIT(bits) - 1);
+            check_cr3(mode, as_mfn(BIT(bits) - 1));
     }
 }
