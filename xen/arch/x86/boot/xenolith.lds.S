@@ -69,11 +69,22 @@ SECTIONS
         . = ALIGN(PAGE);
     } :boot_data
 
-    /* XPTI roots map these pages, so nothing else may share them. */
     .text : {
         text_start = .;
+
+        /* XPTI roots map the switcher's two pages, so nothing else may share them. */
         switcher_text_start = .;
-        KEEP(*(.text.switcher))
+        KEEP(*(.switcher.constants))
+        switcher_code_start = .;
+        KEEP(*(.switcher.hot))
+        . = ALIGN(PAGE);
+
+        /* Each row of the table of fix-ups runs on into the next: see entry/fixups.S. */
+        switcher_cold_start = .;
+        KEEP(*(.switcher.cold))
+        switcher_fixups = .;
+        KEEP(*(.switcher.fixups))
+        KEEP(*(.switcher.last_fixup))
         . = ALIGN(PAGE);
         switcher_text_end = .;
 
@@ -148,5 +159,7 @@ SECTIONS
 NOCROSSREFS_TO(.boot.text .text .rodata .data)
 NOCROSSREFS_TO(.boot.data .text .rodata .data)
 
+ASSERT(switcher_cold_start - switcher_text_start == PAGE, "The switcher's hot page is full")
+ASSERT(switcher_text_end - switcher_cold_start == PAGE, "The switcher's cold page is full")
 ASSERT(SIZEOF(.relocations) == 0, "The image needs relocations, which nothing applies")
 ASSERT(image_end - image_start <= IMAGE_L1_TABLES * 512 * PAGE, "Raise IMAGE_L1_TABLES")

@@ -1,13 +1,21 @@
-/* The C functions that entries call. pv defines them. */
+/*
+ * The C functions that entries call. Higher layers define them. Each starts with interrupts off, on
+ * a root that maps the whole hypervisor.
+ */
 #pragma once
 
 #include "arch/x86/entry/regs.h"
 
-/* How to return to the loaded vCPU, whose entry page holds the frame. */
+/*
+ * How to return to the loaded vCPU. Its exit frame must be filled in, though SYSRET needs only RSP.
+ * Two words come back from a function in %rax and %rdx, which is where restore_guest looks.
+ */
 struct entry_exit {
-    unsigned long cr3; /* 0 to stay on this root */
-    unsigned long
-        use_sysret; /* RCX and R11 are dead, the selectors flat, RIP canonical, TF clear */
+    /* The guest's root, or 0 to stay on this one. */
+    unsigned long cr3;
+
+    /* Only if RCX and R11 may be lost, the selectors are flat, RIP is canonical and TF is clear. */
+    unsigned long use_sysret;
 };
 
 /* The guest's registers are in its cpu_regs. Another vCPU may be loaded when these return. */

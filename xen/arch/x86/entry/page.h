@@ -1,15 +1,27 @@
 /*
  * The entry page: all the writable state that an entry needs before its root switch.
  *
- * Each vCPU has one, and so has each CPU's hypervisor root, all at one address. It is the page of
- * the GDT that the ABI leaves to the hypervisor, so descriptors, TSS, state and stacks cost one TLB
- * entry. A root switch replaces the page, and with it the stack under the running code.
+ * To take a trap, the CPU reads the GDT and the TSS and pushes on a stack, all through the guest's
+ * root. The ABI gives the guest the first 14 pages of the GDT and leaves the next to the
+ * hypervisor, which needs only a few descriptors. The rest of that page holds the TSS, the stacks
+ * and the switcher's variables, so together they cost one TLB entry.
+ *
+ * Each vCPU has one, and so has each CPU's hypervisor root, all at one address. The switcher
+ * therefore needs no register to find "this vCPU": the root in CR3 chooses the page. It follows
+ * that a switch to or from the hypervisor root replaces the page, and with it the stack under the
+ * running code.
+ *
+ * Assume that a process can read its vCPU's entry page through Meltdown. It may hold that guest's
+ * own values and the hypervisor's addresses, and nothing else (I2).
  */
 #pragma once
 
 #include "arch/x86/hw/layout.h"
 
-/* The window: 14 pages of the guest's GDT, the entry page, a gap, and 16 pages of LDT. */
+/*
+ * The window is the range of addresses in which each vCPU's roots show its own descriptor tables:
+ * 14 pages of the guest's GDT, the entry page, a gap, and 16 pages of LDT.
+ */
 #define WINDOW_ENTRY_PAGE 14
 #define WINDOW_LDT_PAGE   16
 #define WINDOW_PAGES      32
@@ -17,15 +29,21 @@
 #define ENTRY_PAGE_START (WINDOW_START + WINDOW_ENTRY_PAGE * 4096)
 #define WINDOW_LDT_START (WINDOW_START + WINDOW_LDT_PAGE * 4096)
 
-/* Reasons to stay off the fast paths. */
+/* Reasons to stay off the fast paths. They share a byte, so that one comparison tests them all. */
 #define SLOW_NO_USER_ROOT 0x01
 #define SLOW_GUEST_STATE  0x02
 #define SLOW_LOG_DIRTY    0x04
 
-/* What the fast paths may use. */
+/* The instructions that the CPU, the boot options and the guest's CR4 let the fast paths use. */
 #define MAY_INVLPG   0x01
 #define MAY_INVPCID  0x02
 #define MAY_FSGSBASE 0x04
+
+/*
+ * A fast path touches nothing this far from a guest's pointer. So one check of the pointer, against
+ * the hypervisor's range widened by this much, covers every access.
+ */
+#define GUEST_POINTER_MARGIN 128
 
 /* Pseudo-vectors for the entries that pass no gate. */
 #define VECTOR_SYSCALL   0x100
@@ -41,49 +59,12 @@
      FLAG_NT | FLAG_AC | FLAG_ID)
 #define CALLBACK_CLEARS (FLAG_TF | FLAG_NT | FLAG_RF | FLAG_AC)
 
-/* Offsets for assembly, checked in page.c. */
-#define ENTRY_KERNEL_CR3       0x0d0
-#define ENTRY_USER_CR3         0x0d8
-#define ENTRY_KEEP_BIT         0x0e0
-#define ENTRY_HYPERVISOR_CR3   0x0e8
-#define ENTRY_WALKED_PAGE      0x0f0
-#define ENTRY_MODE             0x108
-#define ENTRY_SLOW             0x110
-#define ENTRY_MAY              0x111
-#define ENTRY_SYSCALL_MASKS    0x112
-#define ENTRY_FAULT_MASKS      0x113
-#define ENTRY_KERNEL_SS        0x114
-#define ENTRY_KERNEL_SP        0x118
-#define ENTRY_SYSCALL_CALLBACK 0x120
-#define ENTRY_FAULT_HANDLER    0x128
-#define ENTRY_VCPU_INFO        0x130
-#define ENTRY_FAST_SWITCHING   0x138
-#define ENTRY_FAST_STAYING     0x140
-#define ENTRY_FAST_FLUSHES     0x148
-#define ENTRY_STACK_TOP        0x150
-#define ENTRY_REGS             0x158
-#define ENTRY_VCPU_PAGE        0x160
-#define ENTRY_FAULT_ADDRESS    0x168
-#define ENTRY_EXIT_CR3         0x170
-#define ENTRY_INVPCID          0x178
-#define ENTRY_FRAME            0x208
-#define ENTRY_SCRATCH          0x2c0
-#define ENTRY_EXIT_FRAME       0x2d8
-
-#define FRAME_VECTOR     0x00
-#define FRAME_ERROR_CODE 0x08
-#define FRAME_RIP        0x10
-#define FRAME_CS         0x18
-#define FRAME_RFLAGS     0x20
-#define FRAME_RSP        0x28
-#define FRAME_SS         0x30
-#define REGS_FRAME       0x78
-
 #ifndef __ASSEMBLY__
 
 #include "arch/x86/entry/regs.h"
 #include "arch/x86/tlb/tlb.h"
 
+/* In 64-bit mode the task state segment does little but tell the CPU which stack to trap on. */
 struct tss {
     uint32_t reserved0;
     uint64_t rsp[3];
@@ -102,21 +83,31 @@ enum interrupt_stack {
     IST_STACKS
 };
 
+/* What IRETQ pops. */
+struct exit_frame {
+    uint64_t rip, cs, rflags, rsp, ss;
+};
+
+/* Assembly reaches the fields by the offsets in offsets.h. */
 struct entry_page {
+    /* The CPU reads these itself. */
     uint64_t gdt[12];
     struct tss tss;
     uint64_t unused;
 
+    /* The CR3 values of the vCPU's two roots and of the hypervisor's, and the guest's mode. */
     struct tlb_shared tlb;
 
-    /* What the fast paths know of the guest. */
+    /*
+     * What the fast paths know of the guest. They cannot reach its vCPU, so C keeps this current.
+     */
     uint8_t slow; /* SLOW_* */
     uint8_t may;  /* MAY_* */
     bool syscall_masks_events, fault_masks_events;
     uint16_t kernel_ss;
     gva_t kernel_sp;
     gva_t syscall_callback, fault_handler;
-    unsigned long vcpu_info; /* in the kernel root's slot 259 */
+    unsigned long vcpu_info; /* in the kernel root's L4 slot 259 */
 
     /* Fast entries that changed the guest's mode, that did not, and that flushed a page. */
     uint64_t fast_switching, fast_staying, fast_flushes;
@@ -126,25 +117,31 @@ struct entry_page {
     struct cpu_regs *regs;
     struct entry_page *vcpu_page; /* in the direct map */
 
-    gva_t fault_address; /* CR2, saved before anything can fault again */
-    unsigned long exit_cr3;
-    uint64_t invpcid_descriptor[2];
+    gva_t fault_address;    /* CR2, saved before anything can fault again */
+    unsigned long exit_cr3; /* waits here while the guest's registers are restored */
+    struct {
+        uint64_t pcid, address;
+    } invpcid_descriptor;
 
-    /* An entry from ring 3 leaves its frame here. Below it is room for a fault in the switcher. */
+    /* An entry from ring 3 leaves its trap frame here. Below is room for the switcher to fault. */
     uint64_t below_frame[16];
     struct trap_frame frame;
 
-    /* Every IRETQ to a guest pops this. Below it is room for that to fault. */
+    /*
+     * Every IRETQ to a guest pops the exit frame. Below it are the registers that a fast path has
+     * put aside, and room for the IRETQ to fault.
+     */
     uint64_t below_scratch[16];
     struct {
         uint64_t rax, r11, rcx;
     } scratch;
-    struct {
-        uint64_t rip, cs, rflags, rsp, ss;
-    } exit_frame;
+    struct exit_frame exit_frame;
 
     uint64_t interrupt_stacks[IST_STACKS][16];
 };
+
+/* Where a field appears on every root. */
+#define ENTRY_PAGE_ADDRESS_OF(field) (ENTRY_PAGE_START + offsetof(struct entry_page, field))
 
 /* Fills in the descriptors and the TSS of a zeroed page. */
 void entry_page_init(struct entry_page *page);

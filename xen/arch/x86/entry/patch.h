@@ -1,8 +1,8 @@
-/* Instructions that boot replaces with a NOP where they would fault or be wasted. */
+/*
+ * Why an instruction of the switcher may be needed. Where it would fault or be wasted, boot
+ * replaces it with a NOP, which is cheaper than testing a flag at every entry.
+ */
 #pragma once
 
 #define NEEDS_SMAP          0
 #define NEEDS_BUFFER_CLEARS 1
-
-/* Every vector's stub is this long. */
-#define VECTOR_STUB_SIZE 7

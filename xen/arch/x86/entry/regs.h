@@ -3,12 +3,13 @@
 
 #include "arch/x86/tlb/modes.h"
 
-/* What the CPU and the entry stub push. */
+/* The CPU pushes the last five words, and for some vectors an error code. A stub adds the rest. */
 struct trap_frame {
     uint64_t vector, error_code;
     uint64_t rip, cs, rflags, rsp, ss;
 };
 
+/* The order lets a hypercall's arguments be read as an array, and push_registers follows it. */
 struct cpu_regs {
     union {
         struct {

@@ -1,4 +1,8 @@
-/* Builds the IDT, fits the switcher to the CPU, and points a CPU at both. */
+/*
+ * Builds the IDT, fits the switcher to the CPU, and points a CPU at both. All CPUs share one IDT,
+ * and every root maps it and the window at the same addresses, so a context switch reloads no
+ * table.
+ */
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/entry/page.h"
 #include "arch/x86/entry/patch.h"
@@ -10,13 +14,15 @@
 #define GATE_INTERRUPT 0x8e
 #define GATE_RING3     0x60
 
+/* The `only_if` macro in switcher.inc makes these. */
 struct patch_site {
     int32_t instruction; /* a distance from this field */
     uint32_t need;
 };
 
 extern const struct patch_site __start_switcher_patches[], __stop_switcher_patches[];
-extern const char entry_vector_stubs[], entry_syscall[], entry_syscall32[], entry_sysenter[];
+extern const unsigned long entry_vector_stubs[VECTORS];
+extern const char entry_syscall[], entry_syscall32[], entry_sysenter[];
 
 struct gate entry_idt[VECTORS] PAGE_ALIGNED __attribute__((section(".bss.idt")));
 
@@ -30,7 +36,9 @@ static const uint8_t stack_vectors[IST_STACKS] = {
 void entry_init_early(void)
 {
     for (unsigned long vector = 0; vector < VECTORS; vector++) {
-        unsigned long stub = (unsigned long)entry_vector_stubs + vector * VECTOR_STUB_SIZE;
+        unsigned long stub = entry_vector_stubs[vector];
+
+        /* Any other `int n` raises #GP, so a guest cannot fake an interrupt or an error code. */
         bool for_guests = vector == VECTOR_BP || vector == VECTOR_OF || vector == VECTOR_INT80;
 
         entry_idt[vector] = (struct gate){
@@ -42,7 +50,7 @@ void entry_init_early(void)
         };
     }
 
-    /* These need the window, so until then they show as a fault on their gate. */
+    /* These gates' stacks are in the window. Until that exists, using one is a fault. */
     for (unsigned int stack = 0; stack < IST_STACKS; stack++)
         entry_idt[stack_vectors[stack]].attributes = 0;
     hw_load_idt((unsigned long)entry_idt, sizeof(entry_idt) - 1);
@@ -57,7 +65,7 @@ static void overwrite(const char *text, const uint8_t *bytes, size_t length,
 
 void entry_patch_switcher(char *(*writable_alias)(const char *text))
 {
-    /* As long as STAC or CLAC, and as VERW. */
+    /* The first is as long as STAC or CLAC, and the second as VERW. */
     static const uint8_t nop3[] = { 0x0f, 0x1f, 0x00 };
     static const uint8_t nop7[] = { 0x0f, 0x1f, 0x80, 0, 0, 0, 0 };
 
@@ -75,15 +83,21 @@ void entry_patch_switcher(char *(*writable_alias)(const char *text))
 static void set_system_call_msrs(void)
 {
     hw_write_msr(MSR_EFER, hw_read_msr(MSR_EFER) | EFER_SCE);
+
+    /* SYSCALL and SYSRET read no descriptor: they derive their selectors from these two. */
     hw_write_msr(MSR_STAR, (uint64_t)FLAT_RING3_CS32 << 48 | (uint64_t)SELECTOR_CODE << 32);
     hw_write_msr(MSR_LSTAR, (unsigned long)entry_syscall);
     hw_write_msr(MSR_CSTAR, (unsigned long)entry_syscall32);
+
+    /* SYSCALL clears these flags, so that the guest's values have no effect in ring 0 (E3). */
     hw_write_msr(MSR_SYSCALL_MASK, FLAG_TF | FLAG_IF | FLAG_DF | FLAG_NT | FLAG_RF | FLAG_AC);
 
-    /* In long mode AMD has no SYSENTER. Its stub starts by pushing the flags into the frame. */
+    /*
+     * In long mode AMD has no SYSENTER. The stub starts by pushing the flags into the trap frame.
+     */
     if (cpu_features.vendor != VENDOR_AMD) {
         hw_write_msr(MSR_SYSENTER_CS, SELECTOR_CODE);
-        hw_write_msr(MSR_SYSENTER_ESP, ENTRY_PAGE_START + ENTRY_FRAME + FRAME_RSP);
+        hw_write_msr(MSR_SYSENTER_ESP, ENTRY_PAGE_ADDRESS_OF(frame.rsp));
         hw_write_msr(MSR_SYSENTER_EIP, (unsigned long)entry_sysenter);
     }
 }

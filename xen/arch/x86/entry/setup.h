@@ -1,8 +1,9 @@
-/* Preparing a CPU for entries. */
+/* Prepares the CPUs for entries. Boot calls these three functions in this order. */
 #pragma once
 
 #include "lib/types.h"
 
+/* One vector of the IDT, in the form that the CPU reads. */
 struct gate {
     uint16_t offset_low, selector;
     uint8_t stack, attributes;
@@ -10,7 +11,7 @@ struct gate {
     uint32_t offset_high, reserved;
 };
 
-/* What every root maps of the image. Both fill whole pages. */
+/* This is all of the image that an XPTI domain's roots map. Both fill whole pages. */
 extern char switcher_text_start[], switcher_text_end[];
 extern struct gate entry_idt[];
 

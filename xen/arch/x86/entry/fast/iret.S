@@ -1,0 +1,88 @@
+/*
+ * The fast path of the iret hypercall, which ends every system call and fault in a guest.
+ *
+ * A kernel in ring 3 cannot return to a process by itself: the root and the GS base must change,
+ * and events must be unmasked, all in one step. So it pushes an iret frame, the ABI's struct
+ * iret_context, and makes this hypercall. The low bits of that frame's CS give the mode: 3 means a
+ * process, and anything else the kernel.
+ *
+ * Each word of the iret frame is read once, into the entry page, and only the copy is used. So
+ * another vCPU that rewrites it cannot get a value past a check.
+ *
+ * C twin: pv_iret().
+ */
+#include "arch/x86/entry/fast/fast_path.inc"
+
+        in_hot_page
+
+/* Root: guest kernel. Stack: the entry page. %rcx, %r11: free. */
+function fast_iret
+        mov     TRAP_FRAME(RSP), %rcx
+        check_guest_pointer
+        allow_guest_access
+        copy_from_guest IRET_RAX(%rcx), SCRATCH(RAX), abandon_syscall
+        copy_from_guest IRET_R11(%rcx), SCRATCH(R11), abandon_syscall
+        copy_from_guest IRET_RCX(%rcx), SCRATCH(RCX), abandon_syscall
+        copy_from_guest IRET_RIP(%rcx), EXIT_FRAME(RIP), abandon_syscall
+        copy_from_guest IRET_RSP(%rcx), EXIT_FRAME(RSP), abandon_syscall
+        may_fault abandon_syscall, movzwl IRET_CS(%rcx), %r11d
+        mov     %r11, EXIT_FRAME(CS)
+        may_fault abandon_syscall, movzwl IRET_SS(%rcx), %r11d
+        or      $3, %r11d                       /* ring 3, whatever the guest asks (E3) */
+        mov     %r11, EXIT_FRAME(SS)
+        may_fault abandon_syscall, mov IRET_RFLAGS(%rcx), %r11
+
+        /* This flag asks for the ABI's other kind of return, which ignores half of the words. */
+        may_fault abandon_syscall, testl $VGCF_in_syscall, IRET_FLAGS(%rcx)
+        forbid_guest_access
+        jnz     slow_syscall
+
+        /* IF in the iret frame means "unmask events", and then a pending one must be delivered. */
+        mov     PAGE(ENTRY_VCPU_INFO), %rcx
+        cmpb    $0, INFO_PENDING(%rcx)
+        je      .Lcommit
+        test    $FLAG_IF, %r11d
+        jnz     slow_syscall
+
+/*
+ * %rcx: vcpu_info. %r11: the flags that the guest asks for. From here only IRETQ can fault. The
+ * real IF is always set in a guest, so that it cannot keep the CPU (E3).
+ */
+.Lcommit:
+        test    $FLAG_IF, %r11d
+        setz    INFO_MASK(%rcx)
+        and     $GUEST_FLAGS, %r11d
+        or      $FLAG_IF | FLAG_FIXED, %r11d
+        mov     %r11, EXIT_FRAME(RFLAGS)
+
+        /* Three pops restore the scratch registers, and leave the stack at the exit frame. */
+        lea     SCRATCH(RAX), %rsp
+        pop     %rax
+        mov     EXIT_FRAME(CS), %ecx
+        not     %ecx
+        test    $3, %cl
+        jz      .Lto_user
+
+        /*
+         * The kernel returns to itself, so the root stays and the buffers hold nothing new to it.
+         */
+        orb     $3, EXIT_FRAME(CS)
+        incq    PAGE(ENTRY_FAST_STAYING)
+        pop     %r11
+        pop     %rcx
+        iretq_to_guest
+
+/*
+ * Root: guest kernel. Stack: the last two scratch registers, then the exit frame. Both of a vCPU's
+ * roots map the same entry page, so this stack survives the switch. The buffers are cleared for the
+ * sake of the guest's kernel, whose data they hold (I5).
+ */
+.Lto_user:
+        swapgs
+        movb    $MODE_USER, PAGE(ENTRY_MODE)
+        incq    PAGE(ENTRY_FAST_SWITCHING)
+        load_guest_root ENTRY_USER_CR3, %rcx
+        pop     %r11
+        pop     %rcx
+        clear_cpu_buffers
+        iretq_to_guest

@@ -1,0 +1,87 @@
+/*
+ * The part of the slow path that runs with the whole hypervisor mapped: save a guest's registers,
+ * call C, and restore those of whichever vCPU is loaded by then.
+ *
+ * A guest's registers go straight into its vCPU: the stack pointer is aimed at its struct cpu_regs,
+ * and they are pushed. Nothing of a guest's stays on the CPU's stack, so C may load another vCPU
+ * and simply return, and a context switch copies no registers.
+ *
+ * Under XPTI, PAGE() means the CPU's own entry page here. The trap frame was left in the vCPU's,
+ * which is still in reach through the direct map, the hypervisor's mapping of all RAM.
+ */
+#include "arch/x86/entry/switcher.inc"
+
+        .text
+
+/* Root: maps the hypervisor. Stack: none. The vCPU's trap frame is complete. */
+function save_trap
+        cld                                     /* a gate leaves DF alone, and C needs it clear */
+        mov     PAGE(ENTRY_REGS), %rsp
+        add     $REGS_TRAP_FRAME, %rsp
+        push_registers
+        mov     PAGE(ENTRY_VCPU_PAGE), %rcx
+        .irp    field, TRAP_VECTOR, TRAP_ERROR_CODE, TRAP_RIP, TRAP_RFLAGS, TRAP_RSP
+        mov     ENTRY_TRAP_FRAME + \field(%rcx), %rax
+        mov     %rax, REGS_TRAP_FRAME + \field(%rsp)
+        .endr
+
+        /* Only the low 16 bits of a pushed selector can be relied on. */
+        .irp    field, TRAP_CS, TRAP_SS
+        movzwl  ENTRY_TRAP_FRAME + \field(%rcx), %eax
+        mov     %rax, REGS_TRAP_FRAME + \field(%rsp)
+        .endr
+        mov     PAGE(ENTRY_STACK_TOP), %rsp
+        call    handle_guest_trap
+        jmp     restore_guest
+
+/*
+ * Root: maps the hypervisor. Stack: none. %rcx, %r11: free. The vCPU's trap frame holds RIP, RFLAGS
+ * and RSP. The rest is filled in as a trap would have, and %rcx and %r11 get back what SYSCALL put
+ * in them, so C cannot tell whether a fast path was tried.
+ */
+function save_syscall
+        mov     PAGE(ENTRY_REGS), %rsp
+        add     $REGS_TRAP_FRAME + TRAP_FRAME_SIZE, %rsp
+        mov     PAGE(ENTRY_VCPU_PAGE), %rcx
+        push    $FLAT_RING3_SS64
+        push    ENTRY_TRAP_FRAME + TRAP_RSP(%rcx)
+        mov     ENTRY_TRAP_FRAME + TRAP_RFLAGS(%rcx), %r11
+        push    %r11
+        push    $FLAT_RING3_CS64
+        mov     ENTRY_TRAP_FRAME + TRAP_RIP(%rcx), %rcx
+        push    %rcx
+        push    $0
+        push    $VECTOR_SYSCALL
+        push_registers
+        mov     PAGE(ENTRY_STACK_TOP), %rsp
+        call    handle_syscall
+
+/* Root: maps the hypervisor. Stack: the CPU's, empty. %rax, %rdx: a struct entry_exit. */
+function restore_guest
+        mov     %rax, PAGE(ENTRY_EXIT_CR3)
+        mov     PAGE(ENTRY_REGS), %rsp
+        test    %edx, %edx
+        pop_registers                           /* leaves the flags alone */
+        jz      exit_by_iretq
+        mov     TRAP_RIP(%rsp), %rcx
+        mov     TRAP_RFLAGS(%rsp), %r11
+        jmp     exit_by_sysret
+
+/*
+ * Root: maps the hypervisor. Stack: the CPU's, with a trap frame on it. Registers: the
+ * hypervisor's. The interrupted code has its own work on this stack, so here the registers go on
+ * top of it.
+ */
+function save_hypervisor_trap
+        push_registers
+        mov     %rsp, %rdi
+        call    handle_hypervisor_trap
+        pop_registers
+        add     $TRAP_RIP, %rsp
+        iretq
+
+/* Root: the hypervisor's. Called once by each CPU, from C, whose stack it throws away. */
+function entry_run_guests
+        mov     PAGE(ENTRY_STACK_TOP), %rsp
+        call    handle_first_exit
+        jmp     restore_guest
