@@ -1,6 +1,6 @@
 /* The debug key that logs every domain's grants in use, and how many it has mapped. */
 #include "common/console/console.h"
-#include "common/control/debug_keys.h"
+#include "common/console/debug_keys.h"
 #include "common/grant/grant_state.h"
 
 #define DUMPED_GRANTS 32
