@@ -1,16 +1,15 @@
 # Builds the hypervisor's own sources for the host, under ASan and UBSan, and runs their tests.
 #
-# Each test_NAME.c is one program.  test_NAME.mk beside it may set:
-#   test_NAME_SOURCES   the files that it links, relative to xen/
-#   test_NAME_HELPERS   further files from this folder
-#   test_NAME_CFLAGS    flags for all of those, which are then compiled for this program alone
-#   test_NAME_LDLIBS    libraries
-# ONLY=test_NAME runs one program.  A program runs only the tests named in its arguments, if any.
+# Each SUBJECT/test_NAME.c is one program. It links the whole hypervisor, the fake machine, and
+# those of the other C files in these folders that it calls. Nothing is listed, so nothing can be
+# left out. ONLY=test_NAME runs one program. A program runs only the tests named in its arguments,
+# if any.
 #
 # FUZZ=1 builds the programs that define fuzz_run(), with clang and libFuzzer.
 # COVERAGE=1 builds them all for gcov, without the sanitizers and the assertions.
 
 ROOT := $(abspath ../../..)
+HERE := tools/tests/host
 include $(ROOT)/Config.mk
 
 BUILD ?= $(ROOT)/build
@@ -19,31 +18,53 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 OUT := $(BUILD)/host
 DRIVER := runner.c
-SOURCES := $(sort $(wildcard test_*.c))
+TESTS := $(sort $(shell find . -mindepth 2 -name 'test_*.c' -printf '%P\n'))
+HELPERS := $(sort $(shell find . -mindepth 2 -name '*.c' ! -name 'test_*' -printf '%P\n'))
+MACHINE := $(filter machine/%,$(HELPERS))
 ASSERTIONS := -DXENOLITH_DEBUG
+
+# What the machine stands in for: the instructions; the hypervisor's own address space; what points
+# the CPU at the assembly; the steps of the boot around those; and the ring-0 C library.
+REPLACED := arch/x86/hw/% arch/x86/space/hypervisor_map.c arch/x86/entry/setup.c common/symbols.c \
+	$(addprefix arch/x86/boot/,main.c memory.c smp.c finish.c dom0/load.c unpack/runtime.c)
+HYPERVISOR := arch/x86/hw/lapic.c \
+	$(filter-out $(REPLACED),$(sort $(shell find $(ROOT)/xen -name '*.c' -printf '%P\n')))
 
 ifeq ($(FUZZ),1)
 OUT := $(BUILD)/fuzz
 DRIVER := fuzz_driver.c
-SOURCES := $(shell grep -l '^void fuzz_run' $(SOURCES))
+TESTS := $(shell grep -l '^void fuzz_run' $(TESTS) /dev/null)
 CC := clang
 SANITIZE += -fsanitize=fuzzer
-# Otherwise the tables of coverage keep every function, used or not.
-LDFLAGS += -Wl,-z,start-stop-gc
 else ifeq ($(COVERAGE),1)
 OUT := $(BUILD)/coverage
-SANITIZE := --coverage -fprofile-update=atomic -O0 -D_exit=exit # which writes the counts
+SANITIZE :=
 ASSERTIONS :=
+LDFLAGS += --coverage
+$(OUT)/objects/xen/%.o: CFLAGS += --coverage -fprofile-update=atomic -O0
+$(OUT)/objects/$(HERE)/runner.o: CFLAGS += -D_exit=exit # which writes the counts
 endif
-PROGRAMS := $(or $(ONLY),$(basename $(SOURCES)))
 
-CPPFLAGS := -iquote $(ROOT)/xen -isystem $(OUT)/include -D_GNU_SOURCE $(ASSERTIONS) \
-	-DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
+name_of = $(basename $(notdir $(1)))
+PROGRAMS := $(or $(ONLY),$(call name_of,$(TESTS)))
+
+UNPORTED := $(basename $(if $(FUZZ),$(shell grep -l '^void fuzz_run' test_*.c),$(wildcard test_*.c)))
+PROGRAMS += $(if $(ONLY),,$(UNPORTED))
+.PHONY: unported
+unported:
+	@$(MAKE) -s -f unported.mk ONLY='$(filter $(UNPORTED),$(PROGRAMS))' all
+$(UNPORTED:%=$(OUT)/%): unported ;
+.DEFAULT_GOAL := all
+
+CPPFLAGS := -iquote $(ROOT)/xen -iquote $(ROOT)/$(HERE) -isystem $(OUT)/include -D_GNU_SOURCE \
+	$(ASSERTIONS) -DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
 LANGUAGE := -std=gnu11 $(WARNINGS)
+CFLAGS := $(LANGUAGE) -O1 -g1 -fno-omit-frame-pointer -fno-strict-aliasing
+LDLIBS := -pthread -llzma -lzstd -llz4 -lz
 
-# Dropping unused functions spares a test from faking what only they call.
-CFLAGS := $(LANGUAGE) -O1 -g -fno-omit-frame-pointer -fno-strict-aliasing -ffunction-sections
-LDFLAGS += -pthread -Wl,--gc-sections
+objects_of = $(1:%.c=$(OUT)/objects/$(HERE)/%.o)
+COMMON := $(HYPERVISOR:%.c=$(OUT)/objects/xen/%.o) $(call objects_of,$(MACHINE) $(DRIVER))
+LIBRARY := $(OUT)/libhelpers.a
 
 .PHONY: all run fuzz coverage print-cflags
 .DELETE_ON_ERROR:
@@ -59,10 +80,7 @@ fuzz: all
 			-artifact_prefix=$$program- $$program-corpus || exit; \
 	done
 
-coverage: all
-	@find $(OUT) -name '*.gcda' -delete
-	@for program in $(PROGRAMS); do $(OUT)/$$program > $(OUT)/log || ! cat $(OUT)/log || exit; done
-	@./coverage $(if $(V),--verbose) $(OUT)/objects/shared
+include coverage.mk
 
 print-cflags: | $(OUT)/include/xen
 	@echo $(CPPFLAGS) $(LANGUAGE)
@@ -71,24 +89,22 @@ $(OUT)/include/xen:
 	@mkdir -p $(@D)
 	@ln -sfn $(XEN_HEADERS) $@
 
--include $(wildcard test_*.mk)
+$(OUT)/objects/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
 
-# $(1) is a folder for objects, and $(2) the flags that set it apart.
-define object_rule
-$(OUT)/objects/$(1)/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
-	@mkdir -p $$(@D)
-	@$$(CC) $$(CPPFLAGS) $$(CFLAGS) $$(SANITIZE) $(2) -MMD -MP -c -o $$@ $$<
-endef
+$(LIBRARY): $(call objects_of,fuzz.c $(filter-out $(MACHINE),$(HELPERS)))
+	@rm -f $@
+	@$(AR) rcs $@ $^
 
-# $(1) is a program, and $(2) the folder of its objects.
+# The linker's options for each WRAP() in the machine, in a test, and in the helpers beside it.
+wraps_for = $$(nm --defined-only $(call objects_of,$(1) $(MACHINE) \
+	$(filter $(dir $(1))%,$(HELPERS))) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
+
 define program_rule
-$(1)_OBJECTS := $(patsubst %.c,$(OUT)/objects/$(2)/%.o,$(addprefix xen/,$($(1)_SOURCES)) \
-	$(addprefix tools/tests/host/,$(1).c $(DRIVER) fuzz.c $($(1)_HELPERS)))
-$(OUT)/$(1): $$($(1)_OBJECTS) $(wildcard $(1).mk)
-	@$$(CC) $$(SANITIZE) $$(LDFLAGS) -o $$@ $$($(1)_OBJECTS) $($(1)_LDLIBS)
--include $$($(1)_OBJECTS:.o=.d)
+$(OUT)/$(call name_of,$(1)): $(call objects_of,$(1)) $(COMMON) $(LIBRARY)
+	@$$(CC) $$(SANITIZE) $$(LDFLAGS) $$(call wraps_for,$(1)) -o $$@ $$^ $$(LDLIBS)
 endef
+$(foreach test,$(TESTS),$(eval $(call program_rule,$(test))))
 
-$(eval $(call object_rule,shared))
-$(foreach name,$(PROGRAMS),$(eval $(call object_rule,$(name),$($(name)_CFLAGS))) \
-	$(eval $(call program_rule,$(name),$(if $($(name)_CFLAGS),$(name),shared))))
+-include $(patsubst %.o,%.d,$(COMMON) $(call objects_of,fuzz.c $(TESTS) $(HELPERS)))

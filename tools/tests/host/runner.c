@@ -76,6 +76,11 @@ int main(int argc, char **argv)
 {
     unsigned int ran = 0, failed = 0;
 
+    if (argc == 2 && strcmp(argv[1], "--list") == 0) {
+        for (const struct test *test = first_test; test; test = test->next)
+            puts(test->name);
+        return EXIT_SUCCESS;
+    }
     for (const struct test *test = first_test; test; test = test->next) {
         if (!is_wanted(test, argc - 1, argv + 1))
             continue;

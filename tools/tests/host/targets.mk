@@ -12,6 +12,7 @@ fuzz: build-packages
 	@$(MAKE) -C tools/tests/host FUZZ=1 fuzz
 
 ## make coverage   the host tests must reach 95% of lines and 90% of branches in mm, tlb, xpti,
-##                 grants and events; V=1 lists the rest
+##                 the hypervisor's roots, grants and events; V=1 lists the rest
 coverage: build-packages
+	@$(INSTALL_PACKAGES) gcovr
 	@$(MAKE) -s -C tools/tests/host COVERAGE=1 coverage

@@ -22,6 +22,17 @@ __attribute__((noreturn, format(printf, 3, 4))) void test_fail(const char *file,
     }                                                                                              \
     static void test_body_##name(void)
 
+/*
+ * The one way to watch, fail or replace a real function. This defines what calls of `name` from
+ * other files reach; it may call the original as real_name(). It holds for one test program if it
+ * stands in its file, and for a whole folder if it stands in a helper there. What machine/ wraps
+ * cannot be wrapped again.
+ */
+#define WRAP(type, name, ...)                                                                      \
+    type real_##name(__VA_ARGS__) __asm__("__real_" #name);                                        \
+    type wrapped_##name(__VA_ARGS__) __asm__("__wrap_" #name);                                     \
+    type wrapped_##name(__VA_ARGS__)
+
 #define CHECK(condition)                                                                           \
     do {                                                                                           \
         if (!(condition))                                                                          \
