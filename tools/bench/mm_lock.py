@@ -57,7 +57,7 @@ def share_of(result: dict[str, Any], profile: symbols.Profile, elf: Path) -> Sha
         locked_instructions=locked["insn"] / operations,
         cycles=result["cycles"],
         locked_cycles=records.price_of(locked) / operations,
-        domain_flushes=symbols.calls(elf, "flush_domain", profile) / operations,
+        domain_flushes=symbols.calls(elf, "xpti_advance_epoch", profile) / operations,
     )
 
 

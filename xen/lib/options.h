@@ -6,6 +6,13 @@
 /* Of one option with its value, NUL included. */
 #define OPTION_SIZE 256
 
+/* A switch that may be left for the hypervisor to decide. */
+enum choice {
+    CHOICE_DEFAULT,
+    CHOICE_OFF,
+    CHOICE_ON
+};
+
 struct boot_option {
     const char *name;
     /* Gets "" for a bare name and "no" for a `no-` prefix. Returns false for a bad value. */

@@ -97,7 +97,7 @@ static const char *cat(const char *path)
 
 static bool maps_the_hypervisor(const struct vcpu *v)
 {
-    return v->xpti->in_use[MODE_KERNEL]->table[SLOT_PRIVATE];
+    return v->xpti->current[MODE_KERNEL]->table[SLOT_PRIVATE];
 }
 
 TEST(a_change_of_xpti_rewrites_the_roots_of_running_vcpus)

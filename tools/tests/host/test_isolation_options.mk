@@ -1,3 +1,3 @@
 test_isolation_options_SOURCES := lib/options.c lib/string.c common/control/command_line.c \
-	arch/x86/cpu/features.c arch/x86/cpu/defences.c arch/x86/xpti/policy.c
+	arch/x86/cpu/features.c arch/x86/cpu/defences.c arch/x86/xpti/isolation_policy.c
 test_isolation_options_HELPERS := quiet_log.c

@@ -179,7 +179,7 @@ TEST(a_vcpu_that_is_unloaded_during_a_shootdown_loses_its_slot)
         struct shootdown shootdown;
 
         world_run(other, 1);
-        const struct pcid_slot *slot = &this_cpu()->tlb->slots[this_cpu()->tlb->slot];
+        const struct pcid_slot *slot = &this_cpu()->tlb->pcid_slots[this_cpu()->tlb->loaded_pcid_slot];
 
         world_enter(v);
         shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
@@ -213,7 +213,7 @@ TEST(a_table_that_becomes_writable_is_flushed_from_the_pointer_caches)
 TEST(only_writes_that_could_leave_stale_entries_count_as_changes)
 {
     struct vcpu *v = start_vcpu(1);
-    const uint64_t *changes = &v->domain->mm->changes;
+    const uint64_t *changes = &v->domain->mm->changes.count;
     mfn_t l4 = guest_of(v)->tables[4], data = new_frame(v);
     struct tree other = new_tree(v, 4);
 

@@ -11,11 +11,11 @@
 /* No other CPU has used these pages, and no other root has been loaded here. */
 static void free_boot_part(void)
 {
-    mfn_t first = image_mfn(image_start);
+    mfn_t first = space_image_mfn(image_start);
     size_t size = text_start - image_start;
 
     for (size_t offset = 0; offset < size; offset += PAGE_SIZE) {
-        unmap_image_page(image_start + offset);
+        space_unmap_image_page(image_start + offset);
         hw_invlpg((unsigned long)image_start + offset);
     }
     heap_add_frames(first, size >> PAGE_SHIFT);

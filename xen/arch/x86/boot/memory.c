@@ -16,17 +16,27 @@ static struct frame_range ram[E820_MAX];
 static unsigned int ram_ranges;
 static bool map_is_whole;
 
+static struct frame_range range_of(unsigned long first, unsigned long end)
+{
+    return (struct frame_range){ as_mfn(first), as_mfn(end) };
+}
+
+static unsigned long frames_in(struct frame_range range)
+{
+    return mfn_number(range.end) - mfn_number(range.first);
+}
+
 static struct frame_range frames_holding(paddr_t start, size_t size)
 {
     if (size == 0)
-        return (struct frame_range){ 0, 0 };
-    return (struct frame_range){ start >> PAGE_SHIFT, DIV_ROUND_UP(start + size, PAGE_SIZE) };
+        return range_of(0, 0);
+    return range_of(start >> PAGE_SHIFT, DIV_ROUND_UP(start + size, PAGE_SIZE));
 }
 
 static struct frame_range heap_part_of(struct frame_range range)
 {
-    return (struct frame_range){ MAX(range.first, FIRST_HEAP_FRAME),
-                                 MAX(range.end, FIRST_HEAP_FRAME) };
+    return range_of(MAX(mfn_number(range.first), FIRST_HEAP_FRAME),
+                    MAX(mfn_number(range.end), FIRST_HEAP_FRAME));
 }
 
 struct frame_range module_frames(const struct boot_module *module)
@@ -36,7 +46,7 @@ struct frame_range module_frames(const struct boot_module *module)
 
 static struct frame_range image_frames(void)
 {
-    return frames_holding(image_mfn(image_start) << PAGE_SHIFT, image_end - image_start);
+    return frames_holding(mfn_to_paddr(space_image_mfn(image_start)), image_end - image_start);
 }
 
 static void reserve(struct frame_range range)
@@ -48,9 +58,9 @@ static void reserve(struct frame_range range)
 static void keep_efi_memory_map(const struct boot_info *info)
 {
     size_t size = info->efi_memory_map_size;
-    mfn_t copy = early_alloc(DIV_ROUND_UP(size, PAGE_SIZE), 1, GIB(4) >> PAGE_SHIFT);
+    mfn_t copy = early_alloc(DIV_ROUND_UP(size, PAGE_SIZE), 1, paddr_to_mfn(GIB(4)));
 
-    if (size == 0 || copy == INVALID_MFN)
+    if (size == 0 || mfn_is_invalid(copy))
         return;
 
     firmware.efi_memory_map = memmove(mfn_to_virt(copy), info->efi_memory_map, size);
@@ -60,21 +70,21 @@ static void keep_efi_memory_map(const struct boot_info *info)
 
 void memory_discover(const struct boot_info *info)
 {
-    mfn_t limit = MIN(MAX_FRAMES, BIT(cpu_features.physical_bits - PAGE_SHIFT));
+    unsigned long limit = MIN(MAX_FRAMES, BIT(cpu_features.physical_bits - PAGE_SHIFT));
 
     map_is_whole = memory_map_sanitise(&info->memory, &firmware);
     ram_ranges = memory_map_ram(&firmware, limit, ram);
     for (unsigned int i = 0; i < ram_ranges; i++)
         early_add(ram[i].first, ram[i].end);
 
-    /* A not-present entry may name frame 0, and L1TF could then read it. */
-    early_reserve(0, 1);
+    /* A not-present PTE may name frame 0, and L1TF could then read it. */
+    reserve(range_of(0, 1));
     reserve(image_frames());
     for (unsigned int i = 0; i < info->module_count; i++)
         reserve(frames_holding(info->modules[i].start, info->modules[i].size));
 
     smp_reserve_trampoline();
-    early_reserve(0, FIRST_HEAP_FRAME);
+    reserve(range_of(0, FIRST_HEAP_FRAME));
 
     keep_efi_memory_map(info);
     firmware.efi_system_table = info->efi_system_table;
@@ -84,10 +94,11 @@ void memory_discover(const struct boot_info *info)
 static bool is_ram(struct frame_range range)
 {
     for (unsigned int i = 0; i < ram_ranges; i++) {
-        if (ram[i].first <= range.first && range.end <= ram[i].end)
+        if (mfn_number(ram[i].first) <= mfn_number(range.first) &&
+            mfn_number(range.end) <= mfn_number(ram[i].end))
             return true;
     }
-    return range.first == range.end;
+    return frames_in(range) == 0;
 }
 
 static unsigned long ram_mib(void)
@@ -95,7 +106,7 @@ static unsigned long ram_mib(void)
     unsigned long frames = 0;
 
     for (unsigned int i = 0; i < ram_ranges; i++)
-        frames += ram[i].end - ram[i].first;
+        frames += frames_in(ram[i]);
     return (frames << PAGE_SHIFT) / MIB(1);
 }
 
@@ -103,7 +114,7 @@ static void check_placement(const struct boot_info *info)
 {
     if (!is_ram(image_frames()))
         panic("The boot loader put the hypervisor at %#lx, which the memory map does not call RAM",
-              image_frames().first << PAGE_SHIFT);
+              mfn_to_paddr(image_frames().first));
 
     for (unsigned int i = 0; i < info->module_count; i++) {
         const struct boot_module *module = &info->modules[i];
@@ -116,7 +127,7 @@ static void check_placement(const struct boot_info *info)
 
 static void log_memory_map(void)
 {
-    paddr_t used_end = ram[ram_ranges - 1].end << PAGE_SHIFT;
+    paddr_t used_end = mfn_to_paddr(ram[ram_ranges - 1].end);
     unsigned long unused = 0;
 
     for (unsigned int i = 0; i < firmware.memory_map_entries; i++) {
@@ -151,10 +162,10 @@ static void fill_heap(void)
 
     for (unsigned int i = 0; i < ram_ranges; i++) {
         range = heap_part_of(ram[i]);
-        heap_declare_ram(range.first, range.end - range.first);
+        heap_declare_ram(range.first, frames_in(range));
     }
     while (early_take_range(&range))
-        heap_add_frames(range.first, range.end - range.first);
+        heap_add_frames(range.first, frames_in(range));
     heap_scrub_at_boot();
 }
 
@@ -163,11 +174,11 @@ void memory_start_heap(const struct boot_info *info)
     check_placement(info);
     log_memory_map();
 
-    protect_image();
-    require_memory(map_ram(ram, ram_ranges));
+    space_protect_image();
+    require_memory(space_map_ram(ram, ram_ranges));
     hw_write_cr3(hw_read_cr3());
 
-    require_memory(map_frame_tables(ram, ram_ranges));
-    require_memory(map_cpu_area(0) == 0);
+    require_memory(space_map_frame_tables(ram, ram_ranges));
+    require_memory(space_map_cpu_area(0) == 0);
     fill_heap();
 }

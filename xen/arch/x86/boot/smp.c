@@ -10,7 +10,8 @@
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/pv.h"
 #include "arch/x86/space/hypervisor_map.h"
-#include "arch/x86/xpti/xpti.h"
+#include "arch/x86/space/hypervisor_root.h"
+#include "arch/x86/space/page_tables.h"
 #include "common/cpu.h"
 #include "common/mem/early_heap.h"
 #include "common/mem/heap.h"
@@ -40,14 +41,14 @@ static mfn_t trampoline = INVALID_MFN;
 
 void smp_reserve_trampoline(void)
 {
-    trampoline = early_alloc(TRAMPOLINE_PAGES, 1, LOW_MEMORY_END >> PAGE_SHIFT);
+    trampoline = early_alloc(TRAMPOLINE_PAGES, 1, paddr_to_mfn(LOW_MEMORY_END));
 }
 
 static NORETURN void secondary_main(void)
 {
     unsigned int cpu = this_cpu()->id;
 
-    xpti_start_cpu();
+    space_start_cpu();
     microcode_load();
     cpu_state_init_cpu();
     platform_init_cpu();
@@ -58,7 +59,7 @@ static NORETURN void secondary_main(void)
 
 static void *trampoline_page(enum trampoline_page page)
 {
-    return mfn_to_virt(trampoline + page);
+    return mfn_to_virt(mfn_add(trampoline, page));
 }
 
 /* Where a word of the trampoline lies in its copy. */
@@ -68,24 +69,39 @@ static unsigned long *trampoline_word(const char *original)
                              (original - trampoline_start));
 }
 
-/* Written afresh for each start, since dom0 may map the first MiB. */
-static void write_trampoline(unsigned int cpu)
+static mfn_t take_trampoline_page(void *context)
 {
+    enum trampoline_page *next = context;
+    mfn_t mfn = mfn_add(trampoline, (*next)++);
+
+    hw_zero_page(mfn_to_virt(mfn));
+    return mfn;
+}
+
+/*
+ * The CPU turns paging on while it runs in the trampoline, so its first root must map that page at
+ * its machine address, besides the hypervisor. One large page does that, under an L3 and an L2.
+ */
+static bool write_trampoline_root(void)
+{
+    enum trampoline_page next = TRAMPOLINE_L3;
+    const struct table_source tables = { take_trampoline_page, &next, SUPERVISOR_LINK };
     pte_t *l4 = trampoline_page(TRAMPOLINE_L4);
-    pte_t *l3 = trampoline_page(TRAMPOLINE_L3);
-    pte_t *l2 = trampoline_page(TRAMPOLINE_L2);
 
     memcpy(l4, hypervisor_l4, PAGE_SIZE);
-    hw_zero_page(l3);
-    hw_zero_page(l2);
-    l4[0] = pte_make(trampoline + TRAMPOLINE_L3, BOOT_TABLE);
-    l3[0] = pte_make(trampoline + TRAMPOLINE_L2, BOOT_TABLE);
-    l2[0] = pte_make(0, BOOT_TABLE | PTE_LARGE);
+    return space_map_page(&tables, l4, 0, as_mfn(0), 2, BOOT_TABLE);
+}
 
+/* Written afresh for each start, since dom0 may map the first MiB. */
+static bool write_trampoline(unsigned int cpu)
+{
+    if (!write_trampoline_root())
+        return false;
     memcpy(trampoline_page(TRAMPOLINE_CODE), trampoline_start, trampoline_end - trampoline_start);
     *trampoline_word(trampoline_entry) = (unsigned long)secondary_main;
-    *trampoline_word(trampoline_stack) = (unsigned long)stack_top_of(cpu);
+    *trampoline_word(trampoline_stack) = (unsigned long)space_stack_top(cpu);
     FULL_FENCE();
+    return true;
 }
 
 /* False if the CPU has already taken it, and so will come online. */
@@ -99,20 +115,21 @@ int smp_start_cpu(unsigned int cpu)
     nanos_t deadline;
     int error;
 
-    if (trampoline == INVALID_MFN)
+    if (mfn_is_invalid(trampoline))
         return -XEN_ENOMEM;
 
-    error = map_cpu_area(cpu);
+    error = space_map_cpu_area(cpu);
     if (!error)
-        error = xpti_prepare_cpu(cpu);
+        error = space_prepare_cpu(cpu);
     if (!error)
         error = sched_prepare_cpu(cpu);
     if (error)
         return error;
 
     timers_init_cpu(cpu);
-    write_trampoline(cpu);
-    platform_wake_cpu(cpu, trampoline << PAGE_SHIFT);
+    if (!write_trampoline(cpu))
+        return -XEN_ENOMEM;
+    platform_wake_cpu(cpu, mfn_to_paddr(trampoline));
 
     deadline = arch_now() + WAKE_TIMEOUT;
     while (!bitmap_test(online_cpus.bits, cpu)) {

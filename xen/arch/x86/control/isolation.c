@@ -1,11 +1,13 @@
 /* Changes a running domain's isolation, and reports it. */
+#include "arch/x86/control/isolation.h"
+
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/cpu.h"
 #include "common/port/vcpu.h"
 #include "common/sched/sched.h"
 #include "lib/string.h"
 
-int xpti_change_isolation(struct domain *d, struct isolation_request request)
+int isolation_change(struct domain *d, struct isolation_request request)
 {
     struct vcpu *caller = this_cpu()->vcpu;
     bool changes_caller = caller->domain == d;
@@ -18,7 +20,8 @@ int xpti_change_isolation(struct domain *d, struct isolation_request request)
     if (changes_caller)
         arch_switch_vcpu(caller, NULL);
     d->xpti->request = request;
-    d->xpti->isolation = policy_decide_under(d->xpti->pcid_rule, d->controls_domains, request);
+    d->xpti->isolation =
+        xpti_decide_isolation_under(d->xpti->pcid_rule, d->controls_domains, request);
     for_each_vcpu (v, d)
         xpti_apply_isolation(v);
     if (changes_caller)
@@ -42,7 +45,7 @@ static void add_counts(struct isolation_report *report, const struct xpti_vcpu *
     report->shootdowns += READ_ONCE(state->tlb.counters.shootdowns);
 }
 
-void xpti_report(const struct domain *d, struct isolation_report *report)
+void isolation_get_report(const struct domain *d, struct isolation_report *report)
 {
     *report = (struct isolation_report){
         .isolation = d->xpti->isolation,

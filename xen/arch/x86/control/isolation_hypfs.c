@@ -1,4 +1,5 @@
 /* Isolation as dom0 sees and sets it: /isolation, and the options under /params. */
+#include "arch/x86/control/isolation.h"
 #include "arch/x86/xpti/settings.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/console/console.h"
@@ -57,7 +58,7 @@ static int amend(struct isolation_request *request, enum feature feature, const 
 
 static int read_pcid_rule(UNUSED const char *member, struct hypfs_value *value)
 {
-    return give_text(value, policy_pcid_rule_name());
+    return give_text(value, xpti_pcid_rule_name());
 }
 
 static int write_pcid_rule(UNUSED const char *member, const struct hypfs_value *value)
@@ -65,7 +66,7 @@ static int write_pcid_rule(UNUSED const char *member, const struct hypfs_value *
     /* Xen reads one rule back in a spelling that its boot option lacks. */
     const char *text = strcmp(value->text, "noxpti") != 0 ? value->text : "no-xpti";
 
-    return policy_set_pcid_rule(text) ? 0 : -XEN_EINVAL;
+    return xpti_set_pcid_rule(text) ? 0 : -XEN_EINVAL;
 }
 
 static int read_xpti_defaults(UNUSED const char *member, struct hypfs_value *value)
@@ -73,8 +74,8 @@ static int read_xpti_defaults(UNUSED const char *member, struct hypfs_value *val
     const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
 
     format(value->text, sizeof(value->text), "dom0=%s,domu=%s",
-           on_or_off(policy_decide(true, defaults).xpti),
-           on_or_off(policy_decide(false, defaults).xpti));
+           on_or_off(xpti_decide_isolation(true, defaults).xpti),
+           on_or_off(xpti_decide_isolation(false, defaults).xpti));
     return 0;
 }
 
@@ -85,7 +86,7 @@ static int read_invpcid(UNUSED const char *member, struct hypfs_value *value)
 
 static int read_global_pages(UNUSED const char *member, struct hypfs_value *value)
 {
-    return give_text(value, on_or_off(policy_uses_global_pages()));
+    return give_text(value, on_or_off(xpti_uses_global_pages()));
 }
 
 static int read_tlb_flush(UNUSED const char *member, struct hypfs_value *value)
@@ -105,7 +106,7 @@ static bool next_guest(unsigned long *cursor, char member[HYPFS_NAME_SIZE])
 {
     xen_domain_handle_t uuid;
 
-    if (!settings_uuid_at((*cursor)++, uuid))
+    if (!xpti_settings_uuid_at((*cursor)++, uuid))
         return false;
     uuid_format(member, uuid);
     return true;
@@ -123,7 +124,7 @@ static struct isolation_request setting_of(const char *member)
     xen_domain_handle_t uuid = { 0 };
 
     uuid_parse(member, uuid);
-    return settings_find(uuid);
+    return xpti_settings_find(uuid);
 }
 
 static int write_setting(const char *member, enum feature feature, const char *text)
@@ -133,7 +134,7 @@ static int write_setting(const char *member, enum feature feature, const char *t
     int error = amend(&request, feature, text);
 
     uuid_parse(member, uuid);
-    return error ? error : settings_store(uuid, request);
+    return error ? error : xpti_settings_store(uuid, request);
 }
 
 static int read_guest_xpti(const char *member, struct hypfs_value *value)
@@ -189,7 +190,7 @@ static int report_on(const char *member, struct isolation_report *report)
 
     if (!d)
         return -XEN_ENOENT;
-    xpti_report(d, report);
+    isolation_get_report(d, report);
     domain_put(d);
     return 0;
 }
@@ -212,7 +213,7 @@ static int change_domain(const char *member, enum feature feature, const char *t
     request = d->xpti->request;
     error = amend(&request, feature, text);
     if (!error)
-        error = xpti_change_isolation(d, request);
+        error = isolation_change(d, request);
     domain_put(d);
     return error;
 }

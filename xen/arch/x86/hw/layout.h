@@ -3,12 +3,12 @@
 
 #include "lib/types.h"
 
-#define SLOT_M2P         256 /* read-only, for guest kernels */
-#define SLOT_IMAGE       257
-#define SLOT_WINDOW      258 /* the entry page, GDT and LDT of one vCPU or CPU */
-#define SLOT_VCPU_INFO   259
-#define SLOT_PRIVATE     260 /* from here on, never in a root of an XPTI domain */
-#define SLOT_GUEST_AGAIN 272
+#define L4_SLOT_M2P         256 /* read-only, for guest kernels */
+#define L4_SLOT_IMAGE       257
+#define L4_SLOT_WINDOW      258 /* the entry page, GDT and LDT of one vCPU or CPU */
+#define L4_SLOT_VCPU_INFO   259
+#define L4_SLOT_PRIVATE     260 /* from here on, never in a root of an XPTI domain */
+#define L4_SLOT_GUEST_AGAIN 272
 
 #define HYPERVISOR_START 0xffff800000000000
 #define HYPERVISOR_END   0xffff880000000000
@@ -32,3 +32,11 @@
 #define SELECTOR_DATA 0xe010
 #define SELECTOR_TSS  0xe040
 #define SELECTOR_LDT  0xe050
+
+/* Former names, until their callers have moved. */
+#define SLOT_M2P         L4_SLOT_M2P
+#define SLOT_IMAGE       L4_SLOT_IMAGE
+#define SLOT_WINDOW      L4_SLOT_WINDOW
+#define SLOT_VCPU_INFO   L4_SLOT_VCPU_INFO
+#define SLOT_PRIVATE     L4_SLOT_PRIVATE
+#define SLOT_GUEST_AGAIN L4_SLOT_GUEST_AGAIN

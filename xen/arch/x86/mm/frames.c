@@ -89,7 +89,7 @@ static NOINLINE void return_freed_frames(struct mm_locked mm)
 {
     struct mm_domain *state = mm.state;
 
-    flush_domain(locked_domain(mm));
+    xpti_advance_epoch(mm);
     while (state->first_freed != NO_LINK) {
         mfn_t mfn = as_mfn(state->first_freed);
 
@@ -127,8 +127,8 @@ NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_
      * epoch that has wrapped round to the stamp costs one needless flush, and never saves one.
      */
     if (frame->type != type && frame->type != TYPE_NONE &&
-        frame->flush_stamp == flush_epoch(locked_domain(mm)))
-        flush_domain(locked_domain(mm));
+        frame->flush_stamp == xpti_flush_epoch(locked_domain(mm)))
+        xpti_advance_epoch(mm);
     frame->type = type;
     frame->flags &= ~FRAME_REFUSED;
     return true;

@@ -127,7 +127,7 @@ static inline void frame_put_type(struct mm_locked mm, struct frame *frame)
     ASSERT(frame->type_count);
     if (--frame->type_count)
         return;
-    frame->flush_stamp = flush_epoch(locked_domain(mm));
+    frame->flush_stamp = xpti_flush_epoch(locked_domain(mm));
     if (unlikely(!frame->references))
         frame_free(mm, frame);
 }

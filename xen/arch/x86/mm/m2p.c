@@ -14,8 +14,8 @@ void m2p_write_run(mfn_t first, unsigned long count, pfn_t pfn)
 
 bool is_m2p_frame(mfn_t mfn)
 {
-    for (unsigned long i = 0; i < m2p_extent_count(); i++) {
-        if (mfn_in_run(mfn, m2p_extent(i), M2P_EXTENT_FRAMES))
+    for (unsigned long i = 0; i < space_m2p_extent_count(); i++) {
+        if (mfn_in_run(mfn, space_m2p_extent(i), M2P_EXTENT_FRAMES))
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/x86/mm/under_lock.h"
+#include "arch/x86/xpti/xpti.h"
 
 #define TOP_LEVEL 4
 
@@ -65,10 +66,10 @@ struct mm_domain {
 
     /* Guarded by lock. */
     struct spinlock lock;
-    uint64_t changes;     /* see shadow_switch() */
-    uint32_t first_frame; /* the list of frames that relinquishing has yet to visit */
-    uint32_t first_freed; /* the frames that go back to the heap when the lock is released */
-    unsigned long frames; /* all that it owns, shared ones included */
+    struct xpti_changes changes; /* see xpti/reuse.c */
+    uint32_t first_frame;        /* the list of frames that relinquishing has yet to visit */
+    uint32_t first_freed;        /* the frames that go back to the heap when the lock is released */
+    unsigned long frames;        /* all that it owns, shared ones included */
     struct cursor cursor;
     struct log_dirty log_dirty;
     struct mirror_pool mirrors;

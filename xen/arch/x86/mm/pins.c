@@ -70,7 +70,8 @@ static void install_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mo
 
     v->mm->roots[mode] = l4;
     v->mm->root_tables[mode] = mfn_is_invalid(l4) ? empty_table : mfn_to_virt(l4);
-    if (shadow_switch(v, mode, l4, mm.state->changes) && unlikely(mm.state->log_dirty.enabled))
+    if (xpti_switch_root(mm, v, mode, l4, &mm.state->changes) &&
+        unlikely(mm.state->log_dirty.enabled))
         mirror_root(mm, v, mode);
     put_root(mm, old);
 }

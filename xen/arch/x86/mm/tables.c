@@ -182,7 +182,7 @@ static bool begin_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
     }
     /* The hypervisor's L4 slots are filled in shadows alone, and here must lead nowhere (P4). */
     if (level == TOP_LEVEL)
-        memset(&table[SLOT_M2P], 0, (SLOT_GUEST_AGAIN - SLOT_M2P) * sizeof(*table));
+        memset(&table[L4_SLOT_M2P], 0, (L4_SLOT_GUEST_AGAIN - L4_SLOT_M2P) * sizeof(*table));
     enter_table(&mm.state->cursor, mfn, level, 0);
     return true;
 }
@@ -198,7 +198,7 @@ static void begin_put(struct mm_locked mm, mfn_t mfn)
     }
 
     /* A shadow holds no reference on its L4, and must not be reused once the tree is gone (F6). */
-    mm.state->changes++;
+    xpti_note_change(mm, &mm.state->changes);
     if (unlikely(mm.state->log_dirty.enabled)) {
         arch_mark_dirty(locked_domain(mm), mfn);
         mirror_forget(mm, mfn);

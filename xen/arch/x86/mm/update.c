@@ -100,7 +100,7 @@ static inline struct new_leaf prepare_leaf(struct mm_locked mm, pte_t old, pte_t
 static inline void retire_leaf(struct mm_locked mm, pte_t old, bool inherited)
 {
     if (old & PTE_PRESENT) {
-        mm.state->changes++;
+        xpti_note_change(mm, &mm.state->changes);
         if (likely(!inherited))
             leaf_put(mm, old);
     }
@@ -178,7 +178,7 @@ static NOINLINE int write_branch(struct mm_locked mm, pte_t *place, unsigned int
 {
     unsigned int index = index_of(place);
 
-    if (level == TOP_LEVEL && index >= SLOT_M2P && index < SLOT_GUEST_AGAIN)
+    if (level == TOP_LEVEL && index >= L4_SLOT_M2P && index < L4_SLOT_GUEST_AGAIN)
         return refuse(locked_domain(mm), pte, level, -XEN_EINVAL);
 
     int error = get_branch(mm, pte, level);
@@ -192,9 +192,9 @@ static NOINLINE int write_branch(struct mm_locked mm, pte_t *place, unsigned int
 
     /* CPUs run on copies of an L4, and those in use must lose the old PTE before its table goes. */
     if (level == TOP_LEVEL || (old & PTE_PRESENT))
-        mm.state->changes++;
+        xpti_note_change(mm, &mm.state->changes);
     if (level == TOP_LEVEL)
-        shadow_write_through(locked_domain(mm), virt_to_mfn(place), index, READ_ONCE(*place));
+        xpti_write_through(mm, virt_to_mfn(place), index, READ_ONCE(*place));
     if (old & PTE_PRESENT)
         table_put(mm, pte_mfn(old));
     return 0;
@@ -303,7 +303,7 @@ int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, 
 
     if (matches) {
         store(mm, place, 0, false);
-        mm.state->changes++;
+        xpti_note_change(mm, &mm.state->changes);
     }
     mm_unlock(mm);
     return matches ? GNTST_okay : GNTST_general_error;

@@ -1,48 +1,58 @@
 /*
- * The hypervisor's own mappings. They carry PTE_GLOBAL, which counts only in global mode. After
- * boot they only grow, below L4 entries that never change.
+ * The hypervisor's own mappings, in the L4 slots that hw/layout.h lists.
+ *
+ * They hang under one L4 that serves as the pattern for every root. Once the boot is over its table
+ * entries never change, and the trees below them only grow (F5). So a root copies them once, and a
+ * new mapping reaches every root with no flush. The mappings are marked global, which counts only
+ * in global mode (tlb/modes.h).
  */
 #pragma once
 
 #include "arch/x86/hw/x86.h"
+#include "arch/x86/tlb/old_names.h"
 
-/* Slots 256, 257 and 260 to 271, for roots to copy. Slot 256 has PTE_USER and no PTE_GLOBAL. */
+/* The pattern. L4 slot 256 is for guests to read, so it allows ring 3 and is not global. */
 extern pte_t hypervisor_l4[TABLE_ENTRIES];
 
-/* For each frame below frame_count, the guest's number for it. All ones at first, and in holes. */
-extern unsigned long *m2p_table;
+/* hypervisor_map.c: what is added while the hypervisor runs, and stays for good. */
 
-/* The first frame of the 2 MiB that hold m2p_table's entries from index * 2^18 on. */
-mfn_t m2p_extent(unsigned long index);
-unsigned long m2p_extent_count(void);
+/* The first maps device registers uncached, the second firmware's memory cached. NULL on failure.
+ */
+void *space_map_device(paddr_t address, size_t size);
+void *space_map_firmware(paddr_t address, size_t size);
 
-mfn_t image_mfn(const void *address);
+/* Maps a CPU's stack, unless it already is. It stays if the CPU goes offline. */
+MUST_CHECK int space_map_cpu_area(unsigned int cpu);
+struct stack_top *space_stack_top(unsigned int cpu);
 
-/* Map device registers uncached, or firmware's memory cached, for good. NULL on failure. */
-void *map_device(paddr_t address, size_t size);
-void *map_firmware(paddr_t address, size_t size);
+/* image_map.c: the hypervisor's code and data. Boot flushes the TLB after either change. */
 
-/* The top of a CPU's stack. */
-struct stack_top *stack_top_of(unsigned int cpu);
+mfn_t space_image_mfn(const void *address);
 
-/* Maps a CPU's stack, unless it already is. It stays if it goes offline. */
-MUST_CHECK int map_cpu_area(unsigned int cpu);
+/* Gives each part of the image its rights. Until then it is all writable and executable. */
+void space_protect_image(void);
+void space_unmap_image_page(const void *address);
 
-/* For boot alone, which flushes the TLB after each of these. */
+/* ram_map.c */
 
 /* RAM from here up is not used: frame numbers must fit in 32 bits, and RAM in the direct map. */
 #define MAX_FRAMES (1UL << 30)
 
-/* Gives each part of the image its rights. Until then it is all writable and executable. */
-void protect_image(void);
+/*
+ * The M2P, or machine-to-physical table: for each frame below frame_count, its owner's own number
+ * for it. Guests read it as it is, so it holds bare numbers: all ones at first, and in holes.
+ */
+extern unsigned long *m2p_table;
+
+/* The first frame of the 2 MiB that hold the M2P from element index * 2^18 on. */
+mfn_t space_m2p_extent(unsigned long index);
+unsigned long space_m2p_extent_count(void);
 
 /*
- * Builds the direct map, the frame table and the M2P for these sorted ranges, with frames from the
- * early heap. Until then the direct map covers exactly the first 4 GiB, RAM or not. Each returns
- * false if the early heap runs out.
+ * For boot alone. The first builds the direct map of these sorted ranges, after which the TLB must
+ * be flushed; until then that map covers exactly the first 4 GiB, RAM or not. The second builds the
+ * frame table and the M2P. Each returns false if the early heap runs out.
  */
 struct frame_range;
-MUST_CHECK bool map_ram(const struct frame_range *ram, unsigned int ranges);
-MUST_CHECK bool map_frame_tables(const struct frame_range *ram, unsigned int ranges);
-
-void unmap_image_page(const void *address);
+MUST_CHECK bool space_map_ram(const struct frame_range *ram, unsigned int ranges);
+MUST_CHECK bool space_map_frame_tables(const struct frame_range *ram, unsigned int ranges);

@@ -1,52 +1,51 @@
 /*
  * Each CPU's hypervisor root, and the part of the image that every root maps.
  *
- * A hypervisor root maps no guest address. Its window shows the CPU's own entry page, and one
- * scratch page in place of every GDT and LDT page.
+ * A hypervisor root maps all of the hypervisor and no guest address, so it never changes with the
+ * guest that runs, and its TLB entries never go stale. It is the CPU's own only for the sake of its
+ * window, which shows the CPU's entry page, and one scratch page in place of every GDT and LDT
+ * page.
  */
+#include "arch/x86/space/hypervisor_root.h"
+
+#include "arch/x86/entry/page.h"
 #include "arch/x86/entry/setup.h"
-#include "arch/x86/hw/hw.h"
 #include "arch/x86/space/hypervisor_map.h"
-#include "arch/x86/xpti/vcpu_roots.h"
+#include "arch/x86/space/page_tables.h"
+#include "arch/x86/space/small_map.h"
+#include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
+#include "lib/abi.h"
 
 struct hypervisor_root {
     struct tlb_cpu tlb;
     pte_t *l4;
-    struct slot_tables window;
-    struct entry_page *entry;
-    uint64_t *descriptors;
+    struct small_map window;
+    struct entry_page *entry_page;
+    uint64_t *descriptors; /* the scratch page, which is zero between uses */
 };
 
-pte_t switcher_l4_entry;
+pte_t switcher_l4_pte;
 
+/* At the address that it has in the image, so the switcher runs on across its own CR3 load. */
 static void map_for_switcher(const void *page, pte_t flags)
 {
-    pte_t *entry = &switcher_l4_entry;
+    pte_t *pte = space_reach_pte(&space_heap_tables, &switcher_l4_pte, (unsigned long)page, 1);
 
-    for (unsigned int level = 3; level >= 1; level--) {
-        if (!*entry) {
-            void *table = page_alloc();
-
-            if (!table)
-                panic("No memory for the switcher's page tables");
-            *entry = pte_make(virt_to_mfn(table), TABLE_FLAGS);
-        }
-        entry = (pte_t *)mfn_to_virt(pte_mfn(*entry)) + table_index((unsigned long)page, level);
-    }
-    *entry = pte_make(image_mfn(page), PTE_PRESENT | PTE_ACCESSED | flags);
+    if (!pte)
+        panic("No memory for the switcher's page tables");
+    *pte = pte_make(space_image_mfn(page), PTE_PRESENT | PTE_ACCESSED | flags);
 }
 
 static char *writable_alias(const char *text)
 {
-    return (char *)mfn_to_virt(image_mfn(text)) + PAGE_OFFSET(text);
+    return (char *)mfn_to_virt(space_image_mfn(text)) + PAGE_OFFSET(text);
 }
 
-void xpti_init(void)
+void space_map_switcher(void)
 {
-    policy_init();
     entry_patch_switcher(writable_alias);
     for (const char *page = switcher_text_start; page < switcher_text_end; page += PAGE_SIZE)
         map_for_switcher(page, 0);
@@ -55,14 +54,14 @@ void xpti_init(void)
 
 static void free_root(struct hypervisor_root *root)
 {
-    slot_tables_free(&root->window);
+    space_small_map_free(&root->window);
     page_free(root->l4);
-    page_free(root->entry);
+    page_free(root->entry_page);
     page_free(root->descriptors);
     object_free(root);
 }
 
-int xpti_prepare_cpu(unsigned int cpu)
+int space_prepare_cpu(unsigned int cpu)
 {
     struct hypervisor_root *root;
     pte_t scratch;
@@ -73,60 +72,61 @@ int xpti_prepare_cpu(unsigned int cpu)
     if (!root)
         return -XEN_ENOMEM;
     root->l4 = page_alloc();
-    root->entry = page_alloc();
+    root->entry_page = page_alloc();
     root->descriptors = page_alloc();
-    if (slot_tables_alloc(&root->window) || !root->l4 || !root->entry || !root->descriptors) {
+    if (space_small_map_alloc(&root->window) || !root->l4 || !root->entry_page ||
+        !root->descriptors) {
         free_root(root);
         return -XEN_ENOMEM;
     }
 
-    scratch = window_pte(virt_to_mfn(root->descriptors), true);
-    window_init(&root->window, root->entry, scratch);
+    scratch = space_window_pte(virt_to_mfn(root->descriptors), true);
+    space_window_init(&root->window, root->entry_page, scratch);
     for (unsigned int page = WINDOW_LDT_PAGE; page < WINDOW_PAGES; page++)
         root->window.l1[page] = scratch;
 
-    for (unsigned int slot = SLOT_IMAGE; slot < SLOT_GUEST_AGAIN; slot++)
-        root->l4[slot] = hypervisor_l4[slot];
-    root->l4[SLOT_WINDOW] = slot_tables_entry(&root->window);
-    root->entry->stack_top = stack_top_of(cpu);
+    for (unsigned int l4_slot = L4_SLOT_IMAGE; l4_slot < L4_SLOT_GUEST_AGAIN; l4_slot++)
+        root->l4[l4_slot] = hypervisor_l4[l4_slot];
+    root->l4[L4_SLOT_WINDOW] = root->window.l4_pte;
+    root->entry_page->stack_top = space_stack_top(cpu);
     cpus[cpu].root = root;
     return 0;
 }
 
-static struct hypervisor_root *this_root(void)
+void space_start_cpu(void)
 {
-    return this_cpu()->root;
-}
-
-void xpti_start_cpu(void)
-{
-    struct hypervisor_root *root = this_root();
+    struct hypervisor_root *root = this_cpu()->root;
 
     /* A CPU that comes online again has left its TSS marked busy. */
-    entry_page_init(root->entry);
+    entry_page_init(root->entry_page);
     tlb_start_cpu(&root->tlb, virt_to_mfn(root->l4));
     entry_start_cpu();
 }
 
-void xpti_load(struct vcpu *v, struct cpu_regs *regs)
+/* The slow path finds the CPU's page under XPTI and the vCPU's without, so the two must agree. */
+void space_attach_entry_page(struct entry_page *vcpu_page, struct cpu_regs *regs)
 {
-    struct entry_page *cpu_page = this_root()->entry, *vcpu_page = v->xpti->entry;
+    struct entry_page *cpu_page = this_cpu()->root->entry_page;
 
     vcpu_page->stack_top = cpu_page->stack_top;
     vcpu_page->regs = cpu_page->regs = regs;
     vcpu_page->vcpu_page = cpu_page->vcpu_page = vcpu_page;
-    tlb_load(&v->xpti->tlb);
 }
 
-void xpti_load_ldt(unsigned int entries)
+void space_load_ldt(unsigned int descriptors)
 {
     tlb_leave_guest_root();
-    entry_load_ldt(this_root()->entry, entries);
+    entry_load_ldt(this_cpu()->root->entry_page, descriptors);
 }
 
-bool xpti_load_selector(enum data_segment segment, uint16_t selector, uint64_t descriptor)
+/*
+ * Loading a selector makes the CPU read its descriptor, but the guest's GDT and LDT are not mapped
+ * here. Whichever page the selector names, the CPU looks in the scratch page, so a copy of the
+ * descriptor stands in there. The CPU keeps what it read, and the exit has nothing left to load.
+ */
+bool space_load_selector(enum data_segment segment, uint16_t selector, uint64_t descriptor)
 {
-    uint64_t *stand_in = &this_root()->descriptors[PAGE_OFFSET(selector) / sizeof(descriptor)];
+    uint64_t *stand_in = &this_cpu()->root->descriptors[PAGE_OFFSET(selector) / sizeof(descriptor)];
     bool loaded;
 
     tlb_leave_guest_root();

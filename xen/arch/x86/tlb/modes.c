@@ -2,9 +2,9 @@
 #include "arch/x86/tlb/modes.h"
 #include "arch/x86/hw/x86.h"
 
-unsigned int tlb_pcid(unsigned int slot, enum guest_mode mode, unsigned int root_index)
+unsigned int tlb_pcid(unsigned int pcid_slot, enum guest_mode mode, unsigned int root_index)
 {
-    return 1 + (slot * GUEST_MODES + mode) * ROOTS_PER_MODE + root_index;
+    return HYPERVISOR_PCID + 1 + (pcid_slot * GUEST_MODES + mode) * ROOTS_PER_MODE + root_index;
 }
 
 unsigned long tlb_cr4(const struct cpu_features *cpu, enum tlb_mode mode, unsigned long guest_cr4)
@@ -20,6 +20,8 @@ unsigned long tlb_cr4(const struct cpu_features *cpu, enum tlb_mode mode, unsign
         cr4 |= CR4_SMEP;
     if (cpu->smap)
         cr4 |= CR4_SMAP;
+
+    /* Never both: a global TLB entry would match under every PCID. */
     if (mode == TLB_GLOBAL)
         cr4 |= CR4_PGE;
     if (mode == TLB_TAGGED)
@@ -27,9 +29,9 @@ unsigned long tlb_cr4(const struct cpu_features *cpu, enum tlb_mode mode, unsign
     return cr4;
 }
 
-unsigned long tlb_cr3(unsigned long cr4, mfn_t root, unsigned int pcid, bool keep_entries)
+unsigned long tlb_cr3(unsigned long cr4, mfn_t root, unsigned int pcid, bool no_flush)
 {
     if (!(cr4 & CR4_PCIDE))
-        return root << PAGE_SHIFT;
-    return root << PAGE_SHIFT | pcid | (keep_entries ? CR3_NO_FLUSH : 0);
+        return mfn_to_paddr(root);
+    return mfn_to_paddr(root) | pcid | (no_flush ? CR3_NO_FLUSH : 0);
 }

@@ -1,41 +1,50 @@
 /*
- * Flushes vCPUs that may be on other CPUs. A vCPU that is not loaded gets a new generation and no
- * IPI. For the others the sender waits, even if they are in the hypervisor, whose walker may hold a
- * translation. Serving takes no lock, so two CPUs that wait for each other cannot deadlock.
+ * Flushes vCPUs that may be on other CPUs (F2).
+ *
+ * A CPU can flush only its own TLB. To flush another's, it sends an inter-processor interrupt, an
+ * *IPI*, and waits for the answer: a *shootdown*. A vCPU that is not loaded needs none, since a new
+ * generation does as well. For a loaded one the sender waits even if that CPU is in the hypervisor,
+ * because C code there may be using a translation that it made by walking the old tables.
+ *
+ * C code runs with interrupts off, so two CPUs that shoot at each other would wait for ever. They
+ * do not, because every spin loop serves requests, and serving takes no lock.
  */
-#include "arch/x86/hw/hw.h"
-#include "arch/x86/tlb/tlb.h"
-#include "common/cpu.h"
+#include "arch/x86/tlb/this_tlb.h"
 
-void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned long address)
+void tlb_shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, gva_t address)
 {
     shootdown->domain_id = domain_id;
     shootdown->address = address;
     shootdown->target_count = 0;
 }
 
-void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
+void tlb_shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
 {
     unsigned int cpu;
 
-    if (vcpu == this_cpu()->tlb->vcpu) {
+    if (vcpu == this_tlb()->vcpu) {
         tlb_flush_loaded(shootdown->address);
         return;
     }
 
-    /* A load that follows this read, wherever it is, must see the changed tables. */
+    /*
+     * The vCPU may move to another CPU just after this read, and we would not follow it. It starts
+     * there with no TLB entries, so it is enough that our changes to the tables are visible first.
+     */
     FULL_FENCE();
     cpu = READ_ONCE(vcpu->cpu);
     if (cpu == TLB_NOT_LOADED) {
         /* Pairs with tlb_load(): either it sees this generation, or we see its CPU. */
-        __atomic_add_fetch(&vcpu->generation, 1, __ATOMIC_SEQ_CST);
+        raise_generation(vcpu);
         cpu = READ_ONCE(vcpu->cpu);
     }
     if (cpu != TLB_NOT_LOADED)
         shootdown->targets[shootdown->target_count++] = cpu;
 }
 
-void shootdown_finish(struct shootdown *shootdown)
+/* The request stays with the sender. Each target gets only the sender's bit, and clears it to
+ * answer. */
+void tlb_shootdown_finish(struct shootdown *shootdown)
 {
     struct cpu *self = this_cpu();
 
@@ -59,37 +68,25 @@ void shootdown_finish(struct shootdown *shootdown)
     }
 }
 
-static void forget_unless_loaded(struct tlb_cpu *cpu, struct pcid_slot *slot, uint64_t domain_id)
-{
-    if (slot->domain_id == domain_id && (!cpu->vcpu || slot->vcpu_id != cpu->vcpu->id))
-        slot->vcpu_id = 0;
-}
-
-static void serve(struct tlb_cpu *cpu, uint64_t domain_id, unsigned long address)
+/* The vCPU that the sender saw here is either still loaded, and flushed, or gone, and swept. */
+static void serve(struct tlb_cpu *cpu, uint64_t domain_id, gva_t address)
 {
     if (cpu->vcpu && cpu->vcpu->domain_id == domain_id) {
         cpu->vcpu->counters.shootdowns++;
         tlb_flush_loaded(address);
     }
-
-    /* The vCPU that the sender saw here may have been unloaded since. */
-    if (cpu->swept_domain_id == domain_id)
-        return;
-    cpu->swept_domain_id = domain_id;
-    for (unsigned int slot = 0; slot < PCID_SLOTS; slot++)
-        forget_unless_loaded(cpu, &cpu->slots[slot], domain_id);
-    forget_unless_loaded(cpu, &cpu->global_pages, domain_id);
+    tlb_sweep(cpu, domain_id);
 }
 
 void tlb_serve_requests(void)
 {
-    struct cpu *self = this_cpu();
-    struct tlb_cpu *cpu = self->tlb;
+    struct tlb_cpu *cpu = this_tlb();
 
-    /* A CPU that is still starting may spin for a lock. */
+    /* A CPU that is still starting has no TLB state, but may spin for a lock. */
     if (!cpu || !READ_ONCE(cpu->has_requests))
         return;
 
+    /* The flag is cleared before the scan, so a request that the scan misses sets it again. */
     WRITE_ONCE(cpu->has_requests, false);
     FULL_FENCE();
     for (unsigned int word = 0; word < ARRAY_SIZE(cpu->requesters.bits); word++) {

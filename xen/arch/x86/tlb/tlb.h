@@ -1,142 +1,86 @@
 /*
- * Which roots a CPU runs on, and which of their TLB entries it may keep.
- *
- * A vCPU is *loaded* on at most one CPU. One of its roots is *resident* while it is in CR3, which
- * under XPTI is never so while C code runs. A flush of any other root is *owed*: its CR3 value
- * lacks the no-flush bit, so the next load does the work. A *slot* is a range of PCIDs that one CPU
- * lends to one vCPU; it outlives the load, and is trusted again only if the vCPU's *generation* has
- * not moved.
+ * Loading roots and flushing them. This layer knows nothing of domains or of what a root maps: it
+ * is told which roots a vCPU has and what must be flushed, and picks the cheapest safe moment.
+ * Read modes.h for the terms, and then freshness.h for the method.
  */
 #pragma once
 
-#include "arch/x86/tlb/modes.h"
-#include "arch/x86/tlb/walk_cache.h"
-#include "lib/bitmap.h"
+#include "arch/x86/tlb/freshness.h"
 
-#define TLB_NOT_LOADED MAX_CPUS
-
-/* For an address: all of them. */
-#define TLB_EVERYTHING (~0UL)
-
-/* What the switcher shares, in the vCPU's entry page. Only the CPU that has it loaded writes it. */
-struct tlb_shared {
-    unsigned long cr3[GUEST_MODES];
-    unsigned long keep_bit;       /* for a CR3 value once it has been loaded: CR3_NO_FLUSH or 0 */
-    unsigned long hypervisor_cr3; /* 0 if the mapped root already holds the whole hypervisor */
-    struct walk_cache walked;
-    uint8_t mode; /* an enum guest_mode */
-};
-
-struct tlb_counters {
-    uint64_t root_switches; /* outside the switcher's fast paths */
-    uint64_t page_flushes, full_flushes, shootdowns;
-};
-
-struct tlb_vcpu {
-    /* Fixed at creation. The ids are never reused. */
-    uint64_t id, domain_id;
-    struct tlb_shared *shared;
-
-    /* Changed by the CPU that has the vCPU loaded, or while it is stopped. */
-    bool isolated;
-    enum tlb_mode tlb_mode;
-    unsigned long guest_cr4;
-    mfn_t root[GUEST_MODES];
-    unsigned int root_index[GUEST_MODES];
-    unsigned int clean_roots[GUEST_MODES]; /* by index: roots not in use that are owed no flush */
-    unsigned int last_cpu;
-    struct tlb_counters counters;
-
-    /* Read and bumped by any CPU. */
-    unsigned int cpu;
-    uint64_t generation;
-};
-
-struct pcid_slot {
-    uint64_t vcpu_id, domain_id, generation;
-};
-
-enum residence {
-    ON_HYPERVISOR_ROOT,
-    ON_CURRENT_MODES_ROOT,
-    ON_OTHER_MODES_ROOT
-};
-
-struct tlb_cpu {
-    /* Private to the CPU. */
-    mfn_t hypervisor_root;
-    unsigned long cr4;
-    struct tlb_vcpu *vcpu;
-    enum residence residence;
-    bool global_flush_owed;
-    unsigned int slot, next_victim;
-    struct pcid_slot slots[PCID_SLOTS];
-    struct pcid_slot global_pages; /* whose global entries the TLB holds */
-    uint64_t swept_domain_id; /* if not 0, no slot is lent to an unloaded vCPU of this domain */
-
-    /* What this CPU asks of others. It stays put until all have answered. */
-    uint64_t request_domain_id;
-    unsigned long request_address;
-
-    /* Who asks something of this CPU. */
-    struct cpu_set requesters CACHE_ALIGNED;
-    bool has_requests;
-};
+/* In place of the address of a page to flush: all of them. */
+#define TLB_EVERYTHING as_gva(~0UL)
 
 struct tlb_settings {
     bool use_invpcid;
-    bool selective; /* false turns every flush into a full one */
+    bool selective; /* false turns every flush, and every process switch, into a full flush */
 };
 
 extern struct tlb_settings tlb_settings;
 
+/* load.c: CPUs, and the vCPUs that come and go on them. */
+
 /* Moves the calling CPU to its hypervisor root, in plain mode and with an empty TLB. */
 void tlb_start_cpu(struct tlb_cpu *cpu, mfn_t hypervisor_root);
 
+/* An id for a vCPU or a domain, which is never 0 and never given again. */
 uint64_t tlb_new_id(void);
 void tlb_vcpu_init(struct tlb_vcpu *vcpu, uint64_t domain_id, struct tlb_shared *shared);
 
-/* For a stopped vCPU. */
+/* For a stopped vCPU, which loses its TLB entries. */
 void tlb_configure(struct tlb_vcpu *vcpu, bool isolated, enum tlb_mode mode);
 
-/* Both leave the CPU on its hypervisor root. */
+/* For a vCPU that is loaded here, or stopped. */
+void tlb_set_guest_cr4(struct tlb_vcpu *vcpu, unsigned long guest_cr4);
+
+/* The two halves of a context switch. Both leave the CPU on its hypervisor root. */
 void tlb_load(struct tlb_vcpu *vcpu);
 void tlb_unload(void);
+
+/* roots.c: which of a vCPU's roots are current, and which is in CR3. */
+
+/* Whether a current or parked root has missed a flush. The answer counts only while loaded. */
+bool tlb_root_is_owed_flush(const struct tlb_vcpu *vcpu, enum guest_mode mode, unsigned int index);
+
+/*
+ * Makes a root current, under the PCID that `index` selects, for a vCPU that is loaded here or
+ * stopped. The root is owed a flush unless `keep_tlb_entries`, which is xpti/reuse.c's decision.
+ */
+void tlb_set_root(struct tlb_vcpu *vcpu, enum guest_mode mode, unsigned int index, mfn_t root,
+                  bool keep_tlb_entries);
+
+/* Moves the loaded vCPU between guest kernel and guest user mode. CR3 follows at the exit. */
+void tlb_toggle_mode(void);
+
+/* The value that the exit to the loaded vCPU must load into CR3, or 0 if it need load none. */
+unsigned long tlb_prepare_exit(void);
+
+/* Moves to the hypervisor root, if C code is running on a guest's. */
 void tlb_leave_guest_root(void);
 
-/* Around a call of the firmware, whose root has its own pages where a guest's would be. */
+/* firmware_root.c: these two surround a call of the firmware. */
+
 void tlb_enter_firmware_root(mfn_t root);
 void tlb_leave_firmware_root(void);
 
-/*
- * For a vCPU that is loaded here, or stopped. `unchanged` promises that nothing reachable from this
- * root has changed since it was last set without that promise.
- */
-void tlb_set_root(struct tlb_vcpu *vcpu, enum guest_mode mode, unsigned int index, mfn_t root,
-                  bool unchanged);
-void tlb_set_guest_cr4(struct tlb_vcpu *vcpu, unsigned long guest_cr4);
+/* local_flush.c */
 
-/* The rest act on the vCPU that is loaded here. */
+/* Flushes a page, or TLB_EVERYTHING, for the vCPU that is loaded here. Any address is safe. */
+void tlb_flush_loaded(gva_t address);
 
-void tlb_toggle_mode(void);
-
-/* The value that the exit path must load into CR3, or 0. */
-unsigned long tlb_prepare_exit(void);
-
-void tlb_flush_loaded(unsigned long address);
-
-/* Flushes of vCPUs that may be anywhere: add each vCPU of one domain, then finish. */
+/* shootdown.c: flushes of vCPUs that may be anywhere. Begin, add vCPUs of one domain, finish. */
 
 struct shootdown {
     uint64_t domain_id;
-    unsigned long address;
+    gva_t address;
     unsigned int target_count;
     uint16_t targets[MAX_VCPUS]; /* a CPU may appear twice, and is then asked twice */
 };
 
-void shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, unsigned long address);
-void shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu);
-void shootdown_finish(struct shootdown *shootdown);
+void tlb_shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, gva_t address);
+void tlb_shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu);
+
+/* When this returns, none of those vCPUs can use the flushed TLB entries again. */
+void tlb_shootdown_finish(struct shootdown *shootdown);
 
 /* Answers other CPUs' shootdowns. It takes no lock, and every spin loop calls it. */
 void tlb_serve_requests(void);

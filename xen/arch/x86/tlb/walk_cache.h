@@ -1,4 +1,7 @@
-/* One translation that the software walker made, kept under the same rules as a TLB entry. */
+/*
+ * C code reaches guest memory by walking the guest's tables itself (mm/walk.c), and remembers its
+ * last result here. That is a TLB of one entry, so every flush of the vCPU empties it.
+ */
 #pragma once
 
 #include "lib/types.h"

@@ -1,7 +1,17 @@
-/* Flushes in terms of domains and vCPUs. */
+/*
+ * Flushes in terms of domains and vCPUs, and the flush epoch (F3).
+ *
+ * Most flushes are the guest's own business: if it forgets one, it only confuses itself. But a
+ * stale TLB entry could let it write to a frame that has since become a page table, so before a
+ * frame changes its type the hypervisor flushes the whole domain, whatever the guest has asked for.
+ *
+ * A shootdown for each new page table would be slow, and most are needless. So the domain counts
+ * these flushes in its *epoch*, and mm stamps a frame with the epoch when its last use as one type
+ * ends. If the epoch has moved by the time that the frame takes another type, a flush has come in
+ * between. One flush thus serves all the frames that fell out of use before it.
+ */
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/cpu.h"
-#include "common/domain/domain.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 #include "lib/assert.h"
@@ -10,41 +20,45 @@
 #define VCPU_CYCLES 100
 #define IPI_CYCLES  4000
 
-void flush_local(struct vcpu *v, gva_t address)
+void xpti_flush_local(struct vcpu *v, gva_t address)
 {
     ASSERT(v == this_cpu()->vcpu);
     tlb_flush_loaded(address);
 }
 
-void flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
+void xpti_flush_vcpus(struct domain *d, const unsigned long *vcpus, gva_t address)
 {
     struct shootdown shootdown;
 
-    shootdown_begin(&shootdown, d->xpti->id, address);
+    tlb_shootdown_begin(&shootdown, d->xpti->id, address);
     for_each_vcpu (v, d) {
         /* A domain whose creation failed may have a vCPU that was never set up. */
         if (v->xpti && (!vcpus || bitmap_test(vcpus, v->id)))
-            shootdown_add(&shootdown, &v->xpti->tlb);
+            tlb_shootdown_add(&shootdown, &v->xpti->tlb);
     }
-    shootdown_finish(&shootdown);
+    tlb_shootdown_finish(&shootdown);
     work_spend(d->vcpu_count * VCPU_CYCLES + (shootdown.target_count ? IPI_CYCLES : 0));
 }
 
-void flush_domain(struct domain *d)
+/* The lock keeps frames from being stamped during the flush, which might not cover their use. */
+void xpti_advance_epoch(struct mm_locked held)
 {
-    flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+    struct domain *d = locked_domain(held);
+
+    xpti_flush_vcpus(d, NULL, FLUSH_EVERYTHING);
     d->xpti->epoch++;
     d->xpti->domain_flushes++;
 }
 
-uint32_t flush_epoch(const struct domain *d)
+uint32_t xpti_flush_epoch(const struct domain *d)
 {
     return d->xpti->epoch;
 }
 
+/* Its callers do not hold the mm lock, so the epoch stays. */
 void arch_flush_domain(struct domain *d)
 {
-    flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+    xpti_flush_vcpus(d, NULL, FLUSH_EVERYTHING);
 }
 
 struct walk_cache *xpti_walk_cache(struct vcpu *v)

@@ -1,5 +1,4 @@
-/* The table of settings by UUID. It outlives domains, so that a setting survives a guest's reboots.
- */
+/* The table of settings by UUID. It outlives domains, so a setting survives a guest's reboots. */
 #include "arch/x86/xpti/settings.h"
 #include "common/lock.h"
 #include "lib/string.h"
@@ -22,7 +21,7 @@ static unsigned int index_of(const xen_domain_handle_t uuid)
     return index;
 }
 
-struct isolation_request settings_find(const xen_domain_handle_t uuid)
+struct isolation_request xpti_settings_find(const xen_domain_handle_t uuid)
 {
     struct isolation_request request = { CHOICE_DEFAULT, CHOICE_DEFAULT };
     unsigned int index;
@@ -35,7 +34,7 @@ struct isolation_request settings_find(const xen_domain_handle_t uuid)
     return request;
 }
 
-int settings_store(const xen_domain_handle_t uuid, struct isolation_request request)
+int xpti_settings_store(const xen_domain_handle_t uuid, struct isolation_request request)
 {
     unsigned int index;
     int result = 0;
@@ -56,7 +55,7 @@ int settings_store(const xen_domain_handle_t uuid, struct isolation_request requ
     return result;
 }
 
-bool settings_uuid_at(unsigned long index, xen_domain_handle_t uuid)
+bool xpti_settings_uuid_at(unsigned long index, xen_domain_handle_t uuid)
 {
     bool exists;
 

@@ -1,48 +1,96 @@
 /*
- * Shadow L4s. A guest's own L4 is never loaded: each vCPU runs on copies of it that hold our slots
- * too, so nothing is copied on entry, on exit or on a change of mode. A vCPU keeps a few shadows in
- * each mode, each with its own PCID, so that going back to a process finds its TLB entries.
+ * What a shadow L4 holds. reuse.c decides which shadow a vCPU runs on.
+ *
+ * Of the 512 L4 slots, the ABI gives 256 to 271 to the hypervisor. What belongs there differs by
+ * vCPU and by guest mode, while one guest L4 may be in use on many vCPUs at once. So a guest's own
+ * L4 is never loaded. Each vCPU runs on *shadows*: private L4s that copy the guest's L4 slots and
+ * have the hypervisor's filled in beforehand. Only that one table is copied, and all below it are
+ * the guest's own. The copy is made at a process switch and then kept up to date, so an entry, an
+ * exit or a change of guest mode copies nothing.
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_root.h"
 #include "arch/x86/xpti/vcpu_roots.h"
-#include "common/domain/domain.h"
 #include "common/mem/heap.h"
 #include "common/work.h"
 
-/* For each vCPU. */
+/* What these cost for each vCPU, against the hypercall's budget of work. */
 #define WRITE_THROUGH_CYCLES 30
 #define EMPTYING_CYCLES      1000
 
 const pte_t empty_table[TABLE_ENTRIES];
 
-static void fill_hypervisor_slots(const struct vcpu *v, enum guest_mode mode, pte_t *table)
+/* This function is the isolation (I1, I2): Meltdown can read whatever it maps, and nothing else. */
+static void fill_hypervisor_part(const struct vcpu *v, enum guest_mode mode, pte_t *table)
 {
     bool isolated = v->domain->xpti->isolation.xpti;
 
-    table[SLOT_M2P] = mode == MODE_KERNEL ? hypervisor_l4[SLOT_M2P] : 0;
-    table[SLOT_IMAGE] = isolated ? switcher_l4_entry : hypervisor_l4[SLOT_IMAGE];
-    table[SLOT_WINDOW] = slot_tables_entry(&v->xpti->window);
-    table[SLOT_VCPU_INFO] = mode == MODE_KERNEL ? slot_tables_entry(&v->xpti->info) : 0;
-    for (unsigned int slot = SLOT_PRIVATE; slot < SLOT_GUEST_AGAIN; slot++)
-        table[slot] = isolated ? 0 : hypervisor_l4[slot];
+    /*
+     * Page tables hold machine frame numbers. The *M2P*, the machine-to-physical table, lets the
+     * guest kernel turn them back into its own numbers. Its vcpu_info holds its event mask, which
+     * the switcher needs. A process has no business with either.
+     */
+    table[L4_SLOT_M2P] = mode == MODE_KERNEL ? hypervisor_l4[L4_SLOT_M2P] : 0;
+    table[L4_SLOT_VCPU_INFO] = mode == MODE_KERNEL ? v->xpti->info.l4_pte : 0;
+
+    /* The CPU cannot enter the hypervisor without the descriptor tables and the switcher. */
+    table[L4_SLOT_WINDOW] = v->xpti->window.l4_pte;
+    table[L4_SLOT_IMAGE] = isolated ? switcher_l4_pte : hypervisor_l4[L4_SLOT_IMAGE];
+
+    /* The rest holds the secrets: all of RAM, the frame table and the CPUs' stacks. */
+    for (unsigned int l4_slot = L4_SLOT_PRIVATE; l4_slot < L4_SLOT_GUEST_AGAIN; l4_slot++)
+        table[l4_slot] = isolated ? 0 : hypervisor_l4[l4_slot];
 }
 
-void shadows_fill_hypervisor_slots(struct vcpu *v)
+void xpti_fill_hypervisor_parts(struct vcpu *v)
 {
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
         for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
-            fill_hypervisor_slots(v, mode, v->xpti->shadows[mode][index].table);
+            fill_hypervisor_part(v, mode, v->xpti->shadows[mode][index].table);
     }
 }
 
-bool shadows_are_tracked(const struct vcpu *v)
+/* It copies whole words, since another CPU may be walking the shadow and must see no torn PTE. */
+static void copy_guest_part(struct shadow *shadow, const pte_t *source)
+{
+    hw_copy_words(shadow->table, source, L4_SLOT_M2P);
+    hw_copy_words(shadow->table + L4_SLOT_GUEST_AGAIN, source + L4_SLOT_GUEST_AGAIN,
+                  TABLE_ENTRIES - L4_SLOT_GUEST_AGAIN);
+}
+
+void xpti_refill_shadow(UNUSED struct mm_locked held, struct vcpu *v, struct shadow *shadow,
+                        mfn_t l4)
+{
+    copy_guest_part(shadow, unlikely(xpti_is_tracked(v)) ? empty_table : mfn_to_virt(l4));
+    shadow->source = l4;
+    v->xpti->refills++;
+}
+
+/* Parked shadows are left behind. The write moves the change count, so they will be refilled. */
+void xpti_write_through(struct mm_locked held, mfn_t l4, unsigned int l4_slot, pte_t pte)
+{
+    struct domain *d = locked_domain(held);
+
+    for_each_vcpu (v, d) {
+        for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+            struct shadow *shadow = v->xpti->current[mode];
+
+            if (shadow && mfn_equal(shadow->source, l4))
+                WRITE_ONCE(shadow->table[l4_slot], xpti_is_tracked(v) ? 0 : pte);
+        }
+    }
+    work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);
+}
+
+/* Dirty tracking. */
+
+bool xpti_is_tracked(const struct vcpu *v)
 {
     return v->xpti->entry->slow & SLOW_LOG_DIRTY;
 }
 
-/* No shadow may be trusted across the change, neither its slots nor its TLB entries. */
-void shadows_set_tracked(struct vcpu *v, bool tracked)
+void xpti_set_tracked(UNUSED struct mm_locked held, struct vcpu *v, bool tracked)
 {
     struct xpti_vcpu *state = v->xpti;
 
@@ -50,107 +98,28 @@ void shadows_set_tracked(struct vcpu *v, bool tracked)
         state->entry->slow |= SLOW_LOG_DIRTY;
     else
         state->entry->slow &= ~SLOW_LOG_DIRTY;
+
+    /* Every shadow leads into the wrong tree. With no source, each will be refilled and flushed. */
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
         for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
             state->shadows[mode][index].source = INVALID_MFN;
     }
 }
 
-pte_t *shadow_table(struct vcpu *v, enum guest_mode mode)
+pte_t *xpti_shadow_table(struct vcpu *v, enum guest_mode mode)
 {
-    return v->xpti->in_use[mode] ? v->xpti->in_use[mode]->table : NULL;
+    return v->xpti->current[mode] ? v->xpti->current[mode]->table : NULL;
 }
 
-/* In whole words, since another CPU may be walking it. */
-static void copy_guest_slots(struct shadow *shadow, const pte_t *source)
+void xpti_empty_shadows(struct mm_locked held)
 {
-    hw_copy_words(shadow->table, source, SLOT_M2P);
-    hw_copy_words(shadow->table + SLOT_GUEST_AGAIN, source + SLOT_GUEST_AGAIN,
-                  TABLE_ENTRIES - SLOT_GUEST_AGAIN);
-}
+    struct domain *d = locked_domain(held);
 
-void shadows_empty(struct domain *d)
-{
     for_each_vcpu (v, d) {
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
-            if (v->xpti->in_use[mode])
-                copy_guest_slots(v->xpti->in_use[mode], empty_table);
+            if (v->xpti->current[mode])
+                copy_guest_part(v->xpti->current[mode], empty_table);
         }
     }
     work_spend(d->vcpu_count * EMPTYING_CYCLES);
-}
-
-/* The last shadow of this L4, or else the least recently used, which is never the one in CR3. */
-static unsigned int choose_shadow(const struct shadow *shadows, mfn_t l4)
-{
-    unsigned int oldest = 0;
-
-    for (unsigned int index = 0; index < ROOTS_PER_MODE; index++) {
-        if (shadows[index].source == l4)
-            return index;
-        if (shadows[index].last_used < shadows[oldest].last_used)
-            oldest = index;
-    }
-    return oldest;
-}
-
-/* Like a write to CR3, a new kernel root flushes user mode too, even if its root stays. */
-static void flush_user_root_if_changed(struct xpti_vcpu *state, uint64_t changes)
-{
-    struct shadow *user = state->in_use[MODE_USER];
-    struct tlb_vcpu *tlb = &state->tlb;
-
-    if (!user || user->changes == changes)
-        return;
-    tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
-}
-
-bool shadow_switch(struct vcpu *v, enum guest_mode mode, mfn_t l4, uint64_t changes)
-{
-    struct xpti_vcpu *state = v->xpti;
-    struct shadow *shadow;
-    unsigned int index;
-    bool unchanged, refilled;
-
-    if (mode == MODE_USER && l4 == INVALID_MFN)
-        state->entry->slow |= SLOW_NO_USER_ROOT;
-    else if (mode == MODE_USER)
-        state->entry->slow &= ~SLOW_NO_USER_ROOT;
-    if (l4 == INVALID_MFN) {
-        state->in_use[mode] = NULL;
-        return false;
-    }
-
-    index = choose_shadow(state->shadows[mode], l4);
-    shadow = &state->shadows[mode][index];
-    unchanged = shadow->source == l4 && shadow->changes == changes;
-
-    /* One that is in use has had every write to its L4. */
-    refilled = !unchanged && !(shadow == state->in_use[mode] && shadow->source == l4);
-    if (refilled) {
-        copy_guest_slots(shadow, unlikely(shadows_are_tracked(v)) ? empty_table : mfn_to_virt(l4));
-        shadow->source = l4;
-        state->refills++;
-    }
-    shadow->changes = changes;
-    shadow->last_used = ++state->switches;
-    state->in_use[mode] = shadow;
-    tlb_set_root(&state->tlb, mode, index, virt_to_mfn(shadow->table),
-                 unchanged && tlb_settings.selective);
-    if (mode == MODE_KERNEL)
-        flush_user_root_if_changed(state, changes);
-    return refilled;
-}
-
-void shadow_write_through(struct domain *d, mfn_t l4, unsigned int slot, pte_t entry)
-{
-    for_each_vcpu (v, d) {
-        for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
-            struct shadow *shadow = v->xpti->in_use[mode];
-
-            if (shadow && shadow->source == l4)
-                WRITE_ONCE(shadow->table[slot], shadows_are_tracked(v) ? 0 : entry);
-        }
-    }
-    work_spend(d->vcpu_count * WRITE_THROUGH_CYCLES);
 }

@@ -4,6 +4,12 @@
 #include "common/console/console.h"
 #include "common/mem/heap.h"
 
+void xpti_init(void)
+{
+    xpti_settle_isolation_policy();
+    space_map_switcher();
+}
+
 void xpti_log_isolation(const struct domain *d, const char *reason)
 {
     struct isolation isolation = d->xpti->isolation;
@@ -15,7 +21,7 @@ void xpti_log_isolation(const struct domain *d, const char *reason)
 
 int xpti_domain_init(struct domain *d)
 {
-    struct isolation_request request = settings_find(d->uuid);
+    struct isolation_request request = xpti_settings_find(d->uuid);
     bool has_setting = request.xpti != CHOICE_DEFAULT || request.pcid != CHOICE_DEFAULT;
 
     d->xpti = object_alloc(sizeof(*d->xpti));
@@ -23,8 +29,9 @@ int xpti_domain_init(struct domain *d)
         return -XEN_ENOMEM;
     d->xpti->id = tlb_new_id();
     d->xpti->request = request;
-    d->xpti->pcid_rule = policy_pcid_rule();
-    d->xpti->isolation = policy_decide_under(d->xpti->pcid_rule, d->controls_domains, request);
+    d->xpti->pcid_rule = xpti_pcid_rule();
+    d->xpti->isolation =
+        xpti_decide_isolation_under(d->xpti->pcid_rule, d->controls_domains, request);
     if (!d->controls_domains)
         xpti_log_isolation(d, has_setting ? "set for its UUID" : "this host's default");
     return 0;
@@ -40,10 +47,11 @@ void xpti_apply_isolation(struct vcpu *v)
 {
     struct isolation isolation = v->domain->xpti->isolation;
 
-    shadows_fill_hypervisor_slots(v);
+    xpti_fill_hypervisor_parts(v);
     tlb_configure(&v->xpti->tlb, isolation.xpti, isolation.tlb_mode);
 }
 
+/* A vCPU gets all of its shadows now, so that a process switch can never fail for want of one. */
 static int allocate_pages(struct xpti_vcpu *state)
 {
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
@@ -57,7 +65,8 @@ static int allocate_pages(struct xpti_vcpu *state)
         }
     }
     state->entry = page_alloc();
-    if (!state->entry || slot_tables_alloc(&state->window) || slot_tables_alloc(&state->info))
+    if (!state->entry || space_small_map_alloc(&state->window) ||
+        space_small_map_alloc(&state->info))
         return -XEN_ENOMEM;
     return 0;
 }
@@ -75,13 +84,19 @@ int xpti_vcpu_init(struct vcpu *v)
     entry_page_init(state->entry);
     state->entry->slow = SLOW_NO_USER_ROOT | SLOW_GUEST_STATE;
     tlb_vcpu_init(&state->tlb, v->domain->xpti->id, &state->entry->tlb);
-    window_init(&state->window, state->entry, window_zero_pte());
-    window_map_vcpu_info(v);
+    xpti_window_init(v);
+    xpti_window_map_vcpu_info(v);
     xpti_apply_isolation(v);
     return 0;
 }
 
-/* TLBs may still hold its entries, but under a slot whose next user flushes them first. */
+void xpti_load(struct vcpu *v, struct cpu_regs *regs)
+{
+    space_attach_entry_page(v->xpti->entry, regs);
+    tlb_load(&v->xpti->tlb);
+}
+
+/* TLBs may still hold entries for it, but in PCID slots whose next users will flush them first. */
 void xpti_vcpu_destroy(struct vcpu *v)
 {
     struct xpti_vcpu *state = v->xpti;
@@ -92,8 +107,8 @@ void xpti_vcpu_destroy(struct vcpu *v)
         for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
             page_free(state->shadows[mode][index].table);
     }
-    slot_tables_free(&state->window);
-    slot_tables_free(&state->info);
+    space_small_map_free(&state->window);
+    space_small_map_free(&state->info);
     page_free(state->entry);
     object_free(state);
     v->xpti = NULL;

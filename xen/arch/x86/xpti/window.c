@@ -1,91 +1,63 @@
 /*
- * The mappings that belong to one vCPU: its window, and its vcpu_info. They are never global,
- * because the same addresses show other frames in other roots.
+ * The mappings that belong to one vCPU: its window and its vcpu_info.
+ *
+ * The CPU finds the GDT, the LDT and the TSS by virtual address, so they must be mapped while the
+ * guest runs. A vCPU's *window* shows its own, at addresses that are the same in every root. A
+ * root switch therefore switches the descriptor tables too, and no root shows another vCPU's.
+ *
+ * These are the only mappings in the hypervisor's L4 slots that ever change or go away (F5).
  */
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/vcpu_roots.h"
-#include "common/domain/domain.h"
 #include "common/mem/heap.h"
-#include "common/port/guest_frames.h"
 
-/* Stands in for the GDT pages that a guest does not use. */
+/* Stands in for the GDT pages that a guest does not use: every descriptor in it is invalid. */
 static char zero_page[PAGE_SIZE] PAGE_ALIGNED;
 
-pte_t window_pte(mfn_t mfn, bool writable)
+static pte_t zero_page_pte(void)
 {
-    pte_t flags = PTE_PRESENT | PTE_ACCESSED | PTE_NO_EXECUTE;
-
-    return pte_make(mfn, writable ? flags | PTE_WRITABLE | PTE_DIRTY : flags);
+    return space_window_pte(space_image_mfn(zero_page), false);
 }
 
-pte_t window_zero_pte(void)
+void xpti_window_init(struct vcpu *v)
 {
-    return window_pte(image_mfn(zero_page), false);
+    space_window_init(&v->xpti->window, v->xpti->entry, zero_page_pte());
 }
 
-int slot_tables_alloc(struct slot_tables *tables)
-{
-    *tables = (struct slot_tables){ page_alloc(), page_alloc(), page_alloc() };
-    if (!tables->l3 || !tables->l2 || !tables->l1)
-        return -XEN_ENOMEM;
-    tables->l3[0] = pte_make(virt_to_mfn(tables->l2), TABLE_FLAGS);
-    tables->l2[0] = pte_make(virt_to_mfn(tables->l1), TABLE_FLAGS);
-    return 0;
-}
-
-void slot_tables_free(struct slot_tables *tables)
-{
-    page_free(tables->l3);
-    page_free(tables->l2);
-    page_free(tables->l1);
-}
-
-pte_t slot_tables_entry(const struct slot_tables *tables)
-{
-    return pte_make(virt_to_mfn(tables->l3), TABLE_FLAGS);
-}
-
-void window_init(struct slot_tables *window, struct entry_page *entry, pte_t filler)
-{
-    for (unsigned int page = 0; page < WINDOW_ENTRY_PAGE; page++)
-        window->l1[page] = filler;
-    window->l1[WINDOW_ENTRY_PAGE] = window_pte(virt_to_mfn(entry), true);
-}
-
-void window_set_gdt_page(struct vcpu *v, unsigned int page, mfn_t mfn)
+/* Descriptors are mapped writable, because the CPU sets a bit in each one that it loads. */
+void xpti_window_set_gdt_page(struct vcpu *v, unsigned int page, mfn_t mfn)
 {
     WRITE_ONCE(v->xpti->window.l1[page],
-               mfn == INVALID_MFN ? window_zero_pte() : window_pte(mfn, true));
+               mfn_is_invalid(mfn) ? zero_page_pte() : space_window_pte(mfn, true));
 }
 
-void window_set_ldt_page(struct vcpu *v, unsigned int page, mfn_t mfn)
+/* A missing LDT page is left absent, since the fault on it is what gets it mapped. */
+void xpti_window_set_ldt_page(struct vcpu *v, unsigned int page, mfn_t mfn)
 {
     WRITE_ONCE(v->xpti->window.l1[WINDOW_LDT_PAGE + page],
-               mfn == INVALID_MFN ? 0 : window_pte(mfn, true));
+               mfn_is_invalid(mfn) ? 0 : space_window_pte(mfn, true));
 }
 
-void window_mark_dirty(struct vcpu *v)
+mfn_t xpti_window_writable_frame(const struct vcpu *v, unsigned int page)
 {
-    for (unsigned int page = 0; page < TABLE_ENTRIES; page++) {
-        pte_t entry = READ_ONCE(v->xpti->window.l1[page]);
+    pte_t pte = READ_ONCE(v->xpti->window.l1[page]);
 
-        if (entry & PTE_WRITABLE)
-            arch_mark_dirty(v->domain, pte_mfn(entry));
-    }
+    return pte & PTE_WRITABLE ? pte_mfn(pte) : INVALID_MFN;
 }
 
-void window_flush(struct vcpu *v)
+/* All of the vCPU's roots map the window, and only a full flush reaches the parked ones. */
+void xpti_window_flush(struct vcpu *v)
 {
     struct shootdown shootdown;
 
-    shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
-    shootdown_add(&shootdown, &v->xpti->tlb);
-    shootdown_finish(&shootdown);
+    tlb_shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
+    tlb_shootdown_add(&shootdown, &v->xpti->tlb);
+    tlb_shootdown_finish(&shootdown);
 }
 
-void window_map_vcpu_info(struct vcpu *v)
+void xpti_window_map_vcpu_info(struct vcpu *v)
 {
-    WRITE_ONCE(v->xpti->info.l1[0], window_pte(virt_to_mfn(v->info), true));
+    WRITE_ONCE(v->xpti->info.l1[0], space_window_pte(virt_to_mfn(v->info), true));
     v->xpti->entry->vcpu_info = VCPU_INFO_START + PAGE_OFFSET(v->info);
-    window_flush(v);
+    xpti_window_flush(v);
 }

@@ -147,7 +147,7 @@ static void load_segments(const struct elf_kernel *kernel)
 
     if (kernel->hypercall_page != ELF_NO_ADDRESS)
         hypercall_page_fill(
-            dom0_page(&memory, (kernel->hypercall_page - kernel->virt_base) >> PAGE_SHIFT));
+            dom0_page(&memory, as_pfn((kernel->hypercall_page - kernel->virt_base) >> PAGE_SHIFT)));
 }
 
 void dom0_load_kernel(const struct dom0_parts *parts)
@@ -172,9 +172,10 @@ void dom0_load_kernel(const struct dom0_parts *parts)
     load_segments(parts->kernel);
 }
 
-static gva_t address_of(const struct dom0_parts *parts, pfn_t pfn)
+/* As the ABI takes it: a bare number. */
+static unsigned long address_of(const struct dom0_parts *parts, pfn_t pfn)
 {
-    return parts->kernel->virt_base + pfn * PAGE_SIZE;
+    return parts->kernel->virt_base + pfn_number(pfn) * PAGE_SIZE;
 }
 
 static void write_start_info(const struct dom0_parts *parts)
@@ -185,20 +186,20 @@ static void write_start_info(const struct dom0_parts *parts)
     string_copy((char *)start->cmd_line, parts->command_line, sizeof(start->cmd_line));
     start->flags = SIF_PRIVILEGED | SIF_INITDOMAIN;
     start->nr_pages = size.pages;
-    start->shared_info = virt_to_mfn(memory.domain->shared) << PAGE_SHIFT;
+    start->shared_info = mfn_to_paddr(virt_to_mfn(memory.domain->shared));
     start->pt_base = address_of(parts, layout.tables.first);
     start->nr_pt_frames = layout.tables.count;
-    start->mfn_list = layout.p2m_address;
+    start->mfn_list = gva_value(layout.p2m_address);
 
     if (layout.p2m_tables.count) {
-        start->first_p2m_pfn = layout.p2m.first;
+        start->first_p2m_pfn = pfn_number(layout.p2m.first);
         start->nr_p2m_frames = layout.p2m.count + layout.p2m_tables.count;
     }
 
     start->mod_len = parts->initrd_size;
     if (parts->initrd_size && parts->kernel->initrd_by_pfn) {
         start->flags |= SIF_MOD_START_PFN;
-        start->mod_start = layout.initrd.first;
+        start->mod_start = pfn_number(layout.initrd.first);
     } else if (parts->initrd_size) {
         start->mod_start = address_of(parts, layout.initrd.first);
     }
@@ -235,9 +236,9 @@ static void set_first_context(struct domain *d, const struct dom0_parts *parts, 
     int result;
 
     context.flags = VGCF_in_kernel;
-    context.ctrlreg[3] = xen_pfn_to_cr3(l4);
+    context.ctrlreg[3] = xen_pfn_to_cr3(mfn_number(l4));
     context.kernel_ss = context.user_regs.ss = FLAT_KERNEL_SS;
-    context.kernel_sp = context.user_regs.rsp = address_of(parts, layout.stack + 1);
+    context.kernel_sp = context.user_regs.rsp = address_of(parts, pfn_add(layout.stack, 1));
     context.user_regs.cs = FLAT_KERNEL_CS;
     context.user_regs.rip = parts->kernel->entry;
     context.user_regs.rsi = address_of(parts, layout.start_info);
@@ -256,16 +257,16 @@ static void set_first_context(struct domain *d, const struct dom0_parts *parts, 
 struct domain *dom0_complete(const struct dom0_parts *parts)
 {
     struct domain *d = memory.domain;
+    size_t info_offset = pfn_number(layout.start_info) * PAGE_SIZE;
     mfn_t l4;
 
     if (!dom0_populate(&memory, size.pages))
         panic("The heap ran out after %lu of dom0's %lu MiB", mib_down(memory.populated),
               mib_down(size.pages));
 
-    dom0_write(&memory, layout.start_info * PAGE_SIZE, NULL,
-               (layout.mapped_end - layout.start_info) * PAGE_SIZE);
+    dom0_write(&memory, info_offset, NULL, layout.mapped_end * PAGE_SIZE - info_offset);
     write_start_info(parts);
-    l4 = dom0_write_tables(&memory, parts->kernel->virt_base);
+    l4 = dom0_write_tables(&memory, as_gva(parts->kernel->virt_base));
     pin_root(d, l4);
     set_first_context(d, parts, l4);
 

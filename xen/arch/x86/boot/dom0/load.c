@@ -42,7 +42,7 @@ static unsigned long frames_of(const struct boot_module *module)
 {
     struct frame_range range = module_frames(module);
 
-    return range.end - range.first;
+    return mfn_number(range.end) - mfn_number(range.first);
 }
 
 static void free_module(const struct boot_module *module)
@@ -53,13 +53,13 @@ static void free_module(const struct boot_module *module)
 /* The initrd becomes dom0's where it lies, unless that is in the first MiB. */
 static mfn_t settle_initrd(const struct boot_module *initrd)
 {
-    mfn_t first = initrd->start >> PAGE_SHIFT;
+    mfn_t first = paddr_to_mfn(initrd->start);
 
-    if (first >= FIRST_HEAP_FRAME || initrd->size == 0)
+    if (mfn_number(first) >= FIRST_HEAP_FRAME || initrd->size == 0)
         return first;
 
     first = heap_alloc_run(DIV_ROUND_UP(initrd->size, PAGE_SIZE));
-    if (first == INVALID_MFN)
+    if (mfn_is_invalid(first))
         panic("There is no room to move the initrd's %zu bytes out of low memory", initrd->size);
     memcpy(mfn_to_virt(first), direct_map + initrd->start, initrd->size);
     free_module(initrd);

@@ -14,9 +14,9 @@
 #define PAGE_OF(address)  ((address) >> PAGE_SHIFT)
 #define ADDRESS_SPACE_END BIT(64 - PAGE_SHIFT)
 
-static struct pfn_range take(pfn_t *next, unsigned long count)
+static struct pfn_range take(unsigned long *next, unsigned long count)
 {
-    struct pfn_range range = { *next, count };
+    struct pfn_range range = { as_pfn(*next), count };
 
     *next += count;
     return range;
@@ -32,31 +32,31 @@ static unsigned long tables_for(unsigned long first_page, unsigned long count)
     return tables;
 }
 
-static bool is_guest_range(gva_t start, unsigned long pages)
+static bool is_guest_range(unsigned long start, unsigned long pages)
 {
     unsigned long end = PAGE_OF(start) + pages;
 
     return start >= HYPERVISOR_END ? end <= ADDRESS_SPACE_END : end <= PAGE_OF(LOWER_HALF_END);
 }
 
-static bool share_l4_slot(gva_t one, unsigned long one_pages, gva_t other,
+static bool share_l4_slot(unsigned long one, unsigned long one_pages, unsigned long other,
                           unsigned long other_pages)
 {
     return table_index(one, 4) <= table_index(other + (other_pages - 1) * PAGE_SIZE, 4) &&
            table_index(other, 4) <= table_index(one + (one_pages - 1) * PAGE_SIZE, 4);
 }
 
-/* The tables lie inside what they map, so their number is found by letting it grow until it fits.
- */
-static void plan_tables(gva_t virt_base, pfn_t first, struct dom0_layout *layout)
+/* The tables lie inside what they map, so their number is found by raising it until it fits. */
+static void plan_tables(unsigned long virt_base, unsigned long first, struct dom0_layout *layout)
 {
     unsigned long base = PAGE_OF(virt_base), needed = 1;
 
     do {
-        layout->tables = (struct pfn_range){ first, needed };
-        layout->stack = first + needed;
+        layout->tables = (struct pfn_range){ as_pfn(first), needed };
+        layout->stack = as_pfn(first + needed);
         layout->mapped_end =
-            ALIGN_UP(base + layout->stack + 1 + MAPPING_PADDING, MAPPING_ALIGNMENT) - base;
+            ALIGN_UP(base + pfn_number(layout->stack) + 1 + MAPPING_PADDING, MAPPING_ALIGNMENT) -
+            base;
         needed = 1 + tables_for(base, layout->mapped_end);
     } while (needed > layout->tables.count);
 }
@@ -67,14 +67,14 @@ const char *dom0_plan_layout(const struct elf_kernel *kernel, size_t initrd_size
     unsigned long initrd_pages = DIV_ROUND_UP(initrd_size, PAGE_SIZE);
     unsigned long p2m_pages = DIV_ROUND_UP(MAX(pages, 1) * sizeof(mfn_t), PAGE_SIZE);
     bool p2m_apart = kernel->p2m_base != ELF_NO_ADDRESS;
-    pfn_t next = PAGE_OF(kernel->end - 1 - kernel->virt_base) + 1;
+    unsigned long next = PAGE_OF(kernel->end - 1 - kernel->virt_base) + 1;
 
     *layout = (struct dom0_layout){ .kernel_end = next };
     if (!kernel->initrd_by_pfn)
         layout->initrd = take(&next, initrd_pages);
     if (!p2m_apart) {
         layout->p2m = take(&next, p2m_pages);
-        layout->p2m_address = kernel->virt_base + layout->p2m.first * PAGE_SIZE;
+        layout->p2m_address = as_gva(kernel->virt_base + pfn_number(layout->p2m.first) * PAGE_SIZE);
     }
     layout->start_info = take(&next, 1).first;
     plan_tables(kernel->virt_base, next, layout);
@@ -84,7 +84,7 @@ const char *dom0_plan_layout(const struct elf_kernel *kernel, size_t initrd_size
         layout->initrd = take(&next, initrd_pages);
     if (p2m_apart) {
         layout->p2m = take(&next, p2m_pages);
-        layout->p2m_address = kernel->p2m_base;
+        layout->p2m_address = as_gva(kernel->p2m_base);
         layout->p2m_tables = take(&next, tables_for(PAGE_OF(kernel->p2m_base), p2m_pages));
     }
     layout->end = next;

@@ -11,16 +11,17 @@ struct pfn_range {
 /*
  * The pages below mapped_end appear from the kernel's virt_base on. A kernel's notes may ask for
  * the initrd to lie above them, unmapped, and for the P2M list to lie above them, mapped apart.
+ * The three ends count pages from the first.
  */
 struct dom0_layout {
-    pfn_t kernel_end;
+    unsigned long kernel_end;
     struct pfn_range initrd, p2m;
     pfn_t start_info;
     struct pfn_range tables;
     pfn_t stack;
-    pfn_t mapped_end;
+    unsigned long mapped_end;
     struct pfn_range p2m_tables; /* follow the list, if it is mapped apart */
-    pfn_t end;
+    unsigned long end;
 
     gva_t p2m_address;
 };

@@ -5,6 +5,8 @@
 #include "arch/x86/boot/dom0/populate.h"
 
 #include "arch/x86/mm/mm.h"
+#include "arch/x86/space/page_tables.h"
+#include "common/console/console.h"
 #include "common/mem/heap.h"
 #include "lib/assert.h"
 #include "lib/string.h"
@@ -12,14 +14,14 @@
 /* Larger blocks would come from low memory while smaller ones were still free above it. */
 #define LARGEST_ORDER 9
 
-/* An L1 entry without PTE_USER is the guest kernel's own, which validation never makes global. */
+/* A PTE without PTE_USER is the guest kernel's own, which validation never makes global. */
 #define KERNEL_READ_ONLY (PTE_PRESENT | PTE_ACCESSED)
 #define KERNEL_WRITABLE  (KERNEL_READ_ONLY | PTE_WRITABLE)
 #define TABLE_LINK       (KERNEL_WRITABLE | PTE_USER)
 
 static bool contains(struct pfn_range range, pfn_t pfn)
 {
-    return pfn >= range.first && pfn - range.first < range.count;
+    return pfn_number(pfn) - pfn_number(range.first) < range.count;
 }
 
 bool dom0_alloc_p2m(struct dom0_memory *memory)
@@ -27,24 +29,24 @@ bool dom0_alloc_p2m(struct dom0_memory *memory)
     unsigned long frames = memory->layout->p2m.count;
     mfn_t first = heap_alloc_run(frames);
 
-    if (first == INVALID_MFN)
+    if (mfn_is_invalid(first))
         return false;
 
-    /* Entries beyond the last page are invalid. */
-    memset(mfn_to_virt(first + frames - 1), 0xff, PAGE_SIZE);
+    /* The list names no frame beyond the last page. */
+    memset(mfn_to_virt(mfn_add(first, frames - 1)), 0xff, PAGE_SIZE);
     memory->p2m = mfn_to_virt(first);
     return true;
 }
 
 static bool append_frames(struct dom0_memory *memory, mfn_t first, unsigned long count)
 {
-    mfn_t *entries = &memory->p2m[memory->populated];
+    mfn_t *frames = &memory->p2m[memory->populated];
 
-    if (mm_assign_frames(memory->domain, first, count, memory->populated))
+    if (mm_assign_frames(memory->domain, first, count, as_pfn(memory->populated)))
         return false;
 
     for (unsigned long i = 0; i < count; i++)
-        entries[i] = first + i;
+        frames[i] = mfn_add(first, i);
     memory->populated += count;
     return true;
 }
@@ -55,40 +57,46 @@ static bool append_from_heap(struct dom0_memory *memory, unsigned long limit)
     for (int order = LARGEST_ORDER; order >= 0; order--) {
         mfn_t first = BIT(order) <= limit ? heap_alloc_unscrubbed(order) : INVALID_MFN;
 
-        if (first != INVALID_MFN)
+        if (!mfn_is_invalid(first))
             return append_frames(memory, first, BIT(order));
     }
     return false;
 }
 
-static pfn_t stop_before(struct pfn_range range, pfn_t from, pfn_t end)
+/* Lowers `end` to the start of the range, if that lies ahead. */
+static unsigned long stop_before(struct pfn_range range, pfn_t from, unsigned long end)
 {
-    return range.first > from ? MIN(range.first, end) : end;
+    return pfn_number(range.first) > pfn_number(from) ? MIN(pfn_number(range.first), end) : end;
 }
 
-bool dom0_populate(struct dom0_memory *memory, pfn_t end)
+bool dom0_populate(struct dom0_memory *memory, unsigned long pages)
 {
     const struct dom0_layout *layout = memory->layout;
     bool good = true;
 
-    while (good && memory->populated < end) {
-        pfn_t pfn = memory->populated;
-        pfn_t stop = stop_before(layout->initrd, pfn, stop_before(layout->p2m, pfn, end));
+    while (good && memory->populated < pages) {
+        pfn_t pfn = as_pfn(memory->populated);
+        unsigned long stop = stop_before(layout->initrd, pfn, stop_before(layout->p2m, pfn, pages));
 
         if (contains(layout->initrd, pfn))
             good = append_frames(memory, memory->initrd, layout->initrd.count);
         else if (contains(layout->p2m, pfn))
             good = append_frames(memory, virt_to_mfn(memory->p2m), layout->p2m.count);
         else
-            good = append_from_heap(memory, stop - pfn);
+            good = append_from_heap(memory, stop - memory->populated);
     }
     return good;
 }
 
+static mfn_t mfn_of_page(const struct dom0_memory *memory, pfn_t pfn)
+{
+    ASSERT(pfn_number(pfn) < memory->populated);
+    return memory->p2m[pfn_number(pfn)];
+}
+
 void *dom0_page(const struct dom0_memory *memory, pfn_t pfn)
 {
-    ASSERT(pfn < memory->populated);
-    return mfn_to_virt(memory->p2m[pfn]);
+    return mfn_to_virt(mfn_of_page(memory, pfn));
 }
 
 void dom0_write(const struct dom0_memory *memory, size_t offset, const void *from, size_t size)
@@ -96,7 +104,7 @@ void dom0_write(const struct dom0_memory *memory, size_t offset, const void *fro
     for (size_t done = 0; done < size;) {
         size_t place = offset + done;
         size_t chunk = MIN(size - done, PAGE_SIZE - PAGE_OFFSET(place));
-        char *to = (char *)dom0_page(memory, place >> PAGE_SHIFT) + PAGE_OFFSET(place);
+        char *to = (char *)dom0_page(memory, as_pfn(place >> PAGE_SHIFT)) + PAGE_OFFSET(place);
 
         if (from)
             memcpy(to, (const char *)from + done, chunk);
@@ -106,44 +114,51 @@ void dom0_write(const struct dom0_memory *memory, size_t offset, const void *fro
     }
 }
 
-static mfn_t take_table(const struct dom0_memory *memory, struct pfn_range *unused)
+/* The pages that the layout sets aside for some tables, and that are not tables yet. */
+struct spare_tables {
+    const struct dom0_memory *memory;
+    struct pfn_range unused;
+};
+
+static mfn_t take_table(void *context)
 {
-    ASSERT(unused->count > 0);
-    memset(dom0_page(memory, unused->first), 0, PAGE_SIZE);
-    unused->count--;
-    return memory->p2m[unused->first++];
+    struct spare_tables *spare = context;
+    pfn_t pfn = spare->unused.first;
+
+    if (!spare->unused.count)
+        return INVALID_MFN;
+    spare->unused = (struct pfn_range){ pfn_add(pfn, 1), spare->unused.count - 1 };
+    memset(dom0_page(spare->memory, pfn), 0, PAGE_SIZE);
+    return mfn_of_page(spare->memory, pfn);
 }
 
-/* Linux expects the first three tables to be the L4, its L3 and its L2, as they are taken here. */
-static void map_pages(const struct dom0_memory *memory, mfn_t l4, gva_t address,
-                      struct pfn_range pages, struct pfn_range *unused)
+/* A guest may map its own tables only read-only. */
+static void map_pages(struct spare_tables *spare, mfn_t l4, gva_t start, struct pfn_range pages)
 {
-    for (pfn_t pfn = pages.first; contains(pages, pfn); pfn++, address += PAGE_SIZE) {
-        bool is_table = contains(memory->layout->tables, pfn);
-        pte_t *table = mfn_to_virt(l4);
+    const struct table_source tables = { take_table, spare, TABLE_LINK };
 
-        for (unsigned int level = 4; level > 1; level--) {
-            pte_t *entry = &table[table_index(address, level)];
+    for (unsigned long i = 0; i < pages.count; i++) {
+        pfn_t pfn = pfn_add(pages.first, i);
+        bool is_table = contains(spare->memory->layout->tables, pfn);
 
-            if (!*entry)
-                *entry = pte_make(take_table(memory, unused), TABLE_LINK);
-            table = mfn_to_virt(pte_mfn(*entry));
-        }
-        table[table_index(address, 1)] =
-            pte_make(memory->p2m[pfn], is_table ? KERNEL_READ_ONLY : KERNEL_WRITABLE);
+        if (!space_map_page(&tables, mfn_to_virt(l4), gva_value(start) + i * PAGE_SIZE,
+                            mfn_of_page(spare->memory, pfn), 1,
+                            is_table ? KERNEL_READ_ONLY : KERNEL_WRITABLE))
+            panic("dom0's layout has too few page tables");
     }
 }
 
+/* Linux expects the first three tables to be the L4, its L3 and its L2, as they are taken here. */
 mfn_t dom0_write_tables(const struct dom0_memory *memory, gva_t virt_base)
 {
     const struct dom0_layout *layout = memory->layout;
-    struct pfn_range unused = layout->tables;
-    mfn_t l4 = take_table(memory, &unused);
+    struct spare_tables spare = { memory, layout->tables };
+    mfn_t l4 = take_table(&spare);
 
-    map_pages(memory, l4, virt_base, (struct pfn_range){ 0, layout->mapped_end }, &unused);
+    map_pages(&spare, l4, virt_base, (struct pfn_range){ as_pfn(0), layout->mapped_end });
 
-    unused = layout->p2m_tables;
-    if (unused.count)
-        map_pages(memory, l4, layout->p2m_address, layout->p2m, &unused);
+    spare.unused = layout->p2m_tables;
+    if (spare.unused.count)
+        map_pages(&spare, l4, layout->p2m_address, layout->p2m);
     return l4;
 }

@@ -12,6 +12,7 @@
  * - A frame that is held for writing, as by a grant, can change at any time with no fault. It is
  *   marked when that hold ends, or in the final round.
  */
+#include "arch/x86/entry/page.h"
 #include "arch/x86/mm/dirty/mirror.h"
 #include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/ptes.h"
@@ -201,12 +202,23 @@ static int report(struct mm_locked mm, struct xen_domctl_shadow_op *op)
     return error;
 }
 
+/* The CPU writes to the GDT and the LDT through the window, where no fault tells of it. */
+static void mark_window(struct vcpu *v)
+{
+    for (unsigned int page = 0; page < WINDOW_PAGES; page++) {
+        mfn_t mfn = xpti_window_writable_frame(v, page);
+
+        if (!mfn_is_invalid(mfn))
+            arch_mark_dirty(v->domain, mfn);
+    }
+}
+
 /* Some writes are marked only when a use ends, and these uses outlast the final round. */
 static void mark_frames_in_use(struct domain *d)
 {
     for_each_vcpu (v, d) {
         arch_mark_dirty(d, virt_to_mfn(v->info));
-        window_mark_dirty(v);
+        mark_window(v);
     }
     for (unsigned int i = 0; i < LISTED_FOREIGN_WRITES; i++) {
         const struct frame *frame = READ_ONCE(d->mm->log_dirty.foreign_writes[i]);

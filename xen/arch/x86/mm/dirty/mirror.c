@@ -94,9 +94,9 @@ static struct mirror *new_mirror(struct mm_locked mm, mfn_t table)
 void mirrors_drop_all(struct mm_locked mm)
 {
     /* The shadows that are not in use lead to mirrors too, and this keeps them from reuse (F6). */
-    mm.state->changes++;
-    shadows_empty(locked_domain(mm));
-    flush_domain(locked_domain(mm));
+    xpti_note_change(mm, &mm.state->changes);
+    xpti_empty_shadows(mm);
+    xpti_advance_epoch(mm);
     mm.state->mirrors.used = 0;
 }
 
@@ -111,9 +111,9 @@ void mirrors_free(struct mirror_pool *pool)
 static void move_vcpus(struct mm_locked mm, bool to_mirrors)
 {
     for_each_vcpu (v, locked_domain(mm)) {
-        shadows_set_tracked(v, to_mirrors);
+        xpti_set_tracked(mm, v, to_mirrors);
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++)
-            shadow_switch(v, mode, v->mm->roots[mode], mm.state->changes);
+            xpti_switch_root(mm, v, mode, v->mm->roots[mode], &mm.state->changes);
     }
 }
 
@@ -143,7 +143,7 @@ void mirror_address(struct mm_locked mm, struct vcpu *v, enum guest_mode mode, g
 {
     const pte_t *original = v->mm->root_tables[mode];
     unsigned int index = table_index(gva_value(address), 1), first = ALIGN_DOWN(index, NEIGHBOURS);
-    pte_t *copy = shadow_table(v, mode);
+    pte_t *copy = xpti_shadow_table(v, mode);
 
     if (!has_unused(&mm.state->mirrors, MIRRORS_PER_PATH))
         mirrors_drop_all(mm);
@@ -183,7 +183,7 @@ void mirror_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mode)
         const struct mirror *below = mirror_of(mm, pte_mfn(pte));
 
         if (below)
-            WRITE_ONCE(shadow_table(v, mode)[index], mirrored_branch(pte, below));
+            WRITE_ONCE(xpti_shadow_table(v, mode)[index], mirrored_branch(pte, below));
     }
     work_spend(ROOT_CYCLES);
 }

@@ -9,6 +9,7 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/space/page_tables.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
@@ -96,41 +97,25 @@ static struct efi_region region_at(size_t index)
     return region;
 }
 
-static bool map_frame(pte_t *table, mfn_t mfn, pte_t flags)
-{
-    for (unsigned int level = 4; level > 1; level--) {
-        pte_t *entry = &table[table_index(mfn << PAGE_SHIFT, level)];
-
-        if (!*entry) {
-            void *next = page_alloc();
-
-            if (!next)
-                return false;
-            *entry = pte_make(virt_to_mfn(next), PTE_PRESENT | PTE_WRITABLE);
-        }
-        table = mfn_to_virt(pte_mfn(*entry));
-    }
-    table[mfn % TABLE_ENTRIES] = pte_make(mfn, flags);
-    return true;
-}
-
 /* Gives the reason if it cannot. */
 static const char *map_region(pte_t *l4, struct efi_region region)
 {
-    mfn_t first = region.start >> PAGE_SHIFT;
+    mfn_t first = paddr_to_mfn(region.start);
     pte_t flags = PTE_PRESENT | PTE_WRITABLE;
 
-    if (region.frames > MAX_REGION_FRAMES || first + region.frames > LOWER_HALF_FRAMES)
+    if (region.frames > MAX_REGION_FRAMES || mfn_number(first) + region.frames > LOWER_HALF_FRAMES)
         return "a runtime region is out of range";
     if (!(region.attributes & ATTRIBUTE_WRITE_BACK))
         flags |= PTE_NO_CACHE | PTE_WRITE_THROUGH;
     if (region.type != TYPE_RUNTIME_CODE && region.type != TYPE_RUNTIME_DATA)
         flags |= PTE_NO_EXECUTE;
 
-    for (mfn_t mfn = first; mfn < first + region.frames; mfn++) {
+    for (unsigned long i = 0; i < region.frames; i++) {
+        mfn_t mfn = mfn_add(first, i);
+
         if (mfn_is_ram(mfn))
             return "the boot loader called a runtime region free memory";
-        if (!map_frame(l4, mfn, flags))
+        if (!space_map_page(&space_heap_tables, l4, mfn_to_paddr(mfn), mfn, 1, flags))
             return "there is no memory for their tables";
     }
     return NULL;
@@ -148,7 +133,7 @@ static const char *prepare_services(void)
     pte_t *l4 = page_alloc();
     mfn_t stack = heap_alloc(STACK_ORDER, ANY_ADDRESS);
 
-    if (!l4 || stack == INVALID_MFN)
+    if (!l4 || mfn_is_invalid(stack))
         return "there is no memory for their tables";
     for (size_t i = 0; i < region_count(); i++) {
         struct efi_region region = region_at(i);
@@ -157,14 +142,14 @@ static const char *prepare_services(void)
         if (problem)
             return problem;
     }
-    stack_end = mfn_to_virt(stack + BIT(STACK_ORDER));
+    stack_end = mfn_to_virt(mfn_add(stack, BIT(STACK_ORDER)));
     root = l4;
     return NULL;
 }
 
 static void read_firmware(void *to, paddr_t from, size_t size)
 {
-    const void *mapping = from ? map_firmware(from, size) : NULL;
+    const void *mapping = from ? space_map_firmware(from, size) : NULL;
 
     if (mapping)
         memcpy(to, mapping, size);
@@ -196,8 +181,8 @@ static uint64_t call_locked(enum efi_service service, const uint64_t arguments[5
     struct stack_top *top = (struct stack_top *)(stack_end - STACK_TOP_SIZE);
 
     *top = *hw_stack_top();
-    memcpy(&root[SLOT_M2P], (pte_t *)mfn_to_virt(this_cpu()->tlb->hypervisor_root) + SLOT_M2P,
-           (SLOT_GUEST_AGAIN - SLOT_M2P) * sizeof(pte_t));
+    memcpy(&root[L4_SLOT_M2P], (pte_t *)mfn_to_virt(this_cpu()->tlb->hypervisor_root) + L4_SLOT_M2P,
+           (L4_SLOT_GUEST_AGAIN - L4_SLOT_M2P) * sizeof(pte_t));
 
     tlb_enter_firmware_root(virt_to_mfn(root));
     uint64_t status = hw_call_firmware(services.functions[service], arguments, top);

@@ -72,9 +72,9 @@ static long list_m2p_extents(const struct memory_request *request)
     if (copy_from_guest(&list, request->argument, sizeof(list)))
         return -XEN_EFAULT;
 
-    list.nr_extents = MIN(list.max_extents, m2p_extent_count());
+    list.nr_extents = MIN(list.max_extents, space_m2p_extent_count());
     for (unsigned int i = 0; i < list.nr_extents; i++) {
-        mfn_t mfn = m2p_extent(i);
+        mfn_t mfn = space_m2p_extent(i);
 
         if (copy_to_guest(list_element(handle_gva(list.extent_start), i), &mfn, sizeof(mfn)))
             return -XEN_EFAULT;

@@ -204,7 +204,7 @@ static int flush_listed_vcpus(struct domain *d, gva_t list, gva_t address)
     int error = read_vcpu_set(d, list, &set);
 
     if (!error)
-        flush_vcpus(d, set.bits, address);
+        xpti_flush_vcpus(d, set.bits, address);
     return error;
 }
 
@@ -217,9 +217,9 @@ static NOINLINE void flush_after_update(struct vcpu *v, gva_t address, unsigned 
 
     address = (flags & UVMF_FLUSHTYPE_MASK) == UVMF_INVLPG ? gva_page(address) : FLUSH_EVERYTHING;
     if (scope == UVMF_LOCAL)
-        flush_local(v, address);
+        xpti_flush_local(v, address);
     else
-        flush_vcpus(v->domain, scope == UVMF_ALL ? NULL : listed->bits, address);
+        xpti_flush_vcpus(v->domain, scope == UVMF_ALL ? NULL : listed->bits, address);
 }
 
 /* Above the kind of flush, the flags hold its scope or the address of a set of vCPUs. */
@@ -298,20 +298,20 @@ static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
     case MMUEXT_NEW_USER_BASEPTR:
         return set_root(v, MODE_USER, as_mfn(op->arg1.mfn));
     case MMUEXT_TLB_FLUSH_LOCAL:
-        flush_local(v, FLUSH_EVERYTHING);
+        xpti_flush_local(v, FLUSH_EVERYTHING);
         return 0;
     case MMUEXT_INVLPG_LOCAL:
-        flush_local(v, gva_page(address));
+        xpti_flush_local(v, gva_page(address));
         return 0;
     case MMUEXT_TLB_FLUSH_MULTI:
         return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), FLUSH_EVERYTHING);
     case MMUEXT_INVLPG_MULTI:
         return flush_listed_vcpus(d, handle_gva(op->arg2.vcpumask), gva_page(address));
     case MMUEXT_TLB_FLUSH_ALL:
-        flush_vcpus(d, NULL, FLUSH_EVERYTHING);
+        xpti_flush_vcpus(d, NULL, FLUSH_EVERYTHING);
         return 0;
     case MMUEXT_INVLPG_ALL:
-        flush_vcpus(d, NULL, gva_page(address));
+        xpti_flush_vcpus(d, NULL, gva_page(address));
         return 0;
     case MMUEXT_SET_LDT:
         return pv_set_ldt(v, address, op->arg2.nr_ents);

@@ -1,5 +1,5 @@
-/* The boot options for isolation, and the decision that follows from them and from the CPU. */
-#include "arch/x86/xpti/policy.h"
+/* The boot options of the isolation policy, and what follows from them and from the CPU. */
+#include "arch/x86/xpti/isolation_policy.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
 #include "lib/options.h"
@@ -44,7 +44,7 @@ static bool parse_xpti(const char *value)
 }
 BOOT_OPTION("xpti", parse_xpti);
 
-bool policy_set_pcid_rule(const char *text)
+bool xpti_set_pcid_rule(const char *text)
 {
     bool on;
 
@@ -57,7 +57,7 @@ bool policy_set_pcid_rule(const char *text)
         return false;
     return true;
 }
-BOOT_OPTION("pcid", policy_set_pcid_rule);
+BOOT_OPTION("pcid", xpti_set_pcid_rule);
 
 static bool parse_global_pages(const char *value)
 {
@@ -82,12 +82,12 @@ BOOT_OPTION("tlb-flush", parse_tlb_flush);
 BOOLEAN_OPTION("invpcid", invpcid_allowed);
 BOOLEAN_OPTION("fast-paths", fast_paths);
 
-enum pcid_rule policy_pcid_rule(void)
+enum pcid_rule xpti_pcid_rule(void)
 {
     return READ_ONCE(pcid_rule);
 }
 
-const char *policy_pcid_rule_name(void)
+const char *xpti_pcid_rule_name(void)
 {
     static const char *const names[] = {
         [PCID_NONE] = "off",
@@ -96,27 +96,16 @@ const char *policy_pcid_rule_name(void)
         [PCID_WITHOUT_XPTI] = "noxpti",
     };
 
-    return names[policy_pcid_rule()];
+    return names[xpti_pcid_rule()];
 }
 
-const char *tlb_mode_name(enum tlb_mode mode)
-{
-    static const char *const names[TLB_MODES] = {
-        [TLB_PLAIN] = "plain",
-        [TLB_GLOBAL] = "global",
-        [TLB_TAGGED] = "tagged",
-    };
-
-    return names[mode];
-}
-
-bool policy_uses_fast_paths(void)
+bool xpti_uses_fast_paths(void)
 {
     return fast_paths;
 }
 
 /* Hypervisors on AMD trap CR4 writes, which makes flushing global pages slow below them. */
-bool policy_uses_global_pages(void)
+bool xpti_uses_global_pages(void)
 {
     return resolve(global_pages, !(cpu_features.vendor == VENDOR_AMD && cpu_features.virtualised));
 }
@@ -126,22 +115,23 @@ static bool rule_wants_pcid(enum pcid_rule rule, bool xpti)
     return rule == PCID_ALL || rule == (xpti ? PCID_WITH_XPTI : PCID_WITHOUT_XPTI);
 }
 
-struct isolation policy_decide_under(enum pcid_rule rule, bool is_dom0,
-                                     struct isolation_request request)
+struct isolation xpti_decide_isolation_under(enum pcid_rule rule, bool is_dom0,
+                                             struct isolation_request request)
 {
     bool needed = cpu_features.meltdown && !cpu_features.mitigations_off;
     bool xpti = resolve(request.xpti, resolve(is_dom0 ? xpti_for_dom0 : xpti_for_guests, needed));
 
+    /* The best mode that is allowed. Global pages would undo XPTI, as tlb/modes.h explains. */
     if (cpu_features.pcid && resolve(request.pcid, rule_wants_pcid(rule, xpti)))
         return (struct isolation){ xpti, TLB_TAGGED };
-    if (!xpti && policy_uses_global_pages())
+    if (!xpti && xpti_uses_global_pages())
         return (struct isolation){ xpti, TLB_GLOBAL };
     return (struct isolation){ xpti, TLB_PLAIN };
 }
 
-struct isolation policy_decide(bool is_dom0, struct isolation_request request)
+struct isolation xpti_decide_isolation(bool is_dom0, struct isolation_request request)
 {
-    return policy_decide_under(policy_pcid_rule(), is_dom0, request);
+    return xpti_decide_isolation_under(xpti_pcid_rule(), is_dom0, request);
 }
 
 static const char *why_no_xpti(enum choice choice)
@@ -166,10 +156,11 @@ static void log_side(const char *side, enum choice choice, struct isolation isol
            tlb_mode_name(isolation.tlb_mode));
 }
 
-void policy_init(void)
+void xpti_settle_isolation_policy(void)
 {
     const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
-    struct isolation host = policy_decide(true, defaults), guests = policy_decide(false, defaults);
+    struct isolation host = xpti_decide_isolation(true, defaults),
+                     guests = xpti_decide_isolation(false, defaults);
     bool any_xpti = host.xpti || guests.xpti;
     bool tagged = cpu_features.pcid && rule_wants_pcid(pcid_rule, any_xpti);
 

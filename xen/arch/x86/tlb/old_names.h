@@ -1,0 +1,42 @@
+/* Former names, until their callers have moved. */
+#pragma once
+
+#define shootdown_begin          tlb_shootdown_begin
+#define shootdown_add            tlb_shootdown_add
+#define shootdown_finish         tlb_shootdown_finish
+#define flush_local              xpti_flush_local
+#define flush_vcpus              xpti_flush_vcpus
+#define flush_epoch              xpti_flush_epoch
+#define window_set_gdt_page      xpti_window_set_gdt_page
+#define window_set_ldt_page      xpti_window_set_ldt_page
+#define window_flush             xpti_window_flush
+#define window_map_vcpu_info     xpti_window_map_vcpu_info
+#define settings_find            xpti_settings_find
+#define settings_store           xpti_settings_store
+#define settings_uuid_at         xpti_settings_uuid_at
+#define shadows_are_tracked      xpti_is_tracked
+#define shadow_table             xpti_shadow_table
+#define policy_decide            xpti_decide_isolation
+#define policy_decide_under      xpti_decide_isolation_under
+#define policy_init              xpti_settle_isolation_policy
+#define switcher_l4_entry        switcher_l4_pte
+#define stack_top_of             space_stack_top
+#define policy_set_pcid_rule     xpti_set_pcid_rule
+#define policy_pcid_rule         xpti_pcid_rule
+#define policy_pcid_rule_name    xpti_pcid_rule_name
+#define policy_uses_fast_paths   xpti_uses_fast_paths
+#define policy_uses_global_pages xpti_uses_global_pages
+#define xpti_prepare_cpu         space_prepare_cpu
+#define xpti_start_cpu           space_start_cpu
+#define xpti_load_ldt            space_load_ldt
+#define xpti_load_selector       space_load_selector
+#define map_device               space_map_device
+#define map_firmware             space_map_firmware
+#define map_cpu_area             space_map_cpu_area
+#define map_ram                  space_map_ram
+#define map_frame_tables         space_map_frame_tables
+#define protect_image            space_protect_image
+#define unmap_image_page         space_unmap_image_page
+#define image_mfn                space_image_mfn
+#define m2p_extent               space_m2p_extent
+#define m2p_extent_count         space_m2p_extent_count

@@ -1,0 +1,129 @@
+/*
+ * Why a process switch need not flush (F6). tlb/modes.h and tlb/freshness.h define the terms.
+ *
+ * A guest switches processes by naming a new L4, and expects what a CR3 load gives on bare
+ * hardware: afterwards no stale translation is left. It relies on that. When it changes the tables
+ * of a process that is not running, it asks for no flush, since the switch back will be one.
+ *
+ * But the guest cannot tell a flush from a TLB whose every entry is still true. And a PV guest's
+ * tables are read-only to it, so every change to them is made by the hypervisor. The domain keeps
+ * a *change count* of those that could make something cached untrue:
+ *
+ * - A write over a present table entry, at any level. A write over an absent one is not counted,
+ *   since a TLB caches nothing of those. So the commonest write, which maps a new page, is free.
+ * - Any write to an L4, because a parked shadow is a copy of one, and gets no updates.
+ * - The teardown of a table, after which the guest can rewrite that frame unseen.
+ *
+ * A vCPU keeps the shadows of its last few processes, each under its own PCID, and stamps a shadow
+ * with the count whenever it switches to it. If the count is the same at the next switch to it,
+ * then neither the copy nor any TLB entry made through it can be stale, and both are used again:
+ *
+ *     the guest       count   shadow of A      shadow of B
+ *     switches to A     7     copy, flush; 7
+ *     switches to B     7                      copy, flush; 7
+ *     maps a new page   7
+ *     switches to A     7     reused
+ *     unmaps a page     8
+ *     switches to B     8                      copy, flush; 8
+ *
+ * There is one count for the whole domain, since a lower table may hang under many L4s and nothing
+ * records which. So a change anywhere costs each shadow one flush, which is no more than a switch
+ * would cost anyway. Processes that only pass messages to each other pay nothing.
+ */
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/mem/heap.h"
+
+void xpti_note_change(UNUSED struct mm_locked held, struct xpti_changes *changes)
+{
+    changes->count++;
+}
+
+/* The shadow that last copied this L4, or else the least recently used, which is not in CR3. */
+static unsigned int choose_shadow(const struct shadow *shadows, mfn_t l4)
+{
+    unsigned int oldest = 0;
+
+    for (unsigned int index = 0; index < ROOTS_PER_MODE; index++) {
+        if (mfn_equal(shadows[index].source, l4))
+            return index;
+        if (shadows[index].last_used < shadows[oldest].last_used)
+            oldest = index;
+    }
+    return oldest;
+}
+
+/* Whether nothing that this shadow leads to has changed since the vCPU last switched to it. */
+static bool is_unchanged(const struct shadow *shadow, mfn_t l4, uint64_t change_count)
+{
+    return mfn_equal(shadow->source, l4) && shadow->change_count == change_count;
+}
+
+/* A current shadow gets each write to its L4 as it is made, so its copy is always up to date. */
+static bool is_written_through(const struct xpti_vcpu *state, enum guest_mode mode,
+                               const struct shadow *shadow, mfn_t l4)
+{
+    return shadow == state->current[mode] && mfn_equal(shadow->source, l4);
+}
+
+/*
+ * The count speaks only of the guest's tables. An unchanged shadow may yet be owed a flush: its
+ * PCID may have been lent to another vCPU meanwhile, or its window may have changed.
+ */
+static bool may_keep_tlb_entries(const struct xpti_vcpu *state, enum guest_mode mode,
+                                 unsigned int index, bool unchanged)
+{
+    return unchanged && tlb_settings.selective && !tlb_root_is_owed_flush(&state->tlb, mode, index);
+}
+
+/* The guest takes a new kernel root to flush both modes, even if it keeps its user root. */
+static void flush_user_root_if_changed(struct xpti_vcpu *state, uint64_t change_count)
+{
+    struct shadow *user = state->current[MODE_USER];
+    struct tlb_vcpu *tlb = &state->tlb;
+
+    if (!user || user->change_count == change_count)
+        return;
+    tlb_set_root(tlb, MODE_USER, tlb->root_index[MODE_USER], tlb->root[MODE_USER], false);
+}
+
+/* The fast paths must not return to a user mode that has no root. */
+static void note_user_root(struct entry_page *entry_page, bool exists)
+{
+    if (exists)
+        entry_page->slow &= ~SLOW_NO_USER_ROOT;
+    else
+        entry_page->slow |= SLOW_NO_USER_ROOT;
+}
+
+bool xpti_switch_root(struct mm_locked held, struct vcpu *v, enum guest_mode mode, mfn_t l4,
+                      const struct xpti_changes *changes)
+{
+    struct xpti_vcpu *state = v->xpti;
+    uint64_t change_count = changes->count;
+    struct shadow *shadow;
+    unsigned int index;
+    bool unchanged, must_copy;
+
+    if (mode == MODE_USER)
+        note_user_root(state->entry, !mfn_is_invalid(l4));
+    if (mfn_is_invalid(l4)) {
+        state->current[mode] = NULL;
+        return false;
+    }
+
+    index = choose_shadow(state->shadows[mode], l4);
+    shadow = &state->shadows[mode][index];
+    unchanged = is_unchanged(shadow, l4, change_count);
+    must_copy = !unchanged && !is_written_through(state, mode, shadow, l4);
+    if (must_copy)
+        xpti_refill_shadow(held, v, shadow, l4);
+
+    shadow->change_count = change_count;
+    shadow->last_used = ++state->switches;
+    state->current[mode] = shadow;
+    tlb_set_root(&state->tlb, mode, index, virt_to_mfn(shadow->table),
+                 may_keep_tlb_entries(state, mode, index, unchanged));
+    if (mode == MODE_KERNEL)
+        flush_user_root_if_changed(state, change_count);
+    return must_copy;
+}
