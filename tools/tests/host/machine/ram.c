@@ -1,6 +1,6 @@
 /*
  * RAM, and the hypervisor's view of it and of the devices. This takes the place of
- * space/hypervisor_map.c, whose fixed addresses a process cannot have.
+ * space's hypervisor_map.c, image_map.c and ram_map.c, whose fixed addresses a process cannot have.
  */
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/symbols.h"
