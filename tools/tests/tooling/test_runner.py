@@ -93,7 +93,7 @@ OTHER_NAMES = {
 }
 
 
-@pytest.mark.parametrize("command", OTHER_NAMES, ids=lambda command: command.replace(" ", ","))
+@pytest.mark.parametrize("command", OTHER_NAMES, ids=lambda command: command.split()[0])
 def test_other_names_choose_their_tests(everything, command):
     expected = [name for name in everything if re.match(OTHER_NAMES[command], name)]
     assert listed(*command.split()) == expected
