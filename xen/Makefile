@@ -56,12 +56,12 @@ $(BUILD)/include/lzma.h: | $(BUILD)/include/xen
 $(OBJ)/%.c.o: %.c Makefile ../Config.mk | $(BUILD)/include/xen
 	@mkdir -p $(@D)
 	@echo "  CC   $<"
-	@$(CC) $(CPPFLAGS) $(CFLAGS) -MD -MP -c -o $@ $<
+	@$(CC) $(CPPFLAGS) $(CFLAGS) -MD -MP -MT $@ -c -o $@ $<
 
 $(OBJ)/%.S.o: %.S Makefile ../Config.mk | $(BUILD)/include/xen
 	@mkdir -p $(@D)
 	@echo "  AS   $<"
-	@$(CC) $(CPPFLAGS) -D__ASSEMBLY__ -g -ffile-prefix-map=$(CURDIR)=xen -MD -MP -c -o $@ $<
+	@$(CC) $(CPPFLAGS) -D__ASSEMBLY__ -g -ffile-prefix-map=$(CURDIR)=xen -MD -MP -MT $@ -c -o $@ $<
 
 include arch/x86/boot/link.mk
 
