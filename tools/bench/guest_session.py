@@ -38,11 +38,6 @@ SHOOTDOWNS = [("munmap-4K", "munmap", 500, 4, ""), ("munmap-64K", "munmap", 500,
 APART = "apart/"  # before the name of a load that ran on several CPUs
 
 
-def vcpus_to_flush(load: str) -> int:
-    """How many other running vCPUs must drop a mapping in each operation of a load."""
-    return CPUS - 1 if load in [name for name, *_ in SHOOTDOWNS] else 0
-
-
 def compiled(source: Path, folder: Path) -> Path:
     program = folder / source.stem
     host.call("gcc", "-O2", "-Wall", "-Wextra", "-static", "-pthread", "-o", program, source)

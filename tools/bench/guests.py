@@ -3,7 +3,7 @@
 import sys
 from concurrent.futures import Executor
 
-from . import guest_session, ipis, meter
+from . import guest_session, ipis, meter, peers
 from .dom0 import OURS, XEN_OFF
 from .guest_session import APART
 from .meter import Run
@@ -22,11 +22,12 @@ def add_one_cpu_table(results: Results, ours: Run, xens: Run) -> None:
 
 
 def ipi_cells(results: Results, name: str, ours: Run, xens: Run) -> list[str]:
-    elf = meter.image_of(OURS).with_suffix(".elf")
-    others = guest_session.vcpus_to_flush(name.removeprefix(APART))
     taken, xens_taken = ours.costs[name].ipis, xens.costs[name].ipis
-    limit = ipis.allowed(xens_taken, ipis.demand(ours.profiles[name], others, elf))
-    return [number(taken), number(xens_taken), results.judge(number(limit), taken <= limit)]
+    events = ipis.our_events(ours.profiles[name], meter.image_of(OURS).with_suffix(".elf"))
+    events_on_xen = ipis.xens_events(xens.profiles[name], peers.debian_xen_symbols())
+    limit = ipis.allowed(xens_taken, events, events_on_xen)
+    verdict = results.judge(number(limit), ipis.is_within(taken, limit))
+    return [number(taken), number(xens_taken), verdict]
 
 
 def add_several_cpus_table(results: Results, ours: Run, xens: Run) -> None:

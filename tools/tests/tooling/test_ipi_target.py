@@ -5,59 +5,76 @@ import subprocess
 
 import pytest
 
-from bench import guest_session, ipis
-from bench.ipis import Demand, allowed
+from bench import ipis
 from testbed import Failure, host
 
 pytestmark = pytest.mark.no_hypervisor
 
-
-def test_each_event_beyond_xens_count_may_take_an_ipi():
-    assert allowed(2.0, Demand(operations=100, events=238, remote_flushes=0)) == 2.38
-
-
-def test_events_add_to_the_ipis_of_shootdowns():
-    assert allowed(3.0, Demand(operations=500, events=1, remote_flushes=1500)) == 3.002
-
-
-def test_xens_count_is_allowed_when_linux_asks_for_less():
-    assert allowed(4.2, Demand(operations=100, events=300, remote_flushes=0)) == 4.2
+# Operations; Xen's IPIs and the events on Xen; the events on Xenolith, and the most IPIs for them.
+RUNS = {
+    "linux_sends_more_events": (100, 200, 200, 238, 238),
+    "linux_sends_one_event_among_shootdowns": (500, 1500, 0, 1, 1501),
+    "linux_sends_fewer_events": (100, 220, 220, 205, 220),
+    "a_third_of_the_events_merge": (200, 400, 600, 600, 420),
+    "more_events_of_which_some_merge": (100, 528, 805, 813, 563),
+}
 
 
-@pytest.mark.parametrize("events, flushes", [(200, 0), (238, 0), (0, 300), (1, 300)])
-def test_one_redundant_ipi_in_a_whole_run_is_too_many(events, flushes):
-    xens = 3.0 if flushes else 2.0
-    assert (events + flushes + 1) / 100 > allowed(xens, Demand(100, events, flushes))
+@pytest.mark.parametrize("run", RUNS)
+def test_limit_follows_linuxs_events_and_is_exact(run):
+    operations, xens_ipis, events_on_xen, events, most = RUNS[run]
+    limit = ipis.allowed(xens_ipis / operations, events / operations, events_on_xen / operations)
+    assert ipis.is_within(most / operations, limit)
+    assert not ipis.is_within((most + 1) / operations, limit)
 
 
-def test_only_shootdowns_are_allowed_ipis_for_flushes():
-    assert {guest_session.vcpus_to_flush(name) for name, *_ in guest_session.TRANSFERS} == {0}
-    assert {guest_session.vcpus_to_flush(name) for name, *_ in guest_session.SHOOTDOWNS} == {3}
+@pytest.mark.parametrize("run", RUNS)
+def test_a_redundant_ipi_in_each_operation_is_too_many(run):
+    operations, xens_ipis, events_on_xen, _, _ = RUNS[run]
+    xens, events = xens_ipis / operations, events_on_xen / operations
+    assert not ipis.is_within(xens + 1, ipis.allowed(xens, events, events))
 
 
 def test_the_counted_function_has_one_caller_which_is_the_hypercall():
     sources = [path.read_text() for path in (host.TOP / "xen").rglob("*.c")]
-    (caller,) = [text for text in sources if re.search(rf"(?m)^ .*\b{ipis.SEND_FUNCTION}\(", text)]
+    (caller,) = [text for text in sources if re.search(rf"(?m)^ .*\b{ipis.OUR_SEND}\(", text)]
     assert "EVTCHNOP_send" in caller
 
 
-def test_events_are_counted_in_every_inlined_copy_and_nowhere_else(tmp_path):
-    source, elf = tmp_path / "send.c", tmp_path / "send.elf"
-    source.write_text(
-        f"volatile int sent;\nstatic void {ipis.SEND_FUNCTION}(void) {{ sent++; }}\n"
-        f"void first(void) {{ {ipis.SEND_FUNCTION}(); }}\n"
-        f"void second(void) {{ sent = 0; {ipis.SEND_FUNCTION}(); }}\n"
-        "void other(void) { sent--; }\n"
-    )
-    host.call("gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", "-o", elf, source)
+def profile_of(source, runs, elf):
+    """Of 100 operations, in which each named function of the source ran so many times."""
+    elf.with_suffix(".c").write_text(f"volatile int sent;\n{source}\n")
+    host.call("gcc", "-O2", "-g", "-shared", "-fPIC", "-nostdlib", "-o", elf, elf.with_suffix(".c"))
     rows = []
-    for function, runs in {"first": 200, "second": 38, "other": 1000}.items():
+    for function, count in runs.items():
         listing = subprocess.check_output(["objdump", f"--disassemble={function}", elf], text=True)
         for address in re.findall(r"(?m)^ +(\w+):\t", listing):
-            rows += [(int(address, 16), "insn", runs), (int(address, 16), "walk", 5000)]
-    assert ipis.demand({"operations": 100, "rows": rows}, 3, elf) == Demand(100, 238, 300)
+            rows += [(int(address, 16), "insn", count), (int(address, 16), "walk", 5000)]
+    return {"operations": 100, "rows": rows}
+
+
+def test_our_events_are_counted_in_every_inlined_copy_and_nowhere_else(tmp_path):
+    source = """
+        static void port_send(void) { sent++; }
+        void first(void) { port_send(); }
+        void second(void) { sent = 0; port_send(); }
+        void other(void) { sent--; }
+    """.replace("port_send", ipis.OUR_SEND)
+    elf = tmp_path / "ours.elf"
+    profile = profile_of(source, {"first": 200, "second": 38, "other": 1000}, elf)
+    assert ipis.our_events(profile, elf) == 2.38
+
+
+def test_xens_events_are_counted_once_for_each_call(tmp_path):
+    source = "void evtchn_send(void) { sent++; } void evtchn_send_other(void) { sent--; }"
+    elf = tmp_path / "xen.elf"
+    profile = profile_of(source, {"evtchn_send": 200, "evtchn_send_other": 1000}, elf)
+    assert ipis.xens_events(profile, elf) == 2
 
 
 def test_missing_symbols_are_named(tmp_path):
-    with pytest.raises(Failure, match="none.elf is missing"):
-        ipis.demand({"operations": 1, "rows": []}, 0, tmp_path / "none.elf")
+    elf = tmp_path / "other.elf"
+    with pytest.raises(Failure, match="other.elf is missing"):
+        ipis.our_events({}, elf)
+    with pytest.raises(Failure, match="has no symbol evtchn_send"):
+        ipis.xens_events(profile_of("", {}, elf), elf)

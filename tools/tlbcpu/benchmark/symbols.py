@@ -1,8 +1,11 @@
 """Finds the source of the addresses in a profile of ring 0."""
 
+import re
 import subprocess
 from collections import Counter
 from pathlib import Path
+
+from testbed.host import Failure
 
 Profile = list[tuple[int, str, int]]  # ring 0's address, event and count
 
@@ -34,3 +37,12 @@ def calls(elf: Path, function: str, profile: Profile) -> int:
         if innermost == function:
             by_copy[symbol] = max(by_copy[symbol], runs[address])
     return by_copy.total()
+
+
+def entries(elf: Path, symbol: str, profile: Profile) -> int:
+    """How often a function's first instruction ran.  This needs no debugging data."""
+    found = re.search(rf"(?m)^(\w+) . {symbol}$", subprocess.check_output(["nm", elf], text=True))
+    if not found:
+        raise Failure(f"{elf} has no symbol {symbol}")
+    start = int(found[1], 16)
+    return sum(count for address, event, count in profile if (address, event) == (start, "insn"))
