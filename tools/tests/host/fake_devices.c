@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"

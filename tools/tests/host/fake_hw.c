@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/cpu/features.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
 #include "test.h"

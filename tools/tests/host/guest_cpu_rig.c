@@ -7,11 +7,13 @@
 #include <string.h>
 
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/predictors.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
+#include "arch/x86/xpti/vcpu_roots.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/lifecycle/lifecycle.h"
@@ -28,45 +30,34 @@
 #define F FEATURE
 
 struct rig rig;
-struct cpu_features cpu_features;
 char *direct_map;
 unsigned long frame_count = GIB(1) / PAGE_SIZE;
 
 /* The CPU. */
 
-void rig_set_feature(struct cpu_policy *policy, unsigned int feature, bool present)
-{
-    uint32_t *words[FEATURE_WORDS] = {
-        &policy->basic[1].d,       &policy->basic[1].c,           &policy->extended[1].d,
-        &policy->extended[1].c,    &policy->xstate[1].a,          &policy->structured[0].b,
-        &policy->structured[0].c,  &policy->extended[7].d,        &policy->extended[8].b,
-        &policy->structured[0].d,  &policy->structured[1].a,      &policy->extended[0x21].a,
-        &policy->structured[1].b,  &policy->structured[2].d,      &policy->structured[1].c,
-        &policy->structured[1].d,  &policy->arch_capabilities[0], &policy->arch_capabilities[1],
-        &policy->extended[0x21].c,
-    };
-
-    *words[feature / 32] &= ~BIT(feature % 32);
-    *words[feature / 32] |= (uint32_t)present << feature % 32;
-}
-
 static void add_features(const unsigned int *features, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        rig_set_feature(&rig.cpuid, features[i], true);
+        cpuid_set_feature(&rig.cpuid, features[i], true);
 }
 
 #define ADD(...)                                                                                   \
     add_features((const unsigned int[]){ __VA_ARGS__ },                                            \
                  sizeof((const unsigned int[]){ __VA_ARGS__ }) / sizeof(unsigned int))
 
+static void name_cpu(const char *vendor, uint32_t signature)
+{
+    memcpy(&rig.cpuid.basic[0].b, vendor, 4);
+    memcpy(&rig.cpuid.basic[0].d, vendor + 4, 4);
+    memcpy(&rig.cpuid.basic[0].c, vendor + 8, 4);
+    rig.cpuid.basic[1].a = signature;
+}
+
 void rig_make_cpu(enum rig_cpu kind)
 {
-    struct cpu_policy *cpu = &rig.cpuid;
+    struct cpuid_table *cpu = &rig.cpuid;
 
-    cpu_features = (struct cpu_features){ .vendor = VENDOR_INTEL, .family = 6, .model = 0x3c };
-    cpu_features.physical_bits = 40;
-    cpu_features.xsave = cpu_features.smep = true;
+    name_cpu("GenuineIntel", 0x306c0);
     rig.threads_per_core = 1;
     cpu->basic[0].a = 0x16;
     cpu->basic[1].b = 0x05100800;
@@ -80,9 +71,7 @@ void rig_make_cpu(enum rig_cpu kind)
         F(XSAVE), F(XSAVEOPT), F(AVX), F(AVX2), F(FMA), F(FSGSBASE), F(SMEP), F(ITSC), F(RDRAND));
 
     if (kind == ZEN_2) {
-        cpu_features.vendor = VENDOR_AMD;
-        cpu_features.family = 0x17;
-        cpu_features.model = 0x31;
+        name_cpu("AuthenticAMD", 0x830f10);
         ADD(F(IBPB), F(IBRS), F(AMD_SSBD), F(DBEXT), F(CLFLUSHOPT));
         return;
     }
@@ -102,7 +91,7 @@ void rig_make_cpu(enum rig_cpu kind)
 
 struct cpuid_leaf hw_cpuid(uint32_t leaf, uint32_t subleaf)
 {
-    const struct cpuid_leaf *found = policy_leaf(&rig.cpuid, leaf, subleaf);
+    const struct cpuid_leaf *found = cpuid_find_leaf(&rig.cpuid, leaf, subleaf);
 
     return found ? *found : (struct cpuid_leaf){ 0 };
 }
@@ -133,6 +122,11 @@ unsigned int rig_msr_writes(uint32_t msr)
     return find_msr(msr)->writes;
 }
 
+uint64_t hw_read_msr(uint32_t msr)
+{
+    return *rig_msr(msr);
+}
+
 bool hw_try_read_msr(uint32_t msr, uint64_t *value)
 {
     *value = *rig_msr(msr);
@@ -141,7 +135,7 @@ bool hw_try_read_msr(uint32_t msr, uint64_t *value)
 
 void hw_write_msr(uint32_t msr, uint64_t value)
 {
-    bool has_ibpb = policy_has(&rig.cpuid, F(IBRSB)) || policy_has(&rig.cpuid, F(IBPB));
+    bool has_ibpb = cpuid_has(&rig.cpuid, F(IBRSB)) || cpuid_has(&rig.cpuid, F(IBPB));
 
     CHECK(has_ibpb || (msr != MSR_PRED_CMD && msr != MSR_SPEC_CTRL));
     *rig_msr(msr) = value;
@@ -192,14 +186,14 @@ void hw_write_xcr0(uint64_t value)
     rig.xcr0_writes++;
 }
 
-void hw_save_fpu(struct fpu_image *image)
+void hw_xsaveopt(struct fpu_image *image)
 {
     CHECK(!(rig.cr0 & CR0_TS) && (uintptr_t)image % 64 == 0);
     *image = rig.fpu;
     image->legacy.mxcsr_mask = 0xffff;
 }
 
-bool hw_try_restore_fpu(const struct fpu_image *image)
+bool hw_try_xrstor(const struct fpu_image *image)
 {
     bool refuse = rig.refuse_next_fpu_image || (image->in_use & ~rig.xcr0);
 
@@ -208,6 +202,22 @@ bool hw_try_restore_fpu(const struct fpu_image *image)
     if (!refuse)
         rig.fpu = *image;
     return !refuse;
+}
+
+void hw_xsave(struct fpu_image *image)
+{
+    hw_xsaveopt(image);
+}
+
+void hw_fxsave(struct fpu_image *image)
+{
+    image->legacy = rig.fpu.legacy;
+}
+
+bool hw_try_fxrstor(const struct fpu_image *image)
+{
+    rig.fpu.legacy = image->legacy;
+    return true;
 }
 
 void hw_overwrite_fpu_pointers(void)
@@ -250,11 +260,10 @@ bool rig_option(const char *name, const char *value)
 
 void rig_boot(void)
 {
-    cpu_features.arch_capabilities = policy_arch_capabilities(&rig.cpuid);
-    cpu_features.meltdown =
-        cpu_features.vendor != VENDOR_AMD && !policy_has(&rig.cpuid, F(RDCL_NO));
+    *rig_msr(MSR_ARCH_CAPABILITIES) = cpuid_arch_capabilities(&rig.cpuid);
     *rig_msr(MSR_PLATFORM_INFO) = rig.cpuid.platform_info | 0x1c00;
-    speculation_init();
+    cpu_features_detect();
+    defences_init();
     cpu_state_init();
     cpu_state_init_cpu();
 }
@@ -272,6 +281,8 @@ struct vcpu *rig_make_vcpu(bool privileged)
     v->domain = d;
     v->pv = object_alloc(sizeof(*v->pv));
     v->info = object_alloc(sizeof(*v->info));
+    v->pv->entry = &rig.entry;
+    v->xpti = object_alloc(sizeof(*v->xpti));
     v->pv->regs.cs = FLAT_RING3_CS64;
     CHECK_EQ(cpu_state_domain_init(d, &config), 0);
     CHECK_EQ(cpu_state_vcpu_init(v), 0);
@@ -352,10 +363,10 @@ void *guest_translate(UNUSED struct vcpu *v, UNUSED enum guest_mode mode, gva_t 
 static void *translate_range(struct vcpu *v, gva_t address, size_t size, unsigned int access,
                              struct guest_fault *fault)
 {
-    void *start = guest_translate(v, rig.mode, address, access, fault);
+    void *start = guest_translate(v, rig.entry.tlb.mode, address, access, fault);
 
     if (start && PAGE_OFFSET(address) + size > PAGE_SIZE &&
-        !guest_translate(v, rig.mode, ALIGN_UP(address, PAGE_SIZE), access, fault))
+        !guest_translate(v, rig.entry.tlb.mode, ALIGN_UP(address, PAGE_SIZE), access, fault))
         return NULL;
     return start;
 }
@@ -371,7 +382,7 @@ bool guest_read(struct vcpu *v, UNUSED enum guest_mode mode, void *to, gva_t fro
 bool guest_fetch(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
                  struct guest_fault *fault)
 {
-    CHECK_EQ(mode, rig.mode);
+    CHECK_EQ(mode, rig.entry.tlb.mode);
     return guest_read(v, mode, to, from, size, fault);
 }
 
@@ -381,11 +392,6 @@ bool guest_write(struct vcpu *v, UNUSED enum guest_mode mode, gva_t to, const vo
     void *target = translate_range(v, to, size, FAULT_WRITE, fault);
 
     return target && memcpy(target, from, size);
-}
-
-enum guest_mode pv_mode(UNUSED const struct vcpu *v)
-{
-    return rig.mode;
 }
 
 void pv_inject(UNUSED struct vcpu *v, unsigned int vector, UNUSED unsigned int error_code)
@@ -428,9 +434,8 @@ void pv_update_fast_paths(UNUSED struct vcpu *v)
     rig.fast_path_updates++;
 }
 
-void pv_cr4_changed(struct vcpu *v)
+void tlb_set_guest_cr4(UNUSED struct tlb_vcpu *vcpu, UNUSED unsigned long guest_cr4)
 {
-    pv_update_fast_paths(v);
 }
 
 uint32_t platform_port_read(UNUSED struct domain *d, uint16_t port, UNUSED unsigned int bytes)
@@ -492,11 +497,6 @@ void arch_frame_put(UNUSED struct domain *d, mfn_t mfn, bool writable)
     rig.frame_references--;
     if (writable)
         rig.dirty_mfn = mfn;
-}
-
-void hypercall_page_fill(void *page)
-{
-    memset(page, 0xcc, PAGE_SIZE);
 }
 
 void vcpu_block(UNUSED struct vcpu *vcpu)

@@ -2,9 +2,19 @@
 #pragma once
 
 #include "arch/x86/hw/fpu_instructions.h"
+#include "arch/x86/pv/cpu/control_registers.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/pv/cpu/cpu_policy_ops.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/pv/cpu/debug_registers.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
+#include "arch/x86/pv/deliver.h"
+#include "arch/x86/pv/descriptors.h"
+#include "arch/x86/pv/emulate/emulate.h"
+#include "arch/x86/pv/fast_paths.h"
+#include "arch/x86/pv/segments.h"
 
 /* The guest has four pages here. The last is read-only. */
 #define RIG_MEMORY       0x10000UL
@@ -14,7 +24,7 @@
 
 struct rig {
     /* The CPU. Change these between rig_make_cpu() and rig_boot(). */
-    struct cpu_policy cpuid;
+    struct cpuid_table cpuid;
     unsigned int threads_per_core;
 
     /* Its registers, and how often they were written. */
@@ -28,7 +38,7 @@ struct rig {
     /* The guest. */
     uint8_t memory[RIG_MEMORY_PAGES * PAGE_SIZE];
     uint64_t gdt[8];
-    enum guest_mode mode;
+    struct entry_page entry; /* holds its mode */
     int exception;
     gva_t fault_address;
     unsigned int translations, crashes, fast_path_updates, blocks, yields;
@@ -54,7 +64,6 @@ enum rig_cpu {
 };
 
 void rig_make_cpu(enum rig_cpu kind);
-void rig_set_feature(struct cpu_policy *policy, unsigned int feature, bool present);
 bool rig_option(const char *name, const char *value);
 
 /* Starts the code under test as the boot CPU does. */

@@ -1,3 +1,5 @@
-GUEST_CPU_SOURCES := lib/options.c lib/string.c arch/x86/pv/cpu/cpu_policy.c \
-	arch/x86/pv/cpu/cpu_policy_ops.c arch/x86/pv/cpu/cpu_state.c arch/x86/pv/cpu/cpuid.c arch/x86/pv/cpu/debug_registers.c arch/x86/pv/emulate/decode.c arch/x86/pv/emulate/privileged.c arch/x86/pv/emulate/port_io.c arch/x86/pv/cpu/fpu.c \
-	arch/x86/pv/cpu/guest_msrs.c arch/x86/cpu/defences.c arch/x86/cpu/weaknesses.c
+GUEST_CPU_SOURCES := lib/options.c lib/string.c \
+	$(patsubst $(ROOT)/xen/%,%,$(wildcard $(ROOT)/xen/arch/x86/pv/cpu/*.c)) \
+	$(addprefix arch/x86/pv/emulate/,decode.c fetch.c port_io.c privileged.c) \
+	$(addprefix arch/x86/pv/hypercall/,physdev_op.c stub_page.c) \
+	$(addprefix arch/x86/cpu/,cpuid_table.c defences.c features.c spec_ctrl_option.c weaknesses.c)

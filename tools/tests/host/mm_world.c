@@ -4,10 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/spec_ctrl_option.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/cpu.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
+
+struct spec_ctrl_option spec_ctrl_option;
 
 #define MAX_RESTARTS 10000
 #define GUEST_PAGES  1200

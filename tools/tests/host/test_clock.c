@@ -3,6 +3,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"

@@ -6,6 +6,7 @@
 #include "arch/x86/tlb/tlb.h"
 #include "common/control/command_line.h"
 #include "fuzz.h"
+#include "arch/x86/cpu/features.h"
 #include "common/cpu.h"
 #include "lib/options.h"
 #include "test.h"

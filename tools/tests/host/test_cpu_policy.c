@@ -6,7 +6,7 @@
 
 #include <xen/sysctl.h>
 
-#define has(policy, name) policy_has(policy, FEATURE(name))
+#define has(cpu_policy, name) cpuid_has(&(cpu_policy)->cpuid, FEATURE(name))
 
 static xen_cpuid_leaf_t leaves[128];
 static xen_msr_entry_t msrs[2];
@@ -40,20 +40,20 @@ static xen_cpuid_leaf_t *listed(uint32_t leaf)
 
 TEST(default_hides_what_a_pv_guest_cannot_use)
 {
-    const struct cpu_policy *p = start(SKYLAKE)->domain->pv->policy;
+    const struct cpu_policy *p = start(SKYLAKE)->domain->pv->cpu_policy;
 
     CHECK(has(p, AVX2) && has(p, FSGSBASE) && has(p, SSBD) && has(p, HYPERVISOR));
     CHECK(!has(p, PCID) && !has(p, INVPCID) && !has(p, SMEP) && !has(p, SMAP));
     CHECK(!has(p, HLE) && !has(p, RTM) && !has(p, PSE) && !has(p, PGE) && !has(p, PAGE1GB));
-    CHECK_EQ(p->basic[0].a, 0xd);
-    CHECK_EQ(p->basic[1].b, 0x00100800);
-    CHECK_EQ(p->basic[6].a, 0);
+    CHECK_EQ(p->cpuid.basic[0].a, 0xd);
+    CHECK_EQ(p->cpuid.basic[1].b, 0x00100800);
+    CHECK_EQ(p->cpuid.basic[6].a, 0);
 }
 
 TEST(only_dom0_sees_an_invariant_tsc_by_default)
 {
-    CHECK(!has(start(HASWELL)->domain->pv->policy, ITSC));
-    CHECK(has(rig_make_vcpu(true)->domain->pv->policy, ITSC));
+    CHECK(!has(start(HASWELL)->domain->pv->cpu_policy, ITSC));
+    CHECK(has(rig_make_vcpu(true)->domain->pv->cpu_policy, ITSC));
 }
 
 TEST(leaves_are_listed_in_order)
@@ -70,7 +70,9 @@ static void check_round_trip(enum rig_cpu kind)
     struct domain *d = start(kind)->domain;
 
     CHECK_EQ(cpu_policy_set(d, &op), 0);
-    CHECK_EQ(memcmp(d->pv->policy, &default_policy, offsetof(struct cpu_policy, relaxed_msrs)), 0);
+    CHECK_EQ(
+        memcmp(d->pv->cpu_policy, &default_cpu_policy, offsetof(struct cpu_policy, relaxed_msrs)),
+        0);
 }
 
 TEST(intel_policy_survives_a_round_trip)
@@ -81,7 +83,7 @@ TEST(intel_policy_survives_a_round_trip)
 TEST(amd_policy_survives_a_round_trip)
 {
     check_round_trip(ZEN_2);
-    CHECK(default_policy.extended[1].d & bit_of(FPU));
+    CHECK(default_cpu_policy.cpuid.extended[1].d & bit_of(FPU));
 }
 
 TEST(hiding_avx_hides_what_needs_it_and_its_state)
@@ -107,7 +109,7 @@ TEST(missing_feature_is_refused_and_changes_nothing)
     CHECK_EQ(cpu_policy_set(v->domain, &op), -XEN_EINVAL);
     CHECK_EQ(op.err_leaf, 7);
     CHECK_EQ(op.err_subleaf, 0);
-    CHECK(has(v->domain->pv->policy, FMA));
+    CHECK(has(v->domain->pv->cpu_policy, FMA));
     CHECK(strstr(rig.log, "CPUID leaf 0x7"));
 }
 
@@ -137,7 +139,7 @@ TEST(guest_from_xen_keeps_its_tsx_and_its_warnings)
     listed(7)->b |= bit_of(RTM);
     msrs[1].val = bit_of(RSBA) | bit_of(RFDS_NO);
     CHECK_EQ(cpu_policy_set(v->domain, &op), 0);
-    CHECK(has(v->domain->pv->policy, RTM) && has(v->domain->pv->policy, RSBA));
+    CHECK(has(v->domain->pv->cpu_policy, RTM) && has(v->domain->pv->cpu_policy, RSBA));
 }
 
 TEST(malformed_lists_are_refused)

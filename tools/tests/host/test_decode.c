@@ -1,11 +1,19 @@
-/* The decoder of privileged instructions. */
+/* The instruction decoder. test_table_write.c compares its stores with the real CPU. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "arch/x86/pv/emulate/decode.h"
 #include "test.h"
 
-#define DECODE(bits, text) decode_instruction((const uint8_t *)(text), sizeof(text) - 1, bits)
+static struct instruction decode(const void *bytes, size_t count, unsigned int code_bits)
+{
+    struct code_bytes code = { .count = count };
+
+    memcpy(code.bytes, bytes, count);
+    return decode_instruction(&code, code_bits);
+}
+
+#define DECODE(bits, text) decode(text, sizeof(text) - 1, bits)
 
 TEST(each_opcode_has_its_operation_and_length)
 {
@@ -34,15 +42,24 @@ TEST(each_opcode_has_its_operation_and_length)
         { "\x0f\xa2", OP_CPUID },
         { "\x0f\x01\xd1", OP_XSETBV },
         { "\x0f\x01\xf9", OP_RDTSCP },
+        { "\x48\x89\x37", OP_MOV },
+        { "\x4c\x87\x04\x27", OP_XCHG },
+        { "\xf0\x48\x0f\xb1\x77\x08", OP_CMPXCHG },
+        { "\xf0\x80\x27\xfd", OP_AND },
+        { "\x66\x81\x0f\x01\x02", OP_OR },
+        { "\x31\x05\x01\x02\x03\x04", OP_XOR },
+        { "\x0f\xab\x07", OP_BTS },
+        { "\x0f\xba\x34\x25\x01\x02\x03\x04\x05", OP_BTR },
+        { "\x0f\xbb\x07", OP_BTC },
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
         const uint8_t *bytes = (const uint8_t *)cases[i].bytes;
         size_t length = strlen(cases[i].bytes);
 
-        CHECK_EQ(decode_instruction(bytes, length + 1, 64).operation, cases[i].operation);
-        CHECK_EQ(decode_instruction(bytes, length + 1, 64).length, length);
-        CHECK_EQ(decode_instruction(bytes, length - 1, 64).operation, OP_TRUNCATED);
+        CHECK_EQ(decode(bytes, length + 1, 64).operation, cases[i].operation);
+        CHECK_EQ(decode(bytes, length + 1, 64).length, length);
+        CHECK_EQ(decode(bytes, length - 1, 64).operation, OP_TRUNCATED);
     }
 }
 
@@ -84,25 +101,69 @@ TEST(forms_that_the_cpu_refuses_are_unknown)
 
     memset(bytes, 0x66, sizeof(bytes));
     bytes[MAX_INSTRUCTION_BYTES] = 0xfa;
-    CHECK_EQ(decode_instruction(bytes, sizeof(bytes), 64).operation, OP_UNKNOWN);
-    CHECK_EQ(decode_instruction(bytes + 1, sizeof(bytes) - 1, 64).operation, OP_CLI);
+    CHECK_EQ(decode(bytes, sizeof(bytes), 64).operation, OP_UNKNOWN);
+    CHECK_EQ(decode(bytes + 1, sizeof(bytes) - 1, 64).operation, OP_CLI);
 }
 
-TEST(random_bytes_are_never_read_past_their_end)
+TEST(a_store_needs_memory_and_64_bit_code_and_no_repeat)
 {
-    static const uint8_t likely[] = { 0x0f, 0x01, 0x20, 0x66, 0x67, 0x48, 0xf3, 0xe4, 0x6d, 0x2e };
+    CHECK_EQ(DECODE(64, "\x89\x37").operation, OP_MOV);
+    CHECK_EQ(DECODE(64, "\x89\xf7").operation, OP_UNKNOWN);
+    CHECK_EQ(DECODE(32, "\x89\x37").operation, OP_UNKNOWN);
+    CHECK_EQ(DECODE(64, "\xf3\x89\x37").operation, OP_UNKNOWN);
+    CHECK_EQ(DECODE(64, "\x80\x07\x01").operation, OP_UNKNOWN); /* add */
+}
+
+static void fill_at_random(uint8_t *bytes, size_t count, unsigned int *seed)
+{
+    static const uint8_t common[] = { 0x0f, 0x01, 0x20, 0x66, 0x67, 0x48, 0x4c, 0xf3,
+                                      0xe4, 0x6d, 0x2e, 0x87, 0x81, 0x04, 0xba };
+
+    for (size_t i = 0; i < count; i++)
+        bytes[i] = rand_r(seed) % 4 ? common[rand_r(seed) % sizeof(common)] : rand_r(seed);
+}
+
+static void check_same(struct instruction a, struct instruction b)
+{
+    CHECK_EQ(a.operation, b.operation);
+    if (a.operation == OP_UNKNOWN || a.operation == OP_TRUNCATED)
+        return;
+    CHECK(a.length == b.length && a.operand_bytes == b.operand_bytes);
+    CHECK(a.has_immediate == b.has_immediate && a.immediate == b.immediate);
+    CHECK(a.general_register == b.general_register && a.high_byte == b.high_byte);
+    CHECK_EQ(a.special_register, b.special_register);
+}
+
+TEST(bytes_past_the_count_never_change_the_result)
+{
     unsigned int seed = 1;
 
-    for (int round = 0; round < 100000; round++) {
-        size_t count = 1 + rand_r(&seed) % 17;
-        uint8_t *bytes = malloc(count);
+    for (int round = 0; round < 50000; round++) {
+        struct code_bytes code = { .count = 1 + rand_r(&seed) % 17 };
+        unsigned int code_bits = 16U << round % 3;
         struct instruction result;
 
-        for (size_t i = 0; i < count; i++)
-            bytes[i] = rand_r(&seed) % 4 ? likely[rand_r(&seed) % sizeof(likely)] : rand_r(&seed);
-        result = decode_instruction(bytes, count, 16U << round % 3);
+        fill_at_random(code.bytes, sizeof(code.bytes), &seed);
+        result = decode_instruction(&code, code_bits);
+        check_same(result, decode(code.bytes, code.count, code_bits));
         if (result.operation != OP_UNKNOWN && result.operation != OP_TRUNCATED)
-            CHECK(result.length <= MIN(count, MAX_INSTRUCTION_BYTES));
-        free(bytes);
+            CHECK(result.length <= MIN(code.count, MAX_INSTRUCTION_BYTES));
     }
+}
+
+TEST(the_short_cut_for_an_exchange_agrees_with_the_decoder)
+{
+    unsigned int seed = 1, taken = 0;
+
+    for (int round = 0; round < 50000; round++) {
+        struct code_bytes code = { .count = 1 + rand_r(&seed) % 9 };
+        struct instruction quick;
+
+        fill_at_random(code.bytes, 9, &seed);
+        if (decode_plain_exchange(&code, &quick)) {
+            check_same(quick, decode_instruction(&code, 64));
+            taken++;
+        }
+    }
+    CHECK(taken > 100);
 }

@@ -77,7 +77,7 @@ TEST(user_mode_gets_no_privileged_instruction)
 
     start(HASWELL);
     v->pv->iopl = 1;
-    rig.mode = MODE_USER;
+    rig.entry.tlb.mode = MODE_USER;
     regs->rcx = MSR_SHADOW_GS_BASE;
     for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
         CHECK_EQ(run_at(RIG_MEMORY, codes[i], strlen(codes[i])), VECTOR_GP);
@@ -105,7 +105,7 @@ TEST(msrs_outside_the_list_fault_and_never_reach_the_cpu)
     regs->rcx = MSR_LSTAR;
     CHECK_EQ(RUN(RDMSR), VECTOR_GP);
 
-    v->domain->pv->policy->relaxed_msrs = true;
+    v->domain->pv->cpu_policy->relaxed_msrs = true;
     CHECK_EQ(RUN(RDMSR), RETIRED);
     CHECK_EQ(write_msr(MSR_LSTAR, 1), RETIRED);
     CHECK_EQ(rig_msr_writes(MSR_LSTAR), 0);
@@ -126,7 +126,7 @@ TEST(hypercall_page_goes_only_into_a_writable_frame_of_the_guest)
     CHECK_EQ(write_msr(MSR_HYPERCALL_PAGE, 2 * PAGE_SIZE), VECTOR_GP);
     CHECK_EQ(write_msr(MSR_HYPERCALL_PAGE, RIG_OWN_MFN * PAGE_SIZE + 1), VECTOR_GP);
     CHECK_EQ(write_msr(MSR_HYPERCALL_PAGE, RIG_OWN_MFN * PAGE_SIZE), RETIRED);
-    CHECK_EQ(rig.memory[RIG_OWN_MFN * PAGE_SIZE], 0xcc);
+    CHECK_EQ(rig.memory[RIG_OWN_MFN * PAGE_SIZE], 0x51); /* push %rcx */
     CHECK_EQ(rig.dirty_mfn, RIG_OWN_MFN);
     CHECK_EQ(rig.frame_references, 0);
 }
@@ -134,16 +134,16 @@ TEST(hypercall_page_goes_only_into_a_writable_frame_of_the_guest)
 TEST(forced_cpuid_works_in_user_mode_until_the_kernel_forbids_it)
 {
     start(SKYLAKE);
-    rig.mode = MODE_USER;
+    rig.entry.tlb.mode = MODE_USER;
     regs->rax = 0x40000001;
     CHECK_EQ(RUN(FORCED), RETIRED);
     CHECK_EQ(regs->rax, 0x40011);
     CHECK_EQ(RUN("\x0f\x0bxen\x0f\x32"), VECTOR_UD);
 
-    rig.mode = MODE_KERNEL;
+    rig.entry.tlb.mode = MODE_KERNEL;
     CHECK_EQ(write_msr(0x140, 1), RETIRED);
     CHECK_EQ(RUN("\x0f\xa2"), RETIRED);
-    rig.mode = MODE_USER;
+    rig.entry.tlb.mode = MODE_USER;
     CHECK_EQ(RUN("\x0f\xa2"), VECTOR_GP);
     CHECK_EQ(RUN(FORCED), VECTOR_GP);
 }
@@ -189,7 +189,7 @@ TEST(tsd_stops_rdtsc_in_user_mode_only)
     CHECK_EQ(write_msr(MSR_TSC_AUX, 5), RETIRED);
     CHECK_EQ(RUN("\x0f\x01\xf9"), RETIRED);
     CHECK(regs->rdx == 0x11223344 && regs->rax == 0x55667788 && regs->rcx == 5);
-    rig.mode = MODE_USER;
+    rig.entry.tlb.mode = MODE_USER;
     CHECK_EQ(RUN("\x0f\x31"), VECTOR_GP);
 }
 
@@ -215,7 +215,7 @@ TEST(ports_need_the_iopl_or_every_bit_of_the_bitmap)
     v->pv->iopl = 1;
     CHECK_EQ(RUN("\xec"), RETIRED);
 
-    rig.mode = MODE_USER;
+    rig.entry.tlb.mode = MODE_USER;
     v->pv->io_bitmap = DATA;
     v->pv->io_bitmap_ports = 16;
     rig.memory[PAGE_SIZE + 1] = 0x02; /* denies port 9 */
@@ -328,7 +328,7 @@ static void choose_state(void)
     static const uint64_t addresses[] = { DATA, END - PAGE_SIZE - 2, HYPERVISOR_START,
                                           BIT(47) - 1 };
 
-    rig.mode = choose(4) ? MODE_KERNEL : MODE_USER;
+    rig.entry.tlb.mode = choose(4) ? MODE_KERNEL : MODE_USER;
     v->pv->iopl = choose(4);
     regs->cs = choose(4) ? FLAT_RING3_CS64 : 8 | 3;
     rig.selectors[SEGMENT_DS] = rig.selectors[SEGMENT_ES] = 16 | 3;
@@ -380,8 +380,8 @@ static void run_random_instruction(void)
         CHECK(!memcmp(regs, &before, sizeof(before)) && kernel_state() == state);
         CHECK_EQ(rig.exception, NO_EXCEPTION);
     }
-    CHECK(regs->rip - rip <= 15 && (rig.mode == MODE_KERNEL || kernel_state() == state));
-    if (v->pv->iopl < (rig.mode == MODE_KERNEL ? 1 : 3))
+    CHECK(regs->rip - rip <= 15 && (rig.entry.tlb.mode == MODE_KERNEL || kernel_state() == state));
+    if (v->pv->iopl < (rig.entry.tlb.mode == MODE_KERNEL ? 1 : 3))
         CHECK_EQ(rig.port_reads + rig.port_writes, accesses);
     check_real_registers();
     retired_instructions += regs->rip != rip;

@@ -8,6 +8,7 @@
 #include "common/port/vcpu.h"
 #include "common/sched/sched.h"
 #include "fuzz.h"
+#include "arch/x86/cpu/features.h"
 #include "lib/uuid.h"
 #include "mm_world.h"
 

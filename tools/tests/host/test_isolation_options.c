@@ -4,9 +4,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
-#include "arch/x86/xpti/policy.h"
+#include "arch/x86/xpti/isolation_policy.h"
 #include "common/control/command_line.h"
 #include "quiet_log.h"
 #include "test.h"
@@ -63,9 +64,9 @@ static const char *boot(const struct cpu_model *cpu, const char *line)
     tested_cpu = cpu;
     cpu_features_detect();
     command_line_parse(line);
-    policy_init();
-    dom0 = policy_decide(true, (struct isolation_request){ 0 });
-    guests = policy_decide(false, (struct isolation_request){ 0 });
+    xpti_settle_isolation_policy();
+    dom0 = xpti_decide_isolation(true, (struct isolation_request){ 0 });
+    guests = xpti_decide_isolation(false, (struct isolation_request){ 0 });
     snprintf(outcome, sizeof(outcome), "%c%c %c%c%s", dom0.xpti ? 'X' : '-',
              *tlb_mode_name(dom0.tlb_mode), guests.xpti ? 'X' : '-',
              *tlb_mode_name(guests.tlb_mode), logged("ption \"") ? " !" : "");
@@ -207,8 +208,8 @@ TEST(a_request_for_one_domain_beats_the_options_but_not_the_cpu)
     const struct isolation_request both = { CHOICE_ON, CHOICE_ON };
 
     CHECK_STR(boot(&haswell, "no-xpti no-pcid"), "-g -g");
-    CHECK(policy_decide(false, both).xpti);
-    CHECK_EQ(policy_decide(false, both).tlb_mode, TLB_TAGGED);
-    cpu_features.pcid = false;
-    CHECK_EQ(policy_decide(false, both).tlb_mode, TLB_PLAIN);
+    CHECK(xpti_decide_isolation(false, both).xpti);
+    CHECK_EQ(xpti_decide_isolation(false, both).tlb_mode, TLB_TAGGED);
+    cpuid_set_feature(&cpu_features.cpuid, FEATURE(PCID), false);
+    CHECK_EQ(xpti_decide_isolation(false, both).tlb_mode, TLB_PLAIN);
 }

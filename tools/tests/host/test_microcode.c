@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/microcode.h"
 #include "arch/x86/hw/hw.h"
 #include "common/cpu.h"

@@ -1,4 +1,6 @@
 /* What an entry may hold, and the walker. The model checks counts and TLBs after every call. */
+#include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/spec_ctrl_option.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "lib/options.h"
@@ -325,7 +327,7 @@ static bool set_pv_l1tf(const char *value)
 TEST(pv_l1tf_chooses_the_check_for_each_side)
 {
     cpu_features.vendor = VENDOR_INTEL;
-    cpu_features.mitigations_off = true;
+    spec_ctrl_option.all_off = true;
     CHECK_EQ(map_spare(start_vcpu(1), pte_make(M2P_MFN, 0)), 0);
     CHECK(set_pv_l1tf(""));
     CHECK_EQ(map_spare(start_vcpu(2), pte_make(M2P_MFN, 0)), -XEN_EINVAL);

@@ -1,11 +1,12 @@
 /* Weaknesses and defences on made-up CPUs. The emulator has no speculation controls to test. */
 #include <string.h>
 
+#include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
-#include "arch/x86/cpu/weaknesses.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/tlb/tlb.h"
-#include "arch/x86/xpti/policy.h"
+#include "arch/x86/xpti/isolation_policy.h"
 #include "guest_cpu_rig.h"
 #include "test.h"
 
@@ -31,14 +32,14 @@ static enum exposure exposure_to(const char *name)
 
 static bool has_xpti(bool is_dom0)
 {
-    return policy_decide(is_dom0, (struct isolation_request){ 0 }).xpti;
+    return xpti_decide_isolation(is_dom0, (struct isolation_request){ 0 }).xpti;
 }
 
 TEST(old_microcode_leaves_mds_open_and_the_log_says_so)
 {
     boot(HASWELL, NULL);
     cpu_state_load(rig_make_vcpu(false));
-    CHECK(!cpu_features.clear_buffers);
+    CHECK(!defences.clear_buffers);
     weaknesses_log();
     CHECK(strstr(rig.log, "meltdown: covered (XPTI)"));
     CHECK(strstr(rig.log, "l1tf: covered"));
@@ -50,7 +51,7 @@ TEST(old_microcode_leaves_mds_open_and_the_log_says_so)
 TEST(skylake_clears_buffers_but_keeps_retbleed)
 {
     boot(SKYLAKE, NULL);
-    CHECK(cpu_features.clear_buffers);
+    CHECK(defences.clear_buffers);
     CHECK_EQ(exposure_to("mds"), COVERED);
     CHECK_EQ(exposure_to("taa"), COVERED);
     CHECK_EQ(exposure_to("spectre-v2"), COVERED);
@@ -64,7 +65,7 @@ TEST(skylake_clears_buffers_but_keeps_retbleed)
 TEST(cascade_lake_disables_tsx_and_needs_neither_xpti_nor_verw)
 {
     boot(CASCADE_LAKE, NULL);
-    CHECK(!cpu_features.clear_buffers && !has_xpti(false));
+    CHECK(!defences.clear_buffers && !has_xpti(false));
     CHECK_EQ(*rig_msr(0x122), 3);
     CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_IBRS);
     CHECK_EQ(exposure_to("meltdown"), NOT_AFFECTED);
@@ -75,7 +76,7 @@ TEST(cascade_lake_disables_tsx_and_needs_neither_xpti_nor_verw)
 TEST(zen_2_has_its_own_weaknesses)
 {
     boot(ZEN_2, NULL);
-    CHECK(!cpu_features.clear_buffers && speculation.barrier_on_switch);
+    CHECK(!defences.clear_buffers && defences.barrier_on_switch);
     CHECK_EQ(exposure_to("mds"), NOT_AFFECTED);
     CHECK_EQ(exposure_to("l1tf"), NOT_AFFECTED);
     CHECK_EQ(exposure_to("divider"), NOT_AFFECTED);
@@ -86,15 +87,15 @@ TEST(zen_2_has_its_own_weaknesses)
 TEST(guests_get_no_avx_below_another_hypervisor_unless_asked)
 {
     rig_make_cpu(HASWELL);
-    cpu_features.virtualised = true;
+    cpuid_set_feature(&rig.cpuid, FEATURE(HYPERVISOR), true);
     rig_boot();
-    CHECK_EQ(policy_xstates(&maximum_policy), XSTATE_LEGACY);
-    CHECK(!policy_has(&default_policy, FEATURE(AVX2)));
+    CHECK_EQ(cpuid_xstates(&maximum_cpu_policy.cpuid), XSTATE_LEGACY);
+    CHECK(!cpuid_has(&default_cpu_policy.cpuid, FEATURE(AVX2)));
     CHECK_EQ(exposure_to("gds"), COVERED);
 
     CHECK(rig_option("spec-ctrl", "no-gds-mit"));
     rig_boot();
-    CHECK(policy_has(&default_policy, FEATURE(AVX2)));
+    CHECK(cpuid_has(&default_cpu_policy.cpuid, FEATURE(AVX2)));
     CHECK_EQ(exposure_to("gds"), OPEN);
 }
 
@@ -103,9 +104,9 @@ TEST(no_turns_off_everything_that_was_not_asked_for)
     CHECK(rig_option("xpti", "dom0"));
     boot(SKYLAKE, "no");
     CHECK(has_xpti(true) && !has_xpti(false) && !l1tf_is_checked(false));
-    CHECK(!cpu_features.clear_buffers && !speculation.barrier_on_switch);
-    CHECK(!policy_has(&maximum_policy, FEATURE(IBRSB)) &&
-          !policy_has(&maximum_policy, FEATURE(SSBD)));
+    CHECK(!defences.clear_buffers && !defences.barrier_on_switch);
+    CHECK(!cpuid_has(&maximum_cpu_policy.cpuid, FEATURE(IBRSB)) &&
+          !cpuid_has(&maximum_cpu_policy.cpuid, FEATURE(SSBD)));
     CHECK_EQ(exposure_to("meltdown"), OPEN);
     CHECK_EQ(exposure_to("mds"), OPEN);
 }
@@ -114,15 +115,15 @@ TEST(no_xen_keeps_xpti_and_the_guests_controls)
 {
     boot(SKYLAKE, "no-xen");
     CHECK(has_xpti(true) && has_xpti(false) && l1tf_is_checked(false));
-    CHECK(!cpu_features.clear_buffers && !speculation.refill_on_switch);
-    CHECK(policy_has(&default_policy, FEATURE(SSBD)));
+    CHECK(!defences.clear_buffers && !defences.refill_on_switch);
+    CHECK(cpuid_has(&default_cpu_policy.cpuid, FEATURE(SSBD)));
 }
 
 TEST(later_items_override_earlier_ones)
 {
     boot(SKYLAKE, "off,md-clear=pv,rsb=hvm,ibpb=1,no-ibpb");
-    CHECK(cpu_features.clear_buffers);
-    CHECK(!speculation.refill_on_switch && !speculation.barrier_on_switch);
+    CHECK(defences.clear_buffers);
+    CHECK(!defences.refill_on_switch && !defences.barrier_on_switch);
 }
 
 TEST(bad_items_are_refused_and_unused_ones_named)
@@ -136,7 +137,7 @@ TEST(bad_items_are_refused_and_unused_ones_named)
     boot(SKYLAKE, "bti-thunk=lfence,no-l1d-flush,ibrs");
     CHECK(strstr(rig.log, "bti-thunk=lfence is not honoured"));
     CHECK(strstr(rig.log, "ibrs is not honoured"));
-    CHECK(cpu_features.clear_buffers);
+    CHECK(defences.clear_buffers);
 }
 
 TEST(barrier_comes_between_vcpus_but_not_after_idling)

@@ -1,4 +1,5 @@
 /* The functions that give every CR3 and CR4 value, over all their inputs. */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/x86.h"
 #include "arch/x86/tlb/modes.h"
 #include "test.h"

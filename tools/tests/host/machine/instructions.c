@@ -1,4 +1,5 @@
 /* The instructions that act on one CPU's registers, other than those for paging and MSRs. */
+#include "arch/x86/cpu/cpuid_table.h"
 #include "arch/x86/entry/page.h"
 #include "arch/x86/hw/firmware_call.h"
 #include "arch/x86/hw/msr.h"
@@ -78,14 +79,14 @@ void hw_write_xcr0(uint64_t value)
     selected_cpu->xcr0_writes++;
 }
 
-void hw_save_fpu(struct fpu_image *image)
+void hw_xsave(struct fpu_image *image)
 {
     CHECK(!(selected_cpu->cr0 & CR0_TS) && (uintptr_t)image % 64 == 0);
     *image = selected_cpu->fpu;
     image->legacy.mxcsr_mask = 0xffff;
 }
 
-bool hw_try_restore_fpu(const struct fpu_image *image)
+bool hw_try_xrstor(const struct fpu_image *image)
 {
     struct fake_cpu *cpu = selected_cpu;
     bool refuses = cpu->refuses_next_fpu_image || (image->in_use & ~cpu->xcr0);
@@ -95,6 +96,26 @@ bool hw_try_restore_fpu(const struct fpu_image *image)
     if (!refuses)
         cpu->fpu = *image;
     return !refuses;
+}
+
+void hw_xsaveopt(struct fpu_image *image)
+{
+    CHECK(cpu_offers(FEATURE(XSAVEOPT)));
+    hw_xsave(image);
+}
+
+void hw_fxsave(struct fpu_image *image)
+{
+    CHECK(!(selected_cpu->cr0 & CR0_TS));
+    image->legacy = selected_cpu->fpu.legacy;
+    image->legacy.mxcsr_mask = 0xffff;
+}
+
+bool hw_try_fxrstor(const struct fpu_image *image)
+{
+    CHECK(!(selected_cpu->cr0 & CR0_TS));
+    selected_cpu->fpu.legacy = image->legacy;
+    return true;
 }
 
 void hw_overwrite_fpu_pointers(void)

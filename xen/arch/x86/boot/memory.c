@@ -5,6 +5,7 @@
 #include "arch/x86/boot/boot.h"
 
 #include "arch/x86/boot/smp.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
 #include "arch/x86/space/hypervisor_map.h"

@@ -1,5 +1,6 @@
 /* Isolation as dom0 sees and sets it: /isolation, and the options under /params. */
 #include "arch/x86/control/isolation.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/xpti/settings.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/console/console.h"

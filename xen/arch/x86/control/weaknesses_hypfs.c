@@ -1,5 +1,5 @@
 /* The hardware's weaknesses, as /isolation/weaknesses shows them. */
-#include "arch/x86/cpu/weaknesses.h"
+#include "arch/x86/control/weaknesses_report.h"
 #include "common/control/hypfs.h"
 #include "lib/format.h"
 #include "lib/string.h"

@@ -4,9 +4,14 @@
  */
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/pv/cpu/cpu_state.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/cpu/constant_msrs.h"
+#include "arch/x86/pv/cpu/control_registers.h"
+#include "arch/x86/pv/cpu/cpu_policy_ops.h"
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
+#include "arch/x86/pv/hypercall/stub_page.h"
+#include "arch/x86/pv/vcpu.h"
 #include "common/console/console.h"
 #include "common/port/control_calls.h"
 #include "lib/abi.h"
@@ -40,9 +45,9 @@ static int get_extra_context(const struct vcpu *v, struct xen_domctl_ext_vcpucon
     *op = (struct xen_domctl_ext_vcpucontext){
         .vcpu = v->id,
         .size = sizeof(*op),
-        .syscall32_callback_eip = syscall32->address,
+        .syscall32_callback_eip = gva_value(syscall32->address),
         .syscall32_disables_events = syscall32->masks_events,
-        .sysenter_callback_eip = sysenter->address,
+        .sysenter_callback_eip = gva_value(sysenter->address),
         .sysenter_disables_events = sysenter->masks_events,
         .vmce.caps = MACHINE_CHECK_BANKS,
     };
@@ -57,9 +62,9 @@ static int set_extra_context(struct vcpu *v, const struct xen_domctl_ext_vcpucon
         return -XEN_EINVAL;
 
     v->pv->callbacks[CALLBACK_SYSCALL32] =
-        (struct callback){ op->syscall32_callback_eip, op->syscall32_disables_events };
+        (struct callback){ as_gva(op->syscall32_callback_eip), op->syscall32_disables_events };
     v->pv->callbacks[CALLBACK_SYSENTER] =
-        (struct callback){ op->sysenter_callback_eip, op->sysenter_disables_events };
+        (struct callback){ as_gva(op->sysenter_callback_eip), op->sysenter_disables_events };
     return 0;
 }
 
@@ -144,9 +149,9 @@ int arch_domctl(struct domain *d, struct xen_domctl *op)
     case XEN_DOMCTL_getpageframeinfo3:
         return mm_get_frame_info(d, &op->u.getpageframeinfo3);
     case XEN_DOMCTL_shadow_op:
-        return mm_shadow_op(d, &op->u.shadow_op);
+        return mm_dirty_log_op(d, &op->u.shadow_op);
     case XEN_DOMCTL_hypercall_init:
-        return install_hypercall_page(d, op->u.hypercall_init.gmfn) ? 0 : -XEN_EPERM;
+        return install_hypercall_page(d, as_mfn(op->u.hypercall_init.gmfn)) ? 0 : -XEN_EPERM;
     case XEN_DOMCTL_ioport_permission:
         return refuse_device(d, "I/O ports", op->u.ioport_permission.allow_access);
     case XEN_DOMCTL_iomem_permission:

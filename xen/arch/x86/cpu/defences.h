@@ -1,4 +1,4 @@
-/* The CPU's speculative weaknesses, and the defences that the hypervisor uses against them. */
+/* The defences against speculation that the host uses on every CPU. */
 #pragma once
 
 #include "lib/types.h"
@@ -13,23 +13,30 @@
 #define PRED_CMD_IBPB 0x01
 #define PRED_CMD_SBPB 0x80
 
-/* Fixed by speculation_init(), as is cpu_features.clear_buffers. */
-struct speculation {
-    uint32_t microcode;     /* the boot CPU's revision */
-    bool guest_controls;    /* guests may use SPEC_CTRL and PRED_CMD */
-    bool barrier_on_switch; /* IBPB between vCPUs */
-    bool refill_on_switch;  /* of the return stack */
-    bool tsx_disabled;
+#define DECODE_CONFIG_LFENCE_WAITS BIT(1)
+
+/* Fixed by defences_init(). */
+struct defences {
+    uint32_t microcode;      /* the boot CPU's revision */
+    bool clear_buffers;      /* VERW precedes each return to a guest (I5) */
+    bool barrier_on_switch;  /* IBPB empties the branch predictors between vCPUs */
+    bool refill_on_switch;   /* the return stack is overwritten between vCPUs */
+    bool guest_controls;     /* guests may use SPEC_CTRL and PRED_CMD */
+    bool tsx_disabled;       /* against TAA */
     bool avx_withheld;       /* from guests, against GDS */
     uint32_t forced_control; /* the bits of SPEC_CTRL that are set whatever a guest asks */
 };
 
-extern struct speculation speculation;
+extern struct defences defences;
 
-/* Reads host_policy and chooses the defences. After the options, and before xpti_init(). */
-void speculation_init(void);
-void speculation_init_cpu(void);
+/* Call once, with the options read and the microcode loaded, before the switcher is patched. */
+void defences_init(void);
+void defences_init_cpu(void);
 
-/* Call as a vCPU is loaded. `owner` is the vCPU's own word, and starts as zero. */
-void speculation_switch_to(uint64_t *owner);
-void speculation_load_control(uint32_t guest_value);
+/* Call as a vCPU is loaded. `owner` is a word that the vCPU keeps for this, and starts as zero. */
+void defences_switch_to(uint64_t *owner);
+
+/* Puts the loaded vCPU's SPEC_CTRL into the CPU. The caller has checked the value. */
+void defences_load_control(uint32_t guest_value);
+
+#define speculation_init defences_init /* until boot/main.c has moved */

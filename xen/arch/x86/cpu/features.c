@@ -1,14 +1,42 @@
 /* Reads the boot CPU's identity and features. */
-#include "arch/x86/hw/hw.h"
+#include "arch/x86/cpu/features.h"
 #include "lib/string.h"
 
-#define ARCH_CAPABILITY_RDCL_NO BIT(0)
+/* What a CPU has that does not say. */
+#define DEFAULT_PHYSICAL_BITS 36
 
 struct cpu_features cpu_features;
 
-static enum cpu_vendor read_vendor(void)
+static void read_subleaves(struct cpuid_table *table, uint32_t leaf)
 {
-    struct cpuid_leaf leaf = hw_cpuid(0, 0);
+    for (uint32_t subleaf = 0; cpuid_find_leaf(table, leaf, subleaf); subleaf++)
+        *cpuid_find_leaf(table, leaf, subleaf) = hw_cpuid(leaf, subleaf);
+}
+
+static void read_table(struct cpuid_table *table)
+{
+    memset(table, 0, sizeof(*table));
+    for (uint32_t leaf = 0; leaf < ARRAY_SIZE(table->basic); leaf++) {
+        if (leaf_has_subleaves(leaf))
+            read_subleaves(table, leaf);
+        else
+            table->basic[leaf] = hw_cpuid(leaf, 0);
+    }
+    for (uint32_t i = 0; i < ARRAY_SIZE(table->extended); i++)
+        table->extended[i] = hw_cpuid(LEAF_EXTENDED + i, 0);
+
+    /* Past the last leaf of a range, CPUID may have repeated another instead of giving zeros. */
+    cpuid_apply_limits(table);
+
+    /* An outer hypervisor may hide XSAVE and still show the leaf that describes it. */
+    if (!cpuid_has(table, FEATURE(XSAVE)))
+        cpuid_set_feature(table, FEATURE(XSAVEOPT), false);
+    if (cpuid_has(table, FEATURE(ARCH_CAPS)))
+        cpuid_set_arch_capabilities(table, hw_read_msr(MSR_ARCH_CAPABILITIES));
+}
+
+static enum cpu_vendor decode_vendor(struct cpuid_leaf leaf)
+{
     const uint32_t name[] = { leaf.b, leaf.d, leaf.c };
 
     if (!memcmp(name, "GenuineIntel", sizeof(name)))
@@ -16,14 +44,6 @@ static enum cpu_vendor read_vendor(void)
     if (!memcmp(name, "AuthenticAMD", sizeof(name)) || !memcmp(name, "HygonGenuine", sizeof(name)))
         return VENDOR_AMD;
     return VENDOR_OTHER;
-}
-
-/* Past the last leaf of a range, CPUID repeats another leaf instead of giving zeros. */
-static struct cpuid_leaf leaf_or_zeros(uint32_t leaf, uint32_t subleaf)
-{
-    if (leaf > hw_cpuid(leaf & 0x80000000, 0).a)
-        return (struct cpuid_leaf){ 0 };
-    return hw_cpuid(leaf, subleaf);
 }
 
 static void decode_signature(struct cpu_features *cpu, uint32_t signature)
@@ -40,30 +60,21 @@ static void decode_signature(struct cpu_features *cpu, uint32_t signature)
 void cpu_features_detect(void)
 {
     struct cpu_features *cpu = &cpu_features;
-    struct cpuid_leaf basic = hw_cpuid(1, 0);
-    struct cpuid_leaf structured = leaf_or_zeros(7, 0);
-    struct cpuid_leaf extended = leaf_or_zeros(0x80000001, 0);
-    unsigned int physical_bits = leaf_or_zeros(0x80000008, 0).a & 0xff;
 
-    cpu->vendor = read_vendor();
-    decode_signature(cpu, basic.a);
-    cpu->physical_bits = physical_bits ? physical_bits : 36;
+    read_table(&cpu->cpuid);
+    cpu->vendor = decode_vendor(cpu->cpuid.basic[0]);
+    decode_signature(cpu, cpu->cpuid.basic[1].a);
+    cpu->physical_bits = cpu->cpuid.extended[8].a & 0xff;
+    if (!cpu->physical_bits)
+        cpu->physical_bits = DEFAULT_PHYSICAL_BITS;
+    cpu->meltdown = cpu->vendor != VENDOR_AMD && !cpu_has(RDCL_NO);
+}
 
-    cpu->pcid = basic.c & BIT(17);
-    cpu->x2apic = basic.c & BIT(21);
-    cpu->tsc_deadline = basic.c & BIT(24);
-    cpu->xsave = basic.c & BIT(26);
-    cpu->virtualised = basic.c & BIT(31);
-    cpu->fsgsbase = structured.b & BIT(0);
-    cpu->smep = structured.b & BIT(7);
-    cpu->invpcid = structured.b & BIT(10);
-    cpu->smap = structured.b & BIT(20);
-    cpu->xsaveopt = cpu->xsave && (leaf_or_zeros(0xd, 1).a & BIT(0));
-    cpu->gigabyte_pages = extended.d & BIT(26);
-    cpu->rdtscp = extended.d & BIT(27);
-    cpu->invariant_tsc = leaf_or_zeros(0x80000007, 0).d & BIT(8);
+void cpu_features_probe_platform_info(void)
+{
+    uint64_t value;
 
-    cpu->arch_capabilities = structured.d & BIT(29) ? hw_read_msr(MSR_ARCH_CAPABILITIES) : 0;
-    cpu->meltdown =
-        cpu->vendor != VENDOR_AMD && !(cpu->arch_capabilities & ARCH_CAPABILITY_RDCL_NO);
+    /* The MSR's other bits give clock ratios, which are no feature. */
+    if (cpu_features.vendor == VENDOR_INTEL && hw_try_read_msr(MSR_PLATFORM_INFO, &value))
+        cpu_features.cpuid.platform_info = value & PLATFORM_INFO_CPUID_FAULTING;
 }

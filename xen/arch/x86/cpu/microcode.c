@@ -4,6 +4,7 @@
  */
 #include "arch/x86/cpu/microcode.h"
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "common/console/console.h"
 #include "common/cpu.h"

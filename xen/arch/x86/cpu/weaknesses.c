@@ -1,20 +1,9 @@
 /*
  * Judges the CPU by what it says of itself and by its family. Where that leaves doubt, it counts as
- * affected. Nothing here changes the machine, and docs/security.md explains each name.
+ * affected. A feature whose name ends in _NO is the CPU's own claim to be immune.
  */
 #include "arch/x86/cpu/weaknesses.h"
-#include "arch/x86/cpu/defences.h"
-#include "arch/x86/mm/mm.h"
-#include "arch/x86/platform/machine.h"
-#include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/xpti/policy.h"
-#include "common/console/console.h"
-
-#define OPTION_SRBDS_UNGUARDED BIT(0)
-#define OPTION_GDS_UNGUARDED   BIT(4)
-
-static const char no_microcode[] = "the microcode has no defence";
-static const char turned_off[] = "turned off by spec-ctrl=";
+#include "arch/x86/cpu/features.h"
 
 /* An unknown vendor gets Intel's weaknesses. */
 static bool like_intel(void)
@@ -35,206 +24,109 @@ static bool is_zen_2(void)
 /* Intel's big cores from Skylake to Rocket Lake. */
 static bool is_skylake_era(void)
 {
-    return like_intel() && host_has(AVX2) && host_has(CLFLUSHOPT) && !host_has(SERIALIZE);
+    return like_intel() && cpu_has(AVX2) && cpu_has(CLFLUSHOPT) && !cpu_has(SERIALIZE);
 }
 
-static bool has_mds(void)
+bool affected_by_meltdown(void)
 {
-    return like_intel() && !host_has(MDS_NO);
+    return like_intel() && !cpu_has(RDCL_NO);
 }
 
-static bool has_taa(void)
+bool affected_by_l1tf(void)
 {
-    return like_intel() && (host_has(RTM) || host_has(TSX_CTRL)) && !host_has(TAA_NO);
+    /* Atoms up to Goldmont Plus, and Xeon Phi. */
+    static const uint8_t immune_models[] = { 0x1c, 0x26, 0x27, 0x35, 0x36, 0x37, 0x4a, 0x4c, 0x4d,
+                                             0x57, 0x5a, 0x5c, 0x5d, 0x5f, 0x6e, 0x75, 0x7a, 0x85 };
+
+    if (cpu_features.vendor != VENDOR_INTEL || cpu_has(RDCL_NO))
+        return false;
+    for (unsigned int i = 0; i < ARRAY_SIZE(immune_models); i++) {
+        if (cpu_features.family == 6 && cpu_features.model == immune_models[i])
+            return false;
+    }
+    return true;
+}
+
+bool affected_by_mds(void)
+{
+    return like_intel() && !cpu_has(MDS_NO);
+}
+
+/* A CPU that has TSX_CTRL has TSX too, even while that control hides it from CPUID. */
+bool affected_by_taa(void)
+{
+    return like_intel() && (cpu_has(RTM) || cpu_has(TSX_CTRL)) && !cpu_has(TAA_NO);
+}
+
+bool affected_by_mmio_stale_data(void)
+{
+    return like_intel() && !(cpu_has(SBDR_SSDP_NO) && cpu_has(FBSDP_NO) && cpu_has(PSDP_NO));
 }
 
 /* It affects Atom cores from Goldmont on: they have SHA and no AVX, or sit in hybrid CPUs. */
-static bool has_rfds(void)
+bool affected_by_rfds(void)
 {
-    bool atom = (host_has(SHA) && !host_has(AVX)) || host_has(HYBRID);
+    bool atom = (cpu_has(SHA) && !cpu_has(AVX)) || cpu_has(HYBRID);
 
-    return like_intel() && !host_has(RFDS_NO) && (atom || host_has(RFDS_CLEAR));
+    return like_intel() && !cpu_has(RFDS_NO) && (atom || cpu_has(RFDS_CLEAR));
 }
 
-static bool has_tsa(void)
+bool affected_by_tsa(void)
 {
-    return amd_family(0x19, 0x19) && !(host_has(TSA_SQ_NO) && host_has(TSA_L1_NO));
+    return amd_family(0x19, 0x19) && !(cpu_has(TSA_SQ_NO) && cpu_has(TSA_L1_NO));
+}
+
+bool affected_by_srbds(void)
+{
+    return cpu_has(SRBDS_CTRL) || (affected_by_mds() && cpu_has(RDRAND));
+}
+
+bool affected_by_gds(void)
+{
+    return cpu_has(GDS_CTRL) || gds_lacks_microcode();
 }
 
 /* An outer hypervisor may show an older model than the one that it runs on. */
 bool gds_lacks_microcode(void)
 {
-    return like_intel() && host_has(AVX) && !host_has(GDS_NO) && !host_has(GDS_CTRL) &&
-           (is_skylake_era() || cpu_features.virtualised);
-}
-
-bool verw_closes_a_leak(void)
-{
-    bool taa_is_live = has_taa() && !speculation.tsx_disabled;
-
-    return ((has_mds() || taa_is_live) && host_has(MD_CLEAR)) ||
-           (has_rfds() && host_has(RFDS_CLEAR)) || (has_tsa() && host_has(VERW_CLEAR));
-}
-
-struct verdict {
-    enum exposure exposure;
-    const char *detail;
-};
-
-static struct verdict verdict(enum exposure exposure, const char *detail)
-{
-    return (struct verdict){ exposure, detail };
-}
-
-static struct verdict by_verw(bool microcode_clears)
-{
-    if (!microcode_clears)
-        return verdict(OPEN, no_microcode);
-    return cpu_features.clear_buffers ? verdict(COVERED, "VERW") : verdict(OPEN, turned_off);
-}
-
-static struct verdict by_microcode(bool has_control, uint64_t unguarded)
-{
-    uint64_t options;
-
-    if (!has_control || !hw_try_read_msr(MSR_MICROCODE_OPTIONS, &options))
-        return verdict(OPEN, no_microcode);
-    return options & unguarded ? verdict(OPEN, "the firmware turned the microcode's defence off")
-                               : verdict(COVERED, "microcode");
-}
-
-static struct verdict judge_meltdown(void)
-{
-    const struct isolation_request defaults = { CHOICE_DEFAULT, CHOICE_DEFAULT };
-
-    if (!policy_decide(false, defaults).xpti)
-        return verdict(OPEN, "XPTI is off for guests");
-    if (!policy_decide(true, defaults).xpti)
-        return verdict(PARTLY_COVERED, "XPTI is off for dom0");
-    return verdict(COVERED, "XPTI");
-}
-
-static struct verdict judge_spectre_v2(void)
-{
-    if (speculation.barrier_on_switch)
-        return verdict(COVERED, "retpolines, and IBPB between vCPUs");
-    return verdict(PARTLY_COVERED, host_has(IBRSB) || host_has(IBPB)
-                                       ? "retpolines; IBPB is turned off by spec-ctrl="
-                                       : "retpolines; the microcode has no IBPB");
-}
-
-static struct verdict judge_return_stack(void)
-{
-    if (!speculation.refill_on_switch)
-        return verdict(OPEN, turned_off);
-    if (!cpu_features.smep)
-        return verdict(PARTLY_COVERED, "refilled between vCPUs; the CPU has no SMEP");
-    return verdict(COVERED, "SMEP, and a refill between vCPUs");
+    return like_intel() && cpu_has(AVX) && !cpu_has(GDS_NO) && !cpu_has(GDS_CTRL) &&
+           (is_skylake_era() || cpu_has(HYPERVISOR));
 }
 
 /* Such a CPU may predict a return like an indirect branch, which undoes a retpoline. */
-static bool has_retbleed(void)
+bool affected_by_retbleed(void)
 {
     if (like_intel())
-        return host_has(RSBA) || host_has(RRSBA) || (is_skylake_era() && !host_has(EIBRS));
-    return amd_family(0x15, 0x18) && !host_has(BTC_NO);
+        return cpu_has(RSBA) || cpu_has(RRSBA) || (is_skylake_era() && !cpu_has(EIBRS));
+    return amd_family(0x15, 0x18) && !cpu_has(BTC_NO);
 }
 
-static struct verdict judge_retbleed(void)
+bool affected_by_bhi(void)
 {
-    if (speculation.forced_control & SPEC_CTRL_IBRS)
-        return verdict(COVERED, "enhanced IBRS");
-    return verdict(OPEN, "returns are not guarded");
+    return like_intel() && !cpu_has(BHI_NO);
 }
 
-static struct verdict judge_bhi(void)
+bool affected_by_its(void)
 {
-    if (speculation.forced_control & SPEC_CTRL_BHI_DIS_S)
-        return verdict(COVERED, "BHI_DIS_S");
-    if (!has_retbleed() || (speculation.forced_control & SPEC_CTRL_RRSBA_DIS_S))
-        return verdict(COVERED, "retpolines");
-    return verdict(OPEN, "branch history is not cleared");
+    return cpu_has(EIBRS) && !cpu_has(ITS_NO) && !cpu_has(BHI_CTRL);
 }
 
-static struct verdict judge_store_bypass(void)
+bool affected_by_srso(void)
 {
-    if (speculation.forced_control & SPEC_CTRL_SSBD)
-        return verdict(COVERED, "SSBD is always on");
-    if (policy_has(&default_policy, FEATURE(SSBD)))
-        return verdict(PARTLY_COVERED, "each guest chooses SSBD for itself");
-    return verdict(OPEN, "guests have no SSBD");
+    return amd_family(0x17, 0x1a) && !cpu_has(SRSO_NO);
 }
 
-static struct weakness weakness(const char *name, bool affected, struct verdict if_affected)
+bool affected_by_store_bypass(void)
 {
-    if (!affected)
-        return (struct weakness){ name, NOT_AFFECTED, "" };
-    return (struct weakness){ name, if_affected.exposure, if_affected.detail };
+    return !cpu_has(SSB_NO) && !cpu_has(INTEL_SSB_NO);
 }
 
-void weaknesses_assess(struct weakness list[WEAKNESSES])
+bool affected_by_zenbleed(void)
 {
-    const struct verdict undefended = verdict(OPEN, "no defence in the hypervisor");
-    bool no_stale_mmio = host_has(SBDR_SSDP_NO) && host_has(FBSDP_NO) && host_has(PSDP_NO);
-    const struct weakness all[] = {
-        weakness("meltdown", cpu_features.meltdown, judge_meltdown()),
-        weakness("l1tf", cpu_has_l1tf(),
-                 l1tf_is_checked(false) ? verdict(COVERED, "guests' page tables are checked")
-                                        : verdict(OPEN, "pv-l1tf is off for guests")),
-        weakness("spectre-v1", true, verdict(PARTLY_COVERED, "guests' indices are masked")),
-        weakness("spectre-v2", true, judge_spectre_v2()),
-        weakness("return-stack", true, judge_return_stack()),
-        weakness("retbleed", has_retbleed(), judge_retbleed()),
-        weakness("bhi", like_intel() && !host_has(BHI_NO), judge_bhi()),
-        weakness("its", host_has(EIBRS) && !host_has(ITS_NO) && !host_has(BHI_CTRL), undefended),
-        weakness("srso", amd_family(0x17, 0x1a) && !host_has(SRSO_NO), undefended),
-        weakness("mds", has_mds(), by_verw(host_has(MD_CLEAR))),
-        weakness("taa", has_taa(),
-                 speculation.tsx_disabled ? verdict(COVERED, "TSX is disabled")
-                                          : by_verw(host_has(MD_CLEAR))),
-        weakness("mmio-stale-data", like_intel() && !no_stale_mmio,
-                 verdict(COVERED, "no guest is given a device")),
-        weakness("rfds", has_rfds(), by_verw(host_has(RFDS_CLEAR))),
-        weakness("tsa", has_tsa(), by_verw(host_has(VERW_CLEAR))),
-        weakness("sibling-threads", cpus_threads_per_core() > 1, verdict(OPEN, "boot with smt=0")),
-        weakness("store-bypass", !host_has(SSB_NO) && !host_has(INTEL_SSB_NO),
-                 judge_store_bypass()),
-        weakness("lazy-fpu", cpu_features.meltdown, verdict(COVERED, "eager switching")),
-        weakness("srbds", host_has(SRBDS_CTRL) || (has_mds() && host_has(RDRAND)),
-                 by_microcode(host_has(SRBDS_CTRL), OPTION_SRBDS_UNGUARDED)),
-        weakness("gds", host_has(GDS_CTRL) || gds_lacks_microcode(),
-                 speculation.avx_withheld
-                     ? verdict(COVERED, "guests get no AVX; see spec-ctrl=gds-mit")
-                     : by_microcode(host_has(GDS_CTRL), OPTION_GDS_UNGUARDED)),
-        weakness("zenbleed", is_zen_2(), verdict(OPEN, "unless the microcode has the fix")),
-        weakness("divider", amd_family(0x17, 0x18) && !is_zen_2(), undefended),
-        weakness("device-dma", true, verdict(OPEN, "no IOMMU: dom0 and its devices are trusted")),
-    };
-
-    _Static_assert(ARRAY_SIZE(all) == WEAKNESSES, "the count in the header is out of date");
-    for (size_t i = 0; i < WEAKNESSES; i++)
-        list[i] = all[i];
+    return is_zen_2();
 }
 
-const char *exposure_name(enum exposure exposure)
+bool affected_by_divider_leak(void)
 {
-    static const char *const names[] = {
-        [NOT_AFFECTED] = "not affected",
-        [COVERED] = "covered",
-        [PARTLY_COVERED] = "partly covered",
-        [OPEN] = "open",
-    };
-
-    return names[exposure];
-}
-
-void weaknesses_log(void)
-{
-    struct weakness list[WEAKNESSES];
-
-    weaknesses_assess(list);
-    printk("Hardware weaknesses, with microcode %#x:", speculation.microcode);
-    for (size_t i = 0; i < WEAKNESSES; i++)
-        if (list[i].exposure != NOT_AFFECTED)
-            printk("  %s: %s (%s)", list[i].name, exposure_name(list[i].exposure), list[i].detail);
+    return amd_family(0x17, 0x18) && !is_zen_2();
 }

@@ -1,31 +1,36 @@
-/* Which known hardware weaknesses this machine has, and what is done about each. */
+/*
+ * Which known weaknesses the host's CPU has. These answers follow from cpu_features alone, and not
+ * from any option or defence. docs/security.md explains each name, and control/weaknesses_report.c
+ * says which of them stay open.
+ */
 #pragma once
 
 #include "lib/types.h"
 
-enum exposure {
-    NOT_AFFECTED,
-    COVERED,
-    PARTLY_COVERED,
-    OPEN
-};
+/* A load that faults still hands its data to later instructions. */
+bool affected_by_meltdown(void);
+bool affected_by_l1tf(void);
 
-struct weakness {
-    const char *name; /* short, in lower case, and stable: fit for a path */
-    enum exposure exposure;
-    const char *detail; /* the defence, or the reason that there is none */
-};
-
-#define WEAKNESSES 22
-
-/* Needs the CPUs numbered. It speaks of the host's defaults, which a domain's own setting may beat.
- */
-void weaknesses_assess(struct weakness list[WEAKNESSES]);
-void weaknesses_log(void);
-const char *exposure_name(enum exposure exposure);
-
-/* Whether this CPU leaks from a buffer that its microcode lets VERW clear. */
-bool verw_closes_a_leak(void);
-
-/* Whether the CPU may have Gather Data Sampling, and has no microcode against it. */
+/* Stale data can be sampled from the CPU's internal buffers. */
+bool affected_by_mds(void);
+bool affected_by_taa(void);
+bool affected_by_mmio_stale_data(void);
+bool affected_by_rfds(void);
+bool affected_by_tsa(void);
+bool affected_by_srbds(void);
+bool affected_by_gds(void);
 bool gds_lacks_microcode(void);
+
+/* A guest can steer the prediction of someone else's branches or loads. */
+bool affected_by_retbleed(void);
+bool affected_by_bhi(void);
+bool affected_by_its(void);
+bool affected_by_srso(void);
+bool affected_by_store_bypass(void);
+
+/* One unit of the CPU keeps a value that the next user can see. */
+bool affected_by_zenbleed(void);
+bool affected_by_divider_leak(void);
+
+/* Until boot/main.c includes control/weaknesses_report.h. */
+void weaknesses_log(void);

@@ -4,6 +4,8 @@
  * table.
  */
 #include "arch/x86/entry/setup.h"
+#include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/entry/page.h"
 #include "arch/x86/entry/patch.h"
 #include "arch/x86/hw/hw.h"
@@ -73,9 +75,9 @@ void entry_patch_switcher(char *(*writable_alias)(const char *text))
          site++) {
         const char *text = (const char *)site + site->instruction;
 
-        if (site->need == NEEDS_SMAP && !cpu_features.smap)
+        if (site->need == NEEDS_SMAP && !cpu_has(SMAP))
             overwrite(text, nop3, sizeof(nop3), writable_alias);
-        if (site->need == NEEDS_BUFFER_CLEARS && !cpu_features.clear_buffers)
+        if (site->need == NEEDS_BUFFER_CLEARS && !defences.clear_buffers)
             overwrite(text, nop7, sizeof(nop7), writable_alias);
     }
 }

@@ -1,34 +1,43 @@
 /* The instructions that move FPU state. The hypervisor's own code never uses those registers. */
 #include "arch/x86/hw/fpu_instructions.h"
-#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/recovery.h"
 
 #define ALL_COMPONENTS "a"(~0U), "d"(~0U)
 
-void hw_save_fpu(struct fpu_image *image)
+void hw_fxsave(struct fpu_image *image)
 {
-    if (cpu_features.xsaveopt)
-        asm volatile("xsaveopt64 (%0)" : : "r"(image), ALL_COMPONENTS : "memory");
-    else if (cpu_features.xsave)
-        asm volatile("xsave64 (%0)" : : "r"(image), ALL_COMPONENTS : "memory");
-    else
-        asm volatile("fxsave64 (%0)" : : "r"(image) : "memory");
+    asm volatile("fxsave64 (%0)" : : "r"(image) : "memory");
 }
 
-bool hw_try_restore_fpu(const struct fpu_image *image)
+void hw_xsave(struct fpu_image *image)
+{
+    asm volatile("xsave64 (%0)" : : "r"(image), ALL_COMPONENTS : "memory");
+}
+
+void hw_xsaveopt(struct fpu_image *image)
+{
+    asm volatile("xsaveopt64 (%0)" : : "r"(image), ALL_COMPONENTS : "memory");
+}
+
+bool hw_try_fxrstor(const struct fpu_image *image)
 {
     bool restored = false;
 
-    if (cpu_features.xsave)
-        asm volatile("1: xrstor64 (%1); movb $1, %0; 2:\n" RECOVERY("1b", "2b")
-                     : "+&q"(restored)
-                     : "r"(image), ALL_COMPONENTS
-                     : "memory");
-    else
-        asm volatile("1: fxrstor64 (%1); movb $1, %0; 2:\n" RECOVERY("1b", "2b")
-                     : "+&q"(restored)
-                     : "r"(image)
-                     : "memory");
+    asm volatile("1: fxrstor64 (%1); movb $1, %0; 2:\n" RECOVERY("1b", "2b")
+                 : "+&q"(restored)
+                 : "r"(image)
+                 : "memory");
+    return restored;
+}
+
+bool hw_try_xrstor(const struct fpu_image *image)
+{
+    bool restored = false;
+
+    asm volatile("1: xrstor64 (%1); movb $1, %0; 2:\n" RECOVERY("1b", "2b")
+                 : "+&q"(restored)
+                 : "r"(image), ALL_COMPONENTS
+                 : "memory");
     return restored;
 }
 

@@ -29,9 +29,14 @@ struct fpu_image {
 };
 _Static_assert(sizeof(struct fpu_image) == 576, "the CPU fixes this layout");
 
-/* These cover all that XCR0 enables; without XSAVE, the legacy image. */
-void hw_save_fpu(struct fpu_image *image);
-bool hw_try_restore_fpu(const struct fpu_image *image);
+/* These move the legacy image. A restore returns false if the CPU refuses the image. */
+void hw_fxsave(struct fpu_image *image);
+bool hw_try_fxrstor(const struct fpu_image *image);
+
+/* These move all that XCR0 enables. XSAVEOPT skips what has not changed since the restore. */
+void hw_xsave(struct fpu_image *image);
+void hw_xsaveopt(struct fpu_image *image);
+bool hw_try_xrstor(const struct fpu_image *image);
 
 /* Overwrites the x87 error pointers, which some AMD CPUs leave alone on a restore. */
 void hw_overwrite_fpu_pointers(void);

@@ -1,7 +1,6 @@
 /* One function for each privileged instruction. Host tests link a fake in their place. */
 #pragma once
 
-#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/hw/x86.h"
 

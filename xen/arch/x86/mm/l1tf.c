@@ -7,11 +7,11 @@
  * pages. A guest that writes any other is crashed.
  */
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/spec_ctrl_option.h"
+#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/mm/ptes.h"
 #include "common/lifecycle/lifecycle.h"
 #include "lib/options.h"
-
-#define ARCH_CAPABILITY_RDCL_NO BIT(0)
 
 struct sides {
     bool dom0, domu;
@@ -42,27 +42,11 @@ static bool parse_pv_l1tf(const char *value)
 }
 BOOT_OPTION("pv-l1tf", parse_pv_l1tf);
 
-bool cpu_has_l1tf(void)
-{
-    /* Atoms up to Goldmont Plus, and Xeon Phi. */
-    static const uint8_t immune_models[] = { 0x1c, 0x26, 0x27, 0x35, 0x36, 0x37, 0x4a, 0x4c, 0x4d,
-                                             0x57, 0x5a, 0x5c, 0x5d, 0x5f, 0x6e, 0x75, 0x7a, 0x85 };
-
-    if (cpu_features.vendor != VENDOR_INTEL ||
-        (cpu_features.arch_capabilities & ARCH_CAPABILITY_RDCL_NO))
-        return false;
-    for (unsigned int i = 0; i < ARRAY_SIZE(immune_models); i++) {
-        if (cpu_features.family == 6 && cpu_features.model == immune_models[i])
-            return false;
-    }
-    return true;
-}
-
 bool l1tf_is_checked(bool for_dom0)
 {
     if (for_dom0)
         return wanted.dom0;
-    return given.domu ? wanted.domu : cpu_has_l1tf() && !cpu_features.mitigations_off;
+    return given.domu ? wanted.domu : affected_by_l1tf() && !spec_ctrl_option.all_off;
 }
 
 void l1tf_domain_init(struct mm_domain *state)

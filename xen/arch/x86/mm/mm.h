@@ -60,11 +60,9 @@ struct xen_domctl_getpageframeinfo3;
 struct xen_domctl_shadow_op;
 int mm_get_frame_info(struct domain *d, const struct xen_domctl_getpageframeinfo3 *request);
 int mm_dirty_log_op(struct domain *d, struct xen_domctl_shadow_op *op);
-#define mm_shadow_op mm_dirty_log_op
 
 /* Whether new domains have their absent PTEs checked against L1 terminal faults. */
 bool l1tf_is_checked(bool for_dom0);
-bool cpu_has_l1tf(void);
 
 /* The free frames that are promised to domains. */
 unsigned long mm_claimed_frames(void);

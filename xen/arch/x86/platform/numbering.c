@@ -2,6 +2,7 @@
  * Numbers the CPUs and wakes them. CPU 0 booted the machine; the others
  * follow in order of APIC id, so that siblings are neighbours.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"

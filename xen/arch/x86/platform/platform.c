@@ -12,7 +12,6 @@
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/domain/domain.h"
-#include "common/port/vcpu.h"
 #include "common/timer.h"
 
 #define NMI_STATUS_PORT     0x61
@@ -61,14 +60,14 @@ void platform_interrupt(unsigned int vector)
 }
 
 /* The hypervisor raises no NMI of its own, so each is for dom0's drivers. */
-void platform_nmi(void)
+struct vcpu *platform_nmi(void)
 {
     unsigned int status = hw_in(NMI_STATUS_PORT, 1);
     unsigned long reason = 0;
 
     if (!dom0) {
         log_at(LOG_WARNING, "NMI before dom0 was built (status %#x)", status);
-        return;
+        return NULL;
     }
 
     /* All ones is a port that does not exist. */
@@ -80,5 +79,5 @@ void platform_nmi(void)
     log_guest(dom0, "gets the machine's NMI (status %#x)", status);
     __atomic_fetch_or(&dom0->shared->arch.nmi_reason, reason ? reason : XEN_NMIREASON_unknown,
                       __ATOMIC_SEQ_CST);
-    arch_vcpu_send_nmi(dom0->vcpus[0]);
+    return dom0->vcpus[0];
 }

@@ -4,9 +4,9 @@
 #include "common/domain/domain.h"
 
 /*
- * On the boot CPU, once map_device(), the heap and xpti_start_cpu() are done: reads ACPI, sets
- * cpu_count, and starts the interrupt controllers, the clock and the UART's interrupt. `rsdp` is
- * the boot loader's copy, or NULL to search for it.
+ * On the boot CPU, once space_map_device(), the heap and space_start_cpu() are done: reads ACPI,
+ * sets cpu_count, and starts the interrupt controllers, the clock and the UART's interrupt. `rsdp`
+ * is the boot loader's copy, or NULL to search for it.
  */
 void platform_init(const void *rsdp);
 
@@ -23,7 +23,7 @@ void platform_interrupt(unsigned int vector);
 void platform_judge_machine_check(void);
 
 /* An NMI or machine check came. Called later, from a VECTOR_KICK interrupt. */
-void platform_nmi(void);
+struct vcpu *platform_nmi(void); /* gives the vCPU that should be sent the NMI, or NULL */
 void platform_machine_check(void);
 
 /* A guest's port access. Ports that the domain does not own read as all ones. */

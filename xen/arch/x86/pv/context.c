@@ -1,12 +1,25 @@
-/* A stopped vCPU's state, to and from the ABI's vcpu_guest_context. */
+/*
+ * A stopped vCPU's state, to and from the ABI's vcpu_guest_context.
+ *
+ * This is how a vCPU gets its first state, and how it is saved and restored. A context comes from a
+ * guest that starts another of its vCPUs, or from a saved image, which anyone may have written. So
+ * it is a second way to set all that the hypercalls set, and must pass the same checks as they do.
+ *
+ * A refused context changes nothing. Setting therefore goes in three steps: the checks, then the
+ * references that may be refused, and last the changes, which cannot fail.
+ */
 #include "arch/x86/mm/mm.h"
+#include "arch/x86/platform/errors/hypervisor_fault.h"
+#include "arch/x86/pv/cpu/control_registers.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/descriptors.h"
+#include "common/console/console.h"
 #include "common/port/vcpu.h"
 #include "common/sched/sched.h"
 #include "lib/string.h"
 
-#define CONTEXT_USER_ROOT   1 /* in ctrlreg */
+/* Places in ctrlreg. No CPU has a CR1, so the ABI keeps the second root there (A11). */
+#define CONTEXT_USER_ROOT   1
 #define CONTEXT_KERNEL_ROOT 3
 
 /* Both structures use the same names. */
@@ -21,13 +34,21 @@
         (to)->rsp = (from)->rsp, (to)->ss = (from)->ss;                                            \
     } while (0)
 
-static mfn_t user_root_of(const struct vcpu_guest_context *context)
+/* The ABI's macro speaks of a pfn, but a PV guest's CR3 holds a machine frame. */
+static mfn_t root_in(const struct vcpu_guest_context *context, unsigned int place)
 {
-    unsigned long cr3 = context->ctrlreg[CONTEXT_USER_ROOT];
-
-    return xen_cr3_to_pfn(cr3) ? xen_cr3_to_pfn(cr3) : INVALID_MFN;
+    return as_mfn(xen_cr3_to_pfn(context->ctrlreg[place]));
 }
 
+/* A vCPU needs no user root until it runs a process. Frame 0 stands for none. */
+static mfn_t user_root_of(const struct vcpu_guest_context *context)
+{
+    mfn_t root = root_in(context, CONTEXT_USER_ROOT);
+
+    return mfn_number(root) ? root : INVALID_MFN;
+}
+
+/* Ring 0 will load each of these, by SYSRET or into a base, and would fault on a bad one (E1). */
 static bool addresses_are_canonical(const struct vcpu_guest_context *context)
 {
     const unsigned long addresses[] = {
@@ -51,9 +72,11 @@ static bool addresses_are_canonical(const struct vcpu_guest_context *context)
 static int check_context(const struct vcpu *v, const struct vcpu_guest_context *context)
 {
     if (!addresses_are_canonical(context) ||
-        !pv_ldt_is_acceptable(context->ldt_base, context->ldt_ents))
+        !pv_ldt_is_acceptable(as_gva(context->ldt_base), context->ldt_ents))
         return -XEN_EINVAL;
-    if (!(context->flags & VGCF_in_kernel) && user_root_of(context) == INVALID_MFN)
+
+    /* Otherwise the first exit would load CR3 with a root that the vCPU does not have. */
+    if (!(context->flags & VGCF_in_kernel) && mfn_is_invalid(user_root_of(context)))
         return -XEN_EINVAL;
     return cpu_state_check_context(v, context);
 }
@@ -63,13 +86,21 @@ static void set_registers(struct pv_vcpu *pv, const struct vcpu_guest_context *c
     const struct cpu_user_regs *given = &context->user_regs;
 
     COPY_REGISTERS(&pv->regs, given);
+
+    /* The vCPU may have stopped at any instruction, so it must not resume by SYSRET. */
     pv->regs.vector = 0;
+
+    /*
+     * Without these the context could ask for ring 0, for the ports, or to run with interrupts off
+     * (E3). The IOPL that it asks for becomes the virtual one.
+     */
     pv->regs.cs |= SELECTOR_RPL;
     pv->regs.ss |= SELECTOR_RPL;
     pv->regs.rflags = (given->rflags & GUEST_FLAGS) | FLAG_IF | FLAG_FIXED;
     pv->iopl = (given->rflags & FLAG_IOPL) >> IOPL_SHIFT;
     pv->entry->tlb.mode = context->flags & VGCF_in_kernel ? MODE_KERNEL : MODE_USER;
 
+    /* These selectors are checked each time that pv_load_segments() loads them. */
     pv->selectors[SEGMENT_DS] = given->ds;
     pv->selectors[SEGMENT_ES] = given->es;
     pv->selectors[SEGMENT_FS] = given->fs;
@@ -88,39 +119,50 @@ static void set_handlers(struct pv_vcpu *pv, const struct vcpu_guest_context *co
         pv->traps[vector] =
             (struct trap_info){ trap->vector, trap->flags, trap->cs, trap->address };
     }
-    pv->callbacks[CALLBACK_EVENT] = (struct callback){ context->event_callback_eip, true };
+    pv->callbacks[CALLBACK_EVENT] = (struct callback){ as_gva(context->event_callback_eip), true };
     pv->callbacks[CALLBACK_FAILSAFE] =
-        (struct callback){ context->failsafe_callback_eip,
+        (struct callback){ as_gva(context->failsafe_callback_eip),
                            context->flags & VGCF_failsafe_disables_events };
     pv->callbacks[CALLBACK_SYSCALL] =
-        (struct callback){ context->syscall_callback_eip,
+        (struct callback){ as_gva(context->syscall_callback_eip),
                            context->flags & VGCF_syscall_disables_events };
     pv->entry->kernel_ss = context->kernel_ss;
-    pv->entry->kernel_sp = context->kernel_sp;
+    pv->entry->kernel_sp = as_gva(context->kernel_sp);
 }
 
 int arch_vcpu_set_context(struct vcpu *v, const struct vcpu_guest_context *context)
 {
+    mfn_t gdt_frames[GUEST_GDT_PAGES];
     int result = check_context(v, context);
 
+    for (unsigned int page = 0; page < GUEST_GDT_PAGES; page++)
+        gdt_frames[page] = as_mfn(context->gdt_frames[page]);
     if (result == 0)
-        result = pv_get_gdt(v->domain, context->gdt_frames, context->gdt_ents);
+        result = pv_get_gdt(v->domain, gdt_frames, context->gdt_ents);
     if (result)
         return result;
-    result = mm_set_roots(v, xen_cr3_to_pfn(context->ctrlreg[CONTEXT_KERNEL_ROOT]),
-                          user_root_of(context));
+
+    /*
+     * This may validate two whole trees of tables, and so may stop with -XEN_ERESTART (A12). The
+     * call is then made again from the start, or never, so it must keep no hold on the GDT.
+     */
+    result = mm_set_roots(v, root_in(context, CONTEXT_KERNEL_ROOT), user_root_of(context));
     if (result) {
-        pv_put_gdt(v->domain, context->gdt_frames, context->gdt_ents);
+        pv_put_gdt(v->domain, gdt_frames, context->gdt_ents);
         return result;
     }
 
-    pv_install_gdt(v, context->gdt_frames, context->gdt_ents);
-    pv_install_ldt(v, context->ldt_base, context->ldt_ents);
+    pv_install_gdt(v, gdt_frames, context->gdt_ents);
+    pv_install_ldt(v, as_gva(context->ldt_base), context->ldt_ents);
     set_registers(v->pv, context);
     set_handlers(v->pv, context);
     cpu_state_set_context(v, context);
+
+    /* The assists are the whole domain's. A vCPU that is started later must not reset them. */
     if (v->id == 0)
         v->domain->vm_assists = context->vm_assist;
+
+    /* This also shows the switcher the new handlers and stack, or keeps it away from them. */
     pv_cr4_changed(v);
     v->initialised = true;
     return 0;
@@ -144,26 +186,31 @@ static void get_registers(const struct pv_vcpu *pv, struct vcpu_guest_context *c
 static void get_handlers(const struct pv_vcpu *pv, struct vcpu_guest_context *context)
 {
     memcpy(context->trap_ctxt, pv->traps, sizeof(context->trap_ctxt));
-    context->event_callback_eip = pv->callbacks[CALLBACK_EVENT].address;
-    context->failsafe_callback_eip = pv->callbacks[CALLBACK_FAILSAFE].address;
-    context->syscall_callback_eip = pv->callbacks[CALLBACK_SYSCALL].address;
+    context->event_callback_eip = gva_value(pv->callbacks[CALLBACK_EVENT].address);
+    context->failsafe_callback_eip = gva_value(pv->callbacks[CALLBACK_FAILSAFE].address);
+    context->syscall_callback_eip = gva_value(pv->callbacks[CALLBACK_SYSCALL].address);
     if (pv->callbacks[CALLBACK_FAILSAFE].masks_events)
         context->flags |= VGCF_failsafe_disables_events;
     if (pv->callbacks[CALLBACK_SYSCALL].masks_events)
         context->flags |= VGCF_syscall_disables_events;
     context->kernel_ss = pv->entry->kernel_ss;
-    context->kernel_sp = pv->entry->kernel_sp;
+    context->kernel_sp = gva_value(pv->entry->kernel_sp);
 }
 
+/* This names the guest's own L4. The shadow that the CPU runs on is no part of its state. */
 static unsigned long cr3_of(const struct vcpu *v, enum guest_mode mode)
 {
-    return mm_root(v, mode) == INVALID_MFN ? 0 : xen_pfn_to_cr3(mm_root(v, mode));
+    mfn_t root = mm_root(v, mode);
+
+    return mfn_is_invalid(root) ? 0 : xen_pfn_to_cr3(mfn_number(root));
 }
 
 void arch_vcpu_get_context(struct vcpu *v, struct vcpu_guest_context *context)
 {
     const struct pv_vcpu *pv = v->pv;
+    unsigned int gdt_pages = DIV_ROUND_UP(pv->gdt_descriptors * sizeof(uint64_t), PAGE_SIZE);
 
+    /* The whole structure is copied out, so no byte may keep what the hypervisor had there. */
     memset(context, 0, sizeof(*context));
     if (pv_mode(v) == MODE_KERNEL)
         context->flags |= VGCF_in_kernel;
@@ -173,17 +220,17 @@ void arch_vcpu_get_context(struct vcpu *v, struct vcpu_guest_context *context)
     get_handlers(pv, context);
     cpu_state_get_context(v, context);
 
-    for (unsigned int page = 0; page < DIV_ROUND_UP(pv->gdt_entries * sizeof(uint64_t), PAGE_SIZE);
-         page++)
-        context->gdt_frames[page] = pv->gdt_frames[page];
-    context->gdt_ents = pv->gdt_entries;
-    context->ldt_base = pv->ldt_base;
-    context->ldt_ents = pv->ldt_entries;
+    for (unsigned int page = 0; page < gdt_pages; page++)
+        context->gdt_frames[page] = mfn_number(pv->gdt_frames[page]);
+    context->gdt_ents = pv->gdt_descriptors;
+    context->ldt_base = gva_value(pv->ldt_base);
+    context->ldt_ents = pv->ldt_descriptors;
     context->ctrlreg[CONTEXT_KERNEL_ROOT] = cr3_of(v, MODE_KERNEL);
     context->ctrlreg[CONTEXT_USER_ROOT] = cr3_of(v, MODE_USER);
     context->vm_assist = v->domain->vm_assists;
 }
 
+/* Leaves a vCPU that holds no frame, and that needs a new context before it can run. */
 int arch_vcpu_reset(struct vcpu *v)
 {
     int result;
@@ -193,10 +240,16 @@ int arch_vcpu_reset(struct vcpu *v)
     result = mm_set_roots(v, INVALID_MFN, INVALID_MFN);
     if (result)
         return result;
-    pv_install_gdt(v, NULL, 0);
-    pv_install_ldt(v, 0, 0);
+    pv_drop_descriptor_tables(v);
     memset(v->pv->callbacks, 0, sizeof(v->pv->callbacks));
     v->pv->in_nmi = false;
     WRITE_ONCE(v->pv->nmi_pending, false);
     return 0;
+}
+
+void arch_print_vcpu(struct vcpu *v)
+{
+    printk("d%uv%u in guest %s mode, as of its last slow entry:", v->domain->id, v->id,
+           pv_mode(v) == MODE_KERNEL ? "kernel" : "user");
+    print_registers(&v->pv->regs);
 }

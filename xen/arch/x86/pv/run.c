@@ -1,18 +1,37 @@
 /*
- * The loop that every CPU runs: handle an entry, then schedule, idle or deliver until a guest can
- * run. Nothing sleeps, so a context switch is a function call that returns.
+ * The loop that every CPU runs.
+ *
+ * A PV hypervisor has no thread of its own. A CPU runs a guest until something brings it in: a
+ * SYSCALL, an exception or an interrupt. If the switcher's fast paths cannot finish the job, the
+ * guest's registers are saved in its vCPU, and one of the handle_*() functions here is called on an
+ * empty stack. It deals with the cause, then schedules, idles and delivers upcalls until some guest
+ * can run, and returns how to reach that guest. It need not be the one that came in.
+ *
+ * Interrupts are off all the while, except in idle(). So the last look for pending work cannot be
+ * overtaken: whatever arrives later comes with an interrupt, which is taken as soon as the guest
+ * runs and brings the CPU back here.
  */
+#include "arch/x86/pv/run.h"
 #include "arch/x86/entry/handlers.h"
+#include "arch/x86/platform/errors/hypervisor_fault.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/deliver.h"
+#include "arch/x86/pv/hypercall/dispatch.h"
+#include "arch/x86/pv/traps.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/cpu.h"
-#include "common/domain/hypercall.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
+#include "common/port/vcpu.h"
 #include "common/sched/sched.h"
 #include "common/work.h"
 
+/* Interrupts. */
+
+/*
+ * An NMI or machine check can interrupt any code, even code that holds a lock. So it only leaves a
+ * note, and sends its own CPU an ordinary interrupt, which will come at a safe time.
+ */
 ASM_VISIBLE void handle_async_event(unsigned int vector)
 {
     struct cpu *cpu = this_cpu();
@@ -26,16 +45,25 @@ ASM_VISIBLE void handle_async_event(unsigned int vector)
     hw_send_ipi(cpu->id, VECTOR_KICK);
 }
 
+/* The exchange is atomic because a further NMI may set the flag again at any moment. */
 static bool take_flag(bool *flag)
 {
     return READ_ONCE(*flag) && __atomic_exchange_n(flag, false, __ATOMIC_RELAXED);
+}
+
+static void pass_on_nmi(void)
+{
+    struct vcpu *v = platform_nmi();
+
+    if (v)
+        arch_vcpu_send_nmi(v);
 }
 
 static void handle_interrupt(unsigned int vector)
 {
     struct cpu *cpu = this_cpu();
 
-    /* A sender is spinning, so it goes first. */
+    /* A CPU that has asked for a TLB flush spins until it is done, so that goes first. */
     tlb_serve_requests();
     platform_interrupt(vector);
     if (vector != VECTOR_KICK)
@@ -43,9 +71,12 @@ static void handle_interrupt(unsigned int vector)
     if (take_flag(&cpu->machine_check_noted))
         platform_machine_check();
     if (take_flag(&cpu->nmi_noted))
-        platform_nmi();
+        pass_on_nmi();
 }
 
+/* The way out. */
+
+/* Spare time goes to zeroing freed frames, a little at a time so that no interrupt waits long. */
 static void idle(void)
 {
     if (heap_scrub_some())
@@ -54,7 +85,10 @@ static void idle(void)
         hw_wait_for_interrupt();
 }
 
-/* Each kind once at most: another vCPU could go on unmasking events for ever. */
+/*
+ * Delivering an event masks further ones, but the mask lies in the guest's memory. Another of its
+ * vCPUs could keep clearing it, and without the count would hold this CPU here for ever.
+ */
 static void deliver_upcalls(struct vcpu *v)
 {
     for (unsigned int count = 0; count < UPCALL_KINDS && !schedule_is_due() && pv_has_upcall(v);
@@ -84,6 +118,20 @@ static NOINLINE struct vcpu *find_guest_to_enter(void)
     }
 }
 
+/*
+ * SYSRET is much quicker than IRETQ, but it destroys RCX and R11 and loads the flat selectors. The
+ * vector says whether the guest can bear that (see deliver.c).
+ *
+ * With a RIP that is not canonical, Intel's SYSRET faults in ring 0 on the guest's stack (E1). A
+ * guest gets such a RIP from an iret frame, or by a SYSCALL at the very end of the lower half. And
+ * only IRETQ restores TF and RF so that they take effect after the guest's next instruction.
+ */
+static inline bool sysret_will_do(const struct cpu_regs *regs)
+{
+    return regs->vector == VECTOR_SYSCALL && is_canonical(regs->rip) &&
+           !(regs->rflags & (FLAG_TF | FLAG_RF));
+}
+
 static inline struct entry_exit leave_hypervisor(struct vcpu *v)
 {
     const struct cpu_regs *regs;
@@ -95,9 +143,13 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
 
     regs = &v->pv->regs;
     page = v->pv->entry;
-    use_sysret = regs->vector == VECTOR_SYSCALL && is_canonical(regs->rip) &&
-                 !(regs->rflags & (FLAG_TF | FLAG_RF));
+    use_sysret = sysret_will_do(regs);
 
+    /*
+     * The last instructions of an exit run on the guest's root, where the vCPU is not mapped, so
+     * what they need goes in the entry page. The flags are cleaned once more, so that no mistake
+     * elsewhere can give a guest an IOPL or let it run with interrupts off (E3).
+     */
     page->exit_frame.rsp = regs->rsp;
     if (!use_sysret) {
         page->exit_frame.rip = regs->rip;
@@ -108,6 +160,8 @@ static inline struct entry_exit leave_hypervisor(struct vcpu *v)
     return (struct entry_exit){ tlb_prepare_exit(), use_sysret };
 }
 
+/* The ways in. */
+
 static struct vcpu *enter_hypervisor(void)
 {
     struct cpu *cpu = this_cpu();
@@ -117,6 +171,10 @@ static struct vcpu *enter_hypervisor(void)
     return cpu->vcpu;
 }
 
+/*
+ * One instruction serves for both hypercalls and system calls, and only the guest's mode tells them
+ * apart. This test is all that keeps a process from making hypercalls with its kernel's rights.
+ */
 ASM_VISIBLE struct entry_exit handle_syscall(void)
 {
     struct vcpu *v = enter_hypervisor();
@@ -152,6 +210,7 @@ ASM_VISIBLE struct entry_exit handle_guest_trap(void)
     return leave_hypervisor(v);
 }
 
+/* An interrupt can come from ring 0 only in idle(), where no lock is held. */
 ASM_VISIBLE void handle_hypervisor_trap(struct cpu_regs *regs)
 {
     unsigned int vector = normalise_vector(regs);

@@ -1,11 +1,19 @@
 /*
- * A vCPU's data selectors and segment bases, which stay in the CPU while it is loaded. The GS base
- * of the guest's current mode is the active one, and the other waits in the shadow register.
+ * A vCPU's data selectors and segment bases.
+ *
+ * The hypervisor uses neither DS, ES, FS nor GS, so a guest's values stay in the CPU for as long as
+ * its vCPU is loaded, and an entry spends no time on them.
+ *
+ * The CPU has two GS bases, which SWAPGS exchanges, and so has the guest: one for its kernel and
+ * one for its processes. That of its current mode is the active one, and the other waits in an MSR.
+ * Every change of mode swaps them, so which register holds which base depends on the mode.
  */
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/segments.h"
+#include "arch/x86/pv/descriptors.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/xpti.h"
 
+/* RDFSBASE and its kin are much quicker than the MSRs, but work only if the guest enabled them. */
 static bool has_base_instructions(const struct vcpu *v)
 {
     return v->pv->entry->may & MAY_FSGSBASE;
@@ -54,33 +62,42 @@ void pv_write_base(struct vcpu *v, enum segment_base which, unsigned long canoni
     }
 }
 
-/* Loads what ring 3 could have, and otherwise the null selector. */
+/*
+ * Loads a selector on the guest's behalf. If that fails it loads the null selector, so that the
+ * last vCPU's does not stay. The descriptor is looked up in software, which keeps a guest from
+ * naming the hypervisor's own, and is then shown to the CPU in a stand-in table.
+ */
 static bool load_selector(struct vcpu *v, enum data_segment segment, uint16_t selector)
 {
     uint64_t descriptor;
 
-    if (selector <= SELECTOR_RPL)
+    if (selector_is_null(selector))
         return hw_try_load_selector(segment, selector);
     if (pv_read_descriptor(v, selector, &descriptor) &&
-        xpti_load_selector(segment, selector, descriptor))
+        space_load_selector(segment, selector, descriptor))
         return true;
     hw_try_load_selector(segment, 0);
     return false;
 }
 
-/* Linux cannot handle a failure here, so a bad selector becomes null. */
+/*
+ * Loading GS overwrites the active base, which is the kernel's. A native kernel would put SWAPGS
+ * around the load, and a PV kernel asks for this instead. Linux cannot handle a failure here, so a
+ * bad selector becomes null (A7).
+ */
 static void load_user_gs(struct vcpu *v, uint16_t selector)
 {
-    if (selector > SELECTOR_RPL)
+    if (!selector_is_null(selector))
         selector |= SELECTOR_RPL;
 
     hw_swapgs();
-    /* AMD keeps the base when it loads a null selector. */
-    if (!load_selector(v, SEGMENT_GS, selector) || selector <= SELECTOR_RPL)
+    /* AMD's CPUs keep the old base when they load a null selector, so it is cleared by hand. */
+    if (!load_selector(v, SEGMENT_GS, selector) || selector_is_null(selector))
         hw_write_msr(MSR_GS_BASE, 0);
     hw_swapgs();
 }
 
+/* The twin of a fast path, which leaves only the selector and the refusals to this. */
 long do_set_segment_base(struct vcpu *v, unsigned long *args)
 {
     unsigned int which = args[0];
@@ -89,6 +106,8 @@ long do_set_segment_base(struct vcpu *v, unsigned long *args)
         load_user_gs(v, args[1]);
         return 0;
     }
+
+    /* Writing a base that is not canonical would fault in ring 0 (E1). */
     if (which >= SEGMENT_BASES || !is_canonical(args[1]))
         return -XEN_EINVAL;
     pv_write_base(v, which, args[1]);
@@ -102,18 +121,29 @@ void pv_save_segments(struct vcpu *v)
         for (enum data_segment segment = 0; segment < DATA_SEGMENTS; segment++)
             v->pv->selectors[segment] = hw_read_selector(segment);
     }
+
+    /* A guest can change its bases without a trap, so only the CPU knows them. */
     for (enum segment_base which = 0; which < SEGMENT_BASES; which++)
         v->pv->bases[which] = pv_read_base(v, which);
-    if (v->pv->ldt_entries)
-        xpti_load_ldt(0);
+
+    /* A CPU has no LDT between vCPUs, so that a vCPU without one need do nothing. */
+    if (v->pv->ldt_descriptors)
+        space_load_ldt(0);
 }
 
 void pv_load_segments(struct vcpu *v)
 {
-    if (v->pv->ldt_entries)
-        xpti_load_ldt(v->pv->ldt_entries);
+    if (v->pv->ldt_descriptors)
+        space_load_ldt(v->pv->ldt_descriptors);
 
-    /* Selectors go first, since loading one overwrites its base. */
+    /*
+     * Selectors go first, since loading one overwrites its base. They are nearly always null
+     * already, and then the load is skipped.
+     *
+     * A load can fail although it once succeeded, because the guest may have changed the descriptor
+     * since. Bare metal would not have noticed, so the guest has no instruction at which to expect
+     * a fault. It is told by the failsafe callback instead (E2).
+     */
     for (enum data_segment segment = 0; segment < DATA_SEGMENTS; segment++) {
         uint16_t selector = v->pv->selectors[segment];
 

@@ -1,6 +1,7 @@
 /* The pattern of every root, and what is added to it on demand: devices and the CPUs' stacks. */
 #include "arch/x86/space/hypervisor_map.h"
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/space/rights.h"
 #include "common/cpu.h"

@@ -4,6 +4,7 @@
  * The *direct map* shows all RAM at one offset, and is how C code reaches any frame. Nothing but
  * RAM is in it, since even a speculative read through a cached mapping can upset a device.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/space/rights.h"

@@ -6,6 +6,7 @@
  * the new CR4; and only at the exit to a guest's root. Clearing PCIDE or changing PGE empties the
  * TLB, so no tagged or global TLB entry outlives the mode that made it.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/tlb/this_tlb.h"
 
 /* A write to CR4 is slow, and most switches need none. */

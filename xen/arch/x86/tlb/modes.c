@@ -1,5 +1,6 @@
 /* The pure functions that give every CR3 and CR4 value. */
 #include "arch/x86/tlb/modes.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/x86.h"
 
 unsigned int tlb_pcid(unsigned int pcid_slot, enum guest_mode mode, unsigned int root_index)

@@ -1,5 +1,6 @@
 /* The boot options of the isolation policy, and what follows from them and from the CPU. */
 #include "arch/x86/xpti/isolation_policy.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
 #include "lib/options.h"

@@ -1,12 +1,12 @@
 /* Faults in the hypervisor itself, and the printing of registers. */
+#include "arch/x86/platform/errors/hypervisor_fault.h"
 #include "arch/x86/entry/handlers.h"
+#include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/recovery.h"
-#include "arch/x86/pv/guest.h"
 #include "common/console/console.h"
-#include "common/port/vcpu.h"
 #include "common/symbols.h"
 
-void pv_print_registers(const struct cpu_regs *regs)
+void print_registers(const struct cpu_regs *regs)
 {
     printk("rip: %04lx:%016lx  rflags: %08lx  rsp: %04lx:%016lx", regs->cs, regs->rip, regs->rflags,
            regs->ss, regs->rsp);
@@ -15,13 +15,6 @@ void pv_print_registers(const struct cpu_regs *regs)
     printk("rbp: %016lx  r8:  %016lx  r9:  %016lx", regs->rbp, regs->r8, regs->r9);
     printk("r10: %016lx  r11: %016lx  r12: %016lx", regs->r10, regs->r11, regs->r12);
     printk("r13: %016lx  r14: %016lx  r15: %016lx", regs->r13, regs->r14, regs->r15);
-}
-
-void arch_print_vcpu(struct vcpu *v)
-{
-    printk("d%uv%u in guest %s mode, as of its last slow entry:", v->domain->id, v->id,
-           pv_mode(v) == MODE_KERNEL ? "kernel" : "user");
-    pv_print_registers(&v->pv->regs);
 }
 
 static void print_place(unsigned long rip)
@@ -43,7 +36,7 @@ void handle_hypervisor_fault(struct cpu_regs *regs)
     }
     panic_begin();
     print_place(regs->rip);
-    pv_print_registers(regs);
+    print_registers(regs);
     panic("Exception %lu in the hypervisor, error code %#lx, CR2 %016lx", regs->vector,
           regs->error_code, fault_address);
 }

@@ -2,6 +2,7 @@
  * Machine checks. Every error is logged, and queued for dom0's /dev/mcelog. No memory is retired
  * and no guest is singled out: an error that may have corrupted running code stops the host.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"

@@ -1,5 +1,6 @@
 /* Each CPU's one timer interrupt: by TSC deadline where there is one, otherwise a one-shot count.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/platform.h"

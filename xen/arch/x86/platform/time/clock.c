@@ -8,6 +8,7 @@
  */
 #include "arch/x86/platform/time/clock.h"
 
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/platform.h"
 #include "common/console/console.h"

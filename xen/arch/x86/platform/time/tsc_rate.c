@@ -2,6 +2,7 @@
  * Finds the TSC's rate: by asking an outer hypervisor or the CPU, or else by measuring it against
  * the PM timer, the HPET or the PIT. None of those is used again after boot.
  */
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/time/clock.h"

@@ -1,10 +1,11 @@
 /*
- * Derives the guests' CPU policies from the host's, and checks those that the toolstack proposes.
- * Every domain's policy has passed through tidy(): it has no feature beyond the maximum or without
- * what that feature needs, and its XSAVE layout is the host's.
+ * Derives the guests' CPU policies from the host's features, and checks those that the toolstack
+ * proposes. Every domain's has passed through tidy(): it has no feature beyond the maximum or
+ * without what that feature needs, and its XSAVE layout is the host's.
  */
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/fpu_instructions.h"
 #include "arch/x86/pv/cpu/guest_features.h"
 #include "lib/string.h"
@@ -14,70 +15,7 @@
 /* The bits of leaf 1's EDX that AMD repeats in leaf 0x80000001. */
 #define REPEATED_BY_AMD 0x0183f3ffU
 
-struct cpu_policy host_policy, maximum_policy, default_policy;
-
-/* Where each word of the ABI's featureset lies, in a policy and in the CPU. */
-#define IN_LEAF(field, leaf, subleaf)                                                              \
-    {                                                                                              \
-        offsetof(struct cpu_policy, field),                                                        \
-        {                                                                                          \
-            leaf, subleaf, ~0U                                                                     \
-        }                                                                                          \
-    }
-#define IN_MSR(field, msr)                                                                         \
-    {                                                                                              \
-        offsetof(struct cpu_policy, field),                                                        \
-        {                                                                                          \
-            ~0U, ~0U, msr                                                                          \
-        }                                                                                          \
-    }
-
-static const struct {
-    size_t offset;
-    struct policy_error source;
-} feature_words[FEATURE_WORDS] = {
-    IN_LEAF(basic[1].d, 1, ~0U),
-    IN_LEAF(basic[1].c, 1, ~0U),
-    IN_LEAF(extended[1].d, 0x80000001, ~0U),
-    IN_LEAF(extended[1].c, 0x80000001, ~0U),
-    IN_LEAF(xstate[1].a, LEAF_XSTATE, 1),
-    IN_LEAF(structured[0].b, LEAF_STRUCTURED, 0),
-    IN_LEAF(structured[0].c, LEAF_STRUCTURED, 0),
-    IN_LEAF(extended[7].d, 0x80000007, ~0U),
-    IN_LEAF(extended[8].b, 0x80000008, ~0U),
-    IN_LEAF(structured[0].d, LEAF_STRUCTURED, 0),
-    IN_LEAF(structured[1].a, LEAF_STRUCTURED, 1),
-    IN_LEAF(extended[0x21].a, 0x80000021, ~0U),
-    IN_LEAF(structured[1].b, LEAF_STRUCTURED, 1),
-    IN_LEAF(structured[2].d, LEAF_STRUCTURED, 2),
-    IN_LEAF(structured[1].c, LEAF_STRUCTURED, 1),
-    IN_LEAF(structured[1].d, LEAF_STRUCTURED, 1),
-    IN_MSR(arch_capabilities[0], MSR_ARCH_CAPABILITIES),
-    IN_MSR(arch_capabilities[1], MSR_ARCH_CAPABILITIES),
-    IN_LEAF(extended[0x21].c, 0x80000021, ~0U),
-};
-
-static uint32_t *word_in(struct cpu_policy *policy, unsigned int word)
-{
-    return (uint32_t *)((char *)policy + feature_words[word].offset);
-}
-
-uint32_t policy_feature_word(const struct cpu_policy *policy, unsigned int word)
-{
-    return *(const uint32_t *)((const char *)policy + feature_words[word].offset);
-}
-
-bool policy_has(const struct cpu_policy *policy, unsigned int feature)
-{
-    return policy_feature_word(policy, feature / 32) & BIT(feature % 32);
-}
-
-static void set_feature(struct cpu_policy *policy, unsigned int feature, bool present)
-{
-    uint32_t *word = word_in(policy, feature / 32);
-
-    *word = (*word & ~BIT(feature % 32)) | (uint32_t)present << feature % 32;
-}
+struct cpu_policy maximum_cpu_policy, default_cpu_policy;
 
 /* The features of a list that lie in one word. */
 static uint32_t mask_of(const uint16_t *features, size_t count, unsigned int word)
@@ -92,105 +30,18 @@ static uint32_t mask_of(const uint16_t *features, size_t count, unsigned int wor
 
 #define MASK_OF(features, word) mask_of(features, ARRAY_SIZE(features), word)
 
-bool leaf_has_subleaves(uint32_t leaf)
-{
-    return leaf == LEAF_CACHES || leaf == LEAF_STRUCTURED || leaf == LEAF_TOPOLOGY ||
-           leaf == LEAF_XSTATE;
-}
-
-#define ELEMENT(array, index)                                                                      \
-    ((index) < ARRAY_SIZE(array) ? &(array)[bounded_index(index, ARRAY_SIZE(array))] : NULL)
-
-struct cpuid_leaf *policy_leaf(struct cpu_policy *policy, uint32_t leaf, uint32_t subleaf)
-{
-    switch (leaf) {
-    case LEAF_CACHES:
-        return ELEMENT(policy->caches, subleaf);
-    case LEAF_STRUCTURED:
-        return ELEMENT(policy->structured, subleaf);
-    case LEAF_TOPOLOGY:
-        return ELEMENT(policy->topology, subleaf);
-    case LEAF_XSTATE:
-        return ELEMENT(policy->xstate, subleaf);
-    case LEAF_HYPERVISOR:
-        return &policy->hypervisor[0];
-    case LEAF_HYPERVISOR + 0x100:
-        return &policy->hypervisor[1];
-    default:
-        if (leaf >= LEAF_EXTENDED)
-            return ELEMENT(policy->extended, leaf - LEAF_EXTENDED);
-        return ELEMENT(policy->basic, leaf);
-    }
-}
-
-uint64_t policy_xstates(const struct cpu_policy *policy)
-{
-    return policy->xstate[0].a;
-}
-
 unsigned int xstate_size(uint64_t xstates)
 {
     unsigned int size = sizeof(struct fpu_image);
 
-    for (unsigned int i = 2; i < ARRAY_SIZE(host_policy.xstate); i++)
+    for (unsigned int i = 2; i < ARRAY_SIZE(cpu_features.cpuid.xstate); i++)
         if (xstates & BIT(i))
-            size = MAX(size, host_policy.xstate[i].b + host_policy.xstate[i].a);
+            size = MAX(size, cpu_features.cpuid.xstate[i].b + cpu_features.cpuid.xstate[i].a);
     return size;
 }
 
-#define CLEAR_FROM(array, first)                                                                   \
-    for (size_t i = (first); i < ARRAY_SIZE(array); i++)                                           \
-        (array)[i] = (struct cpuid_leaf)                                                           \
-        {                                                                                          \
-            0                                                                                      \
-        }
-
-/* Clamps the three highest-leaf fields, and empties what lies beyond them. */
-static void apply_leaf_limits(struct cpu_policy *p)
-{
-    uint32_t last_extended = MIN(p->extended[0].a & 0xffff, ARRAY_SIZE(p->extended) - 1);
-
-    p->basic[0].a = MIN(p->basic[0].a, ARRAY_SIZE(p->basic) - 1);
-    p->structured[0].a = MIN(p->structured[0].a, ARRAY_SIZE(p->structured) - 1);
-    p->extended[0].a = LEAF_EXTENDED + last_extended;
-
-    CLEAR_FROM(p->basic, p->basic[0].a + 1);
-    CLEAR_FROM(p->structured, p->basic[0].a < LEAF_STRUCTURED ? 0 : p->structured[0].a + 1);
-    CLEAR_FROM(p->extended, last_extended + 1);
-    if (p->basic[0].a < LEAF_CACHES)
-        CLEAR_FROM(p->caches, 0);
-    if (p->basic[0].a < LEAF_TOPOLOGY)
-        CLEAR_FROM(p->topology, 0);
-    if (p->basic[0].a < LEAF_XSTATE) {
-        CLEAR_FROM(p->xstate, 0);
-        set_feature(p, FEATURE(XSAVE), false);
-    }
-}
-
-void cpu_policy_read_host(void)
-{
-    struct cpu_policy *host = &host_policy;
-
-    *host = (struct cpu_policy){ 0 };
-    for (uint32_t leaf = 0; leaf < ARRAY_SIZE(host->basic); leaf++) {
-        uint32_t subleaves = leaf_has_subleaves(leaf) ? ARRAY_SIZE(host->xstate) : 1;
-
-        for (uint32_t sub = 0; sub < subleaves && policy_leaf(host, leaf, sub); sub++)
-            *policy_leaf(host, leaf, sub) = hw_cpuid(leaf, sub);
-    }
-    for (uint32_t i = 0; i < ARRAY_SIZE(host->extended); i++)
-        host->extended[i] = hw_cpuid(LEAF_EXTENDED + i, 0);
-    apply_leaf_limits(host);
-
-    host->arch_capabilities[0] = (uint32_t)cpu_features.arch_capabilities;
-    host->arch_capabilities[1] = cpu_features.arch_capabilities >> 32;
-    if (cpu_features.vendor == VENDOR_INTEL &&
-        hw_try_read_msr(MSR_PLATFORM_INFO, &host->platform_info))
-        host->platform_info &= PLATFORM_INFO_CPUID_FAULTING;
-}
-
 /* Keeps identity, caches and address widths. Power, counters and topology are the host's affair. */
-static void copy_descriptions(struct cpu_policy *to, const struct cpu_policy *from)
+static void copy_descriptions(struct cpuid_table *to, const struct cpuid_table *from)
 {
     to->basic[0] = from->basic[0];
     to->basic[1].a = from->basic[1].a;
@@ -219,105 +70,106 @@ static void copy_descriptions(struct cpu_policy *to, const struct cpu_policy *fr
     }
 }
 
-static void describe_xstate(struct cpu_policy *policy)
+static void describe_xstate(struct cpuid_table *table)
 {
     uint64_t xstates = XSTATE_LEGACY;
 
-    if (!policy_has(policy, FEATURE(XSAVE)))
+    if (!cpuid_has(table, FEATURE(XSAVE)))
         return;
-    if (policy_has(policy, FEATURE(AVX)))
+    if (cpuid_has(table, FEATURE(AVX)))
         xstates |= XSTATE_AVX;
-    if (policy_has(policy, FEATURE(AVX512F)))
+    if (cpuid_has(table, FEATURE(AVX512F)))
         xstates |= XSTATE_AVX512;
-    xstates &= policy_xstates(&host_policy);
+    xstates &= cpuid_xstates(&cpu_features.cpuid);
 
-    policy->xstate[0].a = xstates;
-    policy->xstate[0].c = xstate_size(xstates);
-    for (unsigned int i = 2; i < ARRAY_SIZE(policy->xstate); i++)
+    table->xstate[0].a = xstates;
+    table->xstate[0].c = xstate_size(xstates);
+    for (unsigned int i = 2; i < ARRAY_SIZE(table->xstate); i++)
         if (xstates & BIT(i))
-            policy->xstate[i] = host_policy.xstate[i];
+            table->xstate[i] = cpu_features.cpuid.xstate[i];
 }
 
-/* Rebuilds a policy from the parts that a guest may see, with features from `allowed` only. */
-static void tidy(struct cpu_policy *policy, const uint32_t allowed[FEATURE_WORDS])
+/* Rebuilds a table from the parts that a guest may see, with features from `allowed` only. */
+static void tidy(struct cpuid_table *table, const uint32_t allowed[FEATURE_WORDS])
 {
-    struct cpu_policy result = { .relaxed_msrs = policy->relaxed_msrs };
+    struct cpuid_table result = { 0 };
 
-    copy_descriptions(&result, policy);
+    copy_descriptions(&result, table);
     for (unsigned int word = 0; word < FEATURE_WORDS; word++)
-        *word_in(&result, word) = policy_feature_word(policy, word) & allowed[word];
+        cpuid_set_word(&result, word, cpuid_word(table, word) & allowed[word]);
     if (cpu_features.vendor == VENDOR_AMD)
         result.extended[1].d |= result.basic[1].d & REPEATED_BY_AMD;
-    result.platform_info = policy->platform_info & host_policy.platform_info;
-    apply_leaf_limits(&result);
+    result.platform_info = table->platform_info & cpu_features.cpuid.platform_info;
+    cpuid_apply_limits(&result);
 
     for (size_t i = 0; i < ARRAY_SIZE(feature_dependencies); i++)
-        if (!policy_has(&result, feature_dependencies[i].needs))
-            set_feature(&result, feature_dependencies[i].feature, false);
-    if (!policy_has(&result, FEATURE(ARCH_CAPS)))
+        if (!cpuid_has(&result, feature_dependencies[i].needs))
+            cpuid_set_feature(&result, feature_dependencies[i].feature, false);
+    if (!cpuid_has(&result, FEATURE(ARCH_CAPS)))
         memset(result.arch_capabilities, 0, sizeof(result.arch_capabilities));
     describe_xstate(&result);
-    *policy = result;
+    *table = result;
 }
 
 void cpu_policy_derive_guests(void)
 {
+    struct cpuid_table *usual = &default_cpu_policy.cpuid, *most = &maximum_cpu_policy.cpuid;
     uint32_t allowed[FEATURE_WORDS];
 
     /* ARCH_CAPABILITIES is emulated, so that it can warn a guest that moves to a weaker CPU. */
-    default_policy = host_policy;
-    set_feature(&default_policy, FEATURE(HYPERVISOR), true);
+    *usual = cpu_features.cpuid;
+    cpuid_set_feature(usual, FEATURE(HYPERVISOR), true);
     if (cpu_features.vendor == VENDOR_INTEL)
-        set_feature(&default_policy, FEATURE(ARCH_CAPS), true);
-    if (speculation.avx_withheld)
-        set_feature(&default_policy, FEATURE(AVX), false);
-    if (!speculation.guest_controls) {
-        set_feature(&default_policy, FEATURE(IBRSB), false);
-        set_feature(&default_policy, FEATURE(IBPB), false);
+        cpuid_set_feature(usual, FEATURE(ARCH_CAPS), true);
+    if (defences.avx_withheld)
+        cpuid_set_feature(usual, FEATURE(AVX), false);
+    if (!defences.guest_controls) {
+        cpuid_set_feature(usual, FEATURE(IBRSB), false);
+        cpuid_set_feature(usual, FEATURE(IBPB), false);
     }
 
-    maximum_policy = default_policy;
+    *most = *usual;
     for (size_t i = 0; i < ARRAY_SIZE(features_always_possible); i++)
-        set_feature(&maximum_policy, features_always_possible[i], true);
+        cpuid_set_feature(most, features_always_possible[i], true);
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++)
         allowed[word] =
             MASK_OF(features_by_default, word) | MASK_OF(features_always_possible, word);
-    tidy(&default_policy, allowed);
+    tidy(usual, allowed);
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++)
         allowed[word] |= MASK_OF(features_on_request, word);
-    tidy(&maximum_policy, allowed);
+    tidy(most, allowed);
 }
 
-void cpu_policy_for_dom0(struct cpu_policy *policy)
+void cpu_policy_for_dom0(struct cpu_policy *cpu_policy)
 {
     /* dom0 never migrates, so its TSC keeps its rate. */
-    set_feature(policy, FEATURE(ITSC), host_has(ITSC));
+    cpuid_set_feature(&cpu_policy->cpuid, FEATURE(ITSC), cpu_has(ITSC));
 }
 
-bool cpu_policy_admit(struct cpu_policy *policy, struct policy_error *error)
+bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpuid_place *error)
 {
     uint32_t allowed[FEATURE_WORDS];
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++) {
         uint32_t tolerated = MASK_OF(features_dropped_quietly, word);
 
-        allowed[word] = policy_feature_word(&maximum_policy, word);
+        allowed[word] = cpuid_word(&maximum_cpu_policy.cpuid, word);
         if (word == WORD_EXTENDED_EDX) {
             allowed[word] &= ~REPEATED_BY_AMD;
             tolerated |= REPEATED_BY_AMD;
         }
         tolerated |= MASK_OF(features_always_possible, word);
-        if (policy_feature_word(policy, word) & ~(allowed[word] | tolerated)) {
-            *error = feature_words[word].source;
+        if (cpuid_word(&cpu_policy->cpuid, word) & ~(allowed[word] | tolerated)) {
+            *error = feature_word(word)->place;
             return false;
         }
     }
-    if (policy->platform_info & ~maximum_policy.platform_info) {
-        *error = (struct policy_error){ ~0U, ~0U, MSR_PLATFORM_INFO };
+    if (cpu_policy->cpuid.platform_info & ~maximum_cpu_policy.cpuid.platform_info) {
+        *error = (struct cpuid_place){ NOWHERE, NOWHERE, MSR_PLATFORM_INFO };
         return false;
     }
-    tidy(policy, allowed);
+    tidy(&cpu_policy->cpuid, allowed);
     return true;
 }

@@ -1,17 +1,20 @@
-/* The life of a guest CPU's state: its policy, its control registers, and the order of the rest. */
+/* Makes, switches, saves and restores the parts of a guest's CPU, in the order that they need. */
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/features.h"
+#include "arch/x86/pv/cpu/control_registers.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/pv/cpu/debug_registers.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
 #include "common/mem/heap.h"
 
 #include <xen/domctl.h>
 
-#define GUEST_CR0_FIXED (CR0_PE | CR0_MP | CR0_ET | CR0_NE | CR0_WP | CR0_AM | CR0_PG)
-#define GUEST_CR4_FIXED (CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXMMEXCPT)
-
 void cpu_state_init(void)
 {
+    cpu_features_probe_platform_info();
     cpu_policy_derive_guests();
     fpu_init();
 }
@@ -20,21 +23,22 @@ void cpu_state_init_cpu(void)
 {
     fpu_init_cpu();
     debug_init_cpu();
+    cpuid_init_cpu();
     msrs_init_cpu();
-    speculation_init_cpu();
+    defences_init_cpu();
 }
 
 int cpu_state_domain_init(struct domain *d, const struct xen_domctl_createdomain *config)
 {
-    struct cpu_policy *policy = object_alloc(sizeof(*policy));
+    struct cpu_policy *cpu_policy = object_alloc(sizeof(*cpu_policy));
 
-    if (!policy)
+    if (!cpu_policy)
         return -XEN_ENOMEM;
-    *policy = default_policy;
-    policy->relaxed_msrs = config->arch.misc_flags & XEN_X86_MSR_RELAXED;
+    *cpu_policy = default_cpu_policy;
+    cpu_policy->relaxed_msrs = config->arch.misc_flags & XEN_X86_MSR_RELAXED;
     if (d->owns_hardware)
-        cpu_policy_for_dom0(policy);
-    d->pv->policy = policy;
+        cpu_policy_for_dom0(cpu_policy);
+    d->pv->cpu_policy = cpu_policy;
     return 0;
 }
 
@@ -42,8 +46,8 @@ void cpu_state_domain_destroy(struct domain *d)
 {
     if (!d->pv)
         return;
-    object_free(d->pv->policy);
-    d->pv->policy = NULL;
+    object_free(d->pv->cpu_policy);
+    d->pv->cpu_policy = NULL;
 }
 
 int cpu_state_vcpu_init(struct vcpu *v)
@@ -80,32 +84,10 @@ void cpu_state_save(struct vcpu *v)
 
 void cpu_state_load(struct vcpu *v)
 {
-    speculation_switch_to(&v->pv->msrs->predictor_owner);
+    defences_switch_to(&v->pv->msrs->predictor_owner);
     msrs_load(v);
     fpu_load(v);
     debug_load(v);
-}
-
-unsigned long guest_cr0(const struct vcpu *v)
-{
-    return GUEST_CR0_FIXED | (v->pv->fpu_trapped ? CR0_TS : 0);
-}
-
-void guest_set_cr4(struct vcpu *v, unsigned long value)
-{
-    const struct cpu_policy *policy = v->domain->pv->policy;
-    unsigned long choices = CR4_TSD | CR4_DE;
-
-    if (policy_has(policy, FEATURE(FSGSBASE)))
-        choices |= CR4_FSGSBASE;
-    if (policy_has(policy, FEATURE(XSAVE)))
-        choices |= CR4_OSXSAVE;
-
-    value = GUEST_CR4_FIXED | (value & choices);
-    if (value != v->pv->cr4) {
-        v->pv->cr4 = value;
-        pv_cr4_changed(v);
-    }
 }
 
 int cpu_state_check_context(UNUSED const struct vcpu *v, const struct vcpu_guest_context *context)

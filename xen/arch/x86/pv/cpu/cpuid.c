@@ -1,8 +1,12 @@
-/* Answers a guest's CPUID: from its policy, with the few fields that follow the vCPU's state. */
+/*
+ * Answers a guest's CPUID: from its CPU policy, from the vCPU's state, and with the leaves by which
+ * a hypervisor makes itself known.
+ */
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/pv/cpu/cpu_state.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/cpu/fpu.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/mem/heap.h"
 #include "lib/string.h"
@@ -10,6 +14,31 @@
 #include <xen/arch-x86/cpuid.h>
 
 #define INTERFACE_VERSION (4 << 16 | 17)
+
+#define HWCR_CPUID_FAULTING    BIT(35)
+#define AMD_HAS_CPUID_FAULTING BIT(17) /* in EAX of leaf 0x80000021 */
+
+static bool cpuid_faults;
+
+static bool set_host_bits(uint32_t msr, uint64_t bits)
+{
+    uint64_t value;
+
+    return hw_try_read_msr(msr, &value) && hw_try_write_msr(msr, value | bits);
+}
+
+bool host_faults_cpuid(void)
+{
+    return cpuid_faults;
+}
+
+void cpuid_init_cpu(void)
+{
+    if (cpu_features.cpuid.platform_info & PLATFORM_INFO_CPUID_FAULTING)
+        cpuid_faults = set_host_bits(MSR_MISC_FEATURES, MISC_FEATURES_CPUID_FAULTING);
+    else if (cpu_features.cpuid.extended[0x21].a & AMD_HAS_CPUID_FAULTING)
+        cpuid_faults = set_host_bits(MSR_AMD_HWCR, HWCR_CPUID_FAULTING);
+}
 
 /* Offsets from 0x40000000. A leaf added at the end is at once readable from both guest modes. */
 enum hypervisor_leaf {
@@ -26,12 +55,12 @@ static struct cpuid_leaf time_leaf(const struct vcpu *v, uint32_t subleaf)
 {
     const struct vcpu_time_info *time = &v->info->time;
     const struct domain *d = v->domain;
-    bool emulated = d->emulated_tsc_khz, has_rdtscp = policy_has(d->pv->policy, FEATURE(RDTSCP));
+    bool emulated = d->emulated_tsc_khz, has_rdtscp = guest_has(v, RDTSCP);
 
     switch (subleaf) {
     case 0:
-        return (struct cpuid_leaf){ emulated | cpu_features.invariant_tsc << 1 | has_rdtscp << 2,
-                                    d->tsc_mode, pvclock_guest_khz(d), d->incarnation };
+        return (struct cpuid_leaf){ emulated | cpu_has(ITSC) << 1 | has_rdtscp << 2, d->tsc_mode,
+                                    pvclock_guest_khz(d), d->incarnation };
     case 1: /* An emulated TSC is the system time, scaled, so it has no offset. */
         return (struct cpuid_leaf){ .c = READ_ONCE(time->tsc_to_system_mul),
                                     .d = READ_ONCE(time->tsc_shift) };
@@ -50,7 +79,7 @@ static unsigned int ram_address_bits(void)
 
 static struct cpuid_leaf hypervisor_leaf(const struct vcpu *v, uint32_t offset, uint32_t subleaf)
 {
-    uint32_t limit = v->domain->pv->policy->hypervisor[0].a & 0xff;
+    uint32_t limit = v->domain->pv->cpu_policy->cpuid.hypervisor[0].a & 0xff;
     uint32_t last = HYPERVISOR_LEAVES - 1;
 
     /* The toolstack may hide the later leaves, but not those by which Linux knows a PV host. */
@@ -110,7 +139,7 @@ static struct cpuid_leaf isolation_leaf(const struct domain *d)
 
 struct cpuid_leaf guest_cpuid(struct vcpu *v, uint32_t leaf, uint32_t subleaf)
 {
-    struct cpu_policy *policy = v->domain->pv->policy;
+    struct cpuid_table *table = &v->domain->pv->cpu_policy->cpuid;
     const struct cpuid_leaf *stored;
     struct cpuid_leaf result;
 
@@ -121,9 +150,9 @@ struct cpuid_leaf guest_cpuid(struct vcpu *v, uint32_t leaf, uint32_t subleaf)
     if (leaf >= LEAF_HYPERVISOR && leaf < LEAF_EXTENDED)
         return hypervisor_leaf(v, leaf - LEAF_HYPERVISOR, subleaf);
 
-    stored = policy_leaf(policy, leaf, subleaf);
+    stored = cpuid_find_leaf(table, leaf, subleaf);
     result = stored ? *stored : (struct cpuid_leaf){ 0 };
-    if (!policy_has(policy, FEATURE(XSAVE)))
+    if (!guest_has(v, XSAVE))
         return result;
 
     /* Linux uses XSAVE only if it sees OSXSAVE before it has set that bit of CR4. */
@@ -132,7 +161,7 @@ struct cpuid_leaf guest_cpuid(struct vcpu *v, uint32_t leaf, uint32_t subleaf)
     if (leaf == LEAF_XSTATE && subleaf == 0)
         result.b = xstate_size(fpu_xcr0(v));
     /* The size of the compacted format. The CPU has this vCPU's XCR0, so it knows. */
-    if (leaf == LEAF_XSTATE && subleaf == 1 && policy_has(policy, FEATURE(XSAVEC)))
+    if (leaf == LEAF_XSTATE && subleaf == 1 && guest_has(v, XSAVEC))
         result.b = hw_cpuid(LEAF_XSTATE, 1).b;
     return result;
 }

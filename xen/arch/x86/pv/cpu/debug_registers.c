@@ -4,9 +4,9 @@
  * addresses, an I/O port or the debug registers themselves. DR6 is never loaded: the CPU's only
  * collects new events.
  */
-#include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/pv/cpu/debug_registers.h"
+#include "arch/x86/pv/fast_paths.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/pv/pv.h"
 
 #define DR6_QUIET       0xffff0ff0UL
 #define DR6_HITS        0x000fUL
@@ -91,11 +91,8 @@ void debug_note_single_step(struct vcpu *v)
 /* `number` is 0 to 3, 6 or 7. */
 static int check_value(unsigned int number, unsigned long value)
 {
-    if (number < BREAKPOINTS) {
-        bool is_ours = value >= HYPERVISOR_START && value < HYPERVISOR_END;
-
-        return is_ours || !is_canonical(value) ? -XEN_EPERM : 0;
-    }
+    if (number < BREAKPOINTS)
+        return is_hypervisor_address(as_gva(value)) || !is_canonical(value) ? -XEN_EPERM : 0;
     if (value > UINT32_MAX)
         return -XEN_EINVAL;
     if (number == 6)

@@ -3,11 +3,11 @@
  * guest runs, every register that it can reach holds its own value or an initial one. CR0.TS is set
  * only while a vCPU that asked for it is loaded.
  */
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/fpu_instructions.h"
 #include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/pv/pv.h"
 #include "common/cpu.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
@@ -43,16 +43,31 @@ static void write_ts(bool set)
         hw_write_cr0(cr0 ^ CR0_TS);
 }
 
+static void save_image(struct fpu_image *image)
+{
+    if (cpu_has(XSAVEOPT))
+        hw_xsaveopt(image);
+    else if (cpu_has(XSAVE))
+        hw_xsave(image);
+    else
+        hw_fxsave(image);
+}
+
+static bool try_restore_image(const struct fpu_image *image)
+{
+    return cpu_has(XSAVE) ? hw_try_xrstor(image) : hw_try_fxrstor(image);
+}
+
 void fpu_init(void)
 {
     static struct fpu_image probe CACHE_ALIGNED;
 
-    image_size = xstate_size(policy_xstates(&maximum_policy));
-    restore_keeps_pointers = cpu_features.vendor == VENDOR_AMD && !host_has(RSTR_FP_ERR_PTRS);
+    image_size = xstate_size(cpuid_xstates(&maximum_cpu_policy.cpuid));
+    restore_keeps_pointers = cpu_features.vendor == VENDOR_AMD && !cpu_has(RSTR_FP_ERR_PTRS);
 
     /* With this XCR0, a save fits the probe. */
     fpu_init_cpu();
-    hw_save_fpu(&probe);
+    save_image(&probe);
     mxcsr_mask = probe.legacy.mxcsr_mask ? probe.legacy.mxcsr_mask : DEFAULT_MXCSR_MASK;
 }
 
@@ -60,7 +75,7 @@ void fpu_init_cpu(void)
 {
     write_ts(false);
     this_cpu()->xcr0 = XSTATE_LEGACY;
-    if (cpu_features.xsave)
+    if (cpu_has(XSAVE))
         hw_write_xcr0(XSTATE_LEGACY);
 }
 
@@ -98,7 +113,7 @@ void fpu_save(struct vcpu *v)
 {
     if (v->pv->fpu_trapped)
         write_ts(false);
-    hw_save_fpu(&v->pv->fpu->image);
+    save_image(&v->pv->fpu->image);
 }
 
 void fpu_load(struct vcpu *v)
@@ -113,10 +128,10 @@ void fpu_load(struct vcpu *v)
     if (restore_keeps_pointers)
         hw_overwrite_fpu_pointers();
 
-    if (unlikely(!hw_try_restore_fpu(&fpu->image))) {
+    if (unlikely(!try_restore_image(&fpu->image))) {
         /* The initial image always loads, and takes the place of the last vCPU's registers. */
         reset_image(&fpu->image);
-        hw_try_restore_fpu(&fpu->image);
+        try_restore_image(&fpu->image);
         domain_crash(v->domain, "the CPU refuses the FPU state of vCPU %u", v->id);
     }
     if (v->pv->fpu_trapped)
@@ -136,11 +151,17 @@ long do_fpu_taskswitch(struct vcpu *v, unsigned long *args)
     return 0;
 }
 
+static uint64_t allowed_xstates(const struct vcpu *v)
+{
+    return cpuid_xstates(&v->domain->pv->cpu_policy->cpuid);
+}
+
+/* XSETBV would fault in ring 0 on any combination that this refuses. */
 static bool xcr0_is_valid(const struct vcpu *v, uint64_t value)
 {
     uint64_t avx512 = value & XSTATE_AVX512;
 
-    if (!(value & XSTATE_X87) || (value & ~(policy_xstates(v->domain->pv->policy) | XSTATE_LEGACY)))
+    if (!(value & XSTATE_X87) || (value & ~(allowed_xstates(v) | XSTATE_LEGACY)))
         return false;
     if ((value & XSTATE_AVX) && !(value & XSTATE_SSE))
         return false;
@@ -178,7 +199,7 @@ static void spell_out_initial_state(struct fpu_image *image)
 {
     struct fpu_legacy_image *legacy = &image->legacy;
 
-    if (!cpu_features.xsave)
+    if (!cpu_has(XSAVE))
         return;
     if (!(image->in_use & XSTATE_X87)) {
         memset(&legacy->x87, 0, sizeof(legacy->x87));
@@ -225,10 +246,10 @@ int fpu_get_extended(struct vcpu *v, struct xen_domctl_vcpuextstate *op)
 {
     struct fpu_state *fpu = v->pv->fpu;
     struct saved_xstate_header header = { fpu->xcr0, fpu->xcr0 };
-    uint64_t xstates = policy_xstates(v->domain->pv->policy);
+    uint64_t xstates = allowed_xstates(v);
     size_t size = xstates ? sizeof(header) + xstate_size(fpu->xcr0) : 0;
     gva_t buffer = handle_gva(op->buffer);
-    bool is_query = !buffer || (!op->size && !op->xfeature_mask);
+    bool is_query = gva_is_null(buffer) || (!op->size && !op->xfeature_mask);
     bool fits = op->size >= size;
 
     op->xfeature_mask = xstates;
@@ -241,7 +262,7 @@ int fpu_get_extended(struct vcpu *v, struct xen_domctl_vcpuextstate *op)
     spell_out_initial_state(&fpu->image);
     if (copy_to_guest(buffer, &header, sizeof(header)))
         return -XEN_EFAULT;
-    return copy_to_guest(buffer + sizeof(header), &fpu->image, size - sizeof(header));
+    return copy_to_guest(gva_add(buffer, sizeof(header)), &fpu->image, size - sizeof(header));
 }
 
 static bool image_is_valid(const struct fpu_image *image, uint64_t xstates)
@@ -266,7 +287,7 @@ int fpu_set_extended(struct vcpu *v, const struct xen_domctl_vcpuextstate *op)
     /* Xen saves this for a vCPU that never set XCR0. The basic context has all of its state. */
     if (!header.xcr0 && !header.ever_enabled)
         return 0;
-    if (!policy_xstates(v->domain->pv->policy))
+    if (!allowed_xstates(v))
         return -XEN_EOPNOTSUPP;
     if (!xcr0_is_valid(v, header.xcr0) || !xcr0_is_valid(v, header.ever_enabled) ||
         (header.xcr0 & ~header.ever_enabled) ||
@@ -276,7 +297,8 @@ int fpu_set_extended(struct vcpu *v, const struct xen_domctl_vcpuextstate *op)
     fresh = allocate_state();
     if (!fresh)
         return -XEN_ENOMEM;
-    error = copy_from_guest(&fresh->image, buffer + sizeof(header), op->size - sizeof(header));
+    error =
+        copy_from_guest(&fresh->image, gva_add(buffer, sizeof(header)), op->size - sizeof(header));
     if (!error && !image_is_valid(&fresh->image, header.ever_enabled))
         error = -XEN_EINVAL;
     if (error) {

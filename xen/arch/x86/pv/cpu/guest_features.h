@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/cpu/cpuid_table.h"
 
 #define F FEATURE
 
@@ -41,8 +41,8 @@ static const uint16_t features_always_possible[] = {
 };
 
 /*
- * These promise no instruction, and Xen or its tools set them where the CPU does not. A policy
- * loses them where the host lacks them, and is not refused.
+ * These promise no instruction, and Xen or its tools set them where the CPU does not. A CPU
+ * policy loses them where the host lacks them, and is not refused.
  */
 static const uint16_t features_dropped_quietly[] = {
     F(OSXSAVE), F(OSPKE), F(X2APIC), F(ITSC), F(ARCH_CAPS), F(LFENCE_DISPATCH), F(NSCB),

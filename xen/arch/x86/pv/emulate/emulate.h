@@ -1,28 +1,18 @@
-/* What the files that emulate instructions share. All work on the vCPU that is loaded here. */
+/*
+ * Carrying out an instruction for the vCPU that is loaded here, after it has faulted.
+ *
+ * Each function returns false if the fault is not one for it to emulate. It has then changed
+ * nothing, and the caller hands the fault to the guest.
+ */
 #pragma once
 
-#include "arch/x86/pv/emulate/decode.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/vcpu.h"
 
-enum outcome {
-    OUTCOME_DONE,    /* step over the instruction */
-    OUTCOME_REFUSED, /* nothing has changed, and the #GP is the guest's */
-    OUTCOME_STAY,    /* another exception was raised, or the instruction must run again */
-};
+/* For a #GP with error code 0, which is what a privileged instruction raises in ring 3. */
+bool pv_emulate_privileged(struct vcpu *v);
 
-/* The offsets from `first` to `last` may be used. */
-struct segment {
-    gva_t base;
-    unsigned long first, last;
-    unsigned int code_bits; /* 16, 32 or 64 */
-    bool readable, writable;
-};
+/* For a #UD, which a guest raises on purpose to have its CPUID answered by the hypervisor. */
+bool pv_emulate_invalid_opcode(struct vcpu *v);
 
-/* False if the selector names no present code or data segment. */
-bool read_segment(struct vcpu *v, uint16_t selector, struct segment *segment);
-
-/* Whether the virtual IOPL lets the current mode use every port, CLI and STI. */
-bool iopl_allows(const struct vcpu *v);
-
-enum outcome emulate_port_io(struct vcpu *v, const struct instruction *instruction,
-                             unsigned int code_bits);
+/* For the guest kernel's write to a page that is present but read-only, and so may be a table. */
+bool pv_emulate_table_write(struct vcpu *v, gva_t address);

@@ -2,23 +2,21 @@
  * Port I/O by guests. All of it traps, since the real IOPL is 0 and the TSS has no bitmap. This
  * file applies the guest's own rules; platform decides which ports the domain owns.
  */
+#include "arch/x86/pv/emulate/port_io.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/emulate/emulate.h"
-#include "arch/x86/pv/hypercall/hypercalls.h"
-#include "common/port/guest_copy.h"
+#include "arch/x86/pv/deliver.h"
+#include "arch/x86/pv/emulate/fetch.h"
+#include "arch/x86/pv/emulate/operands.h"
+#include "arch/x86/pv/segments.h"
 #include "common/work.h"
 
-#include <xen/physdev.h>
-
-#define PORT_COUNT       0x10000
 #define PORT_ACCESS_COST 3000
 
 bool iopl_allows(const struct vcpu *v)
 {
     /* The ABI puts the guest kernel in ring 1, unless it has asked for the CPU's own rule. */
-    bool architectural = v->domain->vm_assists & BIT(VMASST_TYPE_architectural_iopl);
-    unsigned int kernel_ring = architectural ? 0 : 1;
+    unsigned int kernel_ring = has_architectural_iopl(v) ? 0 : 1;
 
     return v->pv->iopl >= (pv_mode(v) == MODE_KERNEL ? kernel_ring : 3);
 }
@@ -31,23 +29,10 @@ static bool bitmap_allows(struct vcpu *v, unsigned int port, unsigned int bytes)
 
     if (last >= v->pv->io_bitmap_ports)
         return false;
-    if (!guest_read(v, MODE_KERNEL, &denied, v->pv->io_bitmap + port / 8, last / 8 - port / 8 + 1,
-                    &fault))
+    if (!guest_read(v, MODE_KERNEL, &denied, gva_add(v->pv->io_bitmap, port / 8),
+                    last / 8 - port / 8 + 1, &fault))
         return false;
     return !(denied >> port % 8 & (BIT(bytes) - 1));
-}
-
-static unsigned long low_bytes(unsigned long value, unsigned int bytes)
-{
-    return bytes == 8 ? value : value & (BIT(8 * bytes) - 1);
-}
-
-/* As on the CPU, a write of four bytes clears the upper half and a shorter one keeps the rest. */
-static void write_register(unsigned long *reg, unsigned int bytes, unsigned long value)
-{
-    unsigned long kept = bytes < 4 ? *reg - low_bytes(*reg, bytes) : 0;
-
-    *reg = kept | low_bytes(value, bytes);
 }
 
 static uint16_t selector_in(struct vcpu *v, enum segment_register which)
@@ -97,7 +82,7 @@ static bool move_element(struct vcpu *v, bool is_in, uint16_t port, unsigned int
         return true;
     }
     for (unsigned int i = 0; i < bytes; i++)
-        if (!guest_translate(v, mode, address + i, FAULT_WRITE, fault))
+        if (!guest_translate(v, mode, gva_add(address, i), FAULT_WRITE, fault))
             return false;
     value = platform_port_read(v->domain, port, bytes);
     return guest_write(v, mode, address, &value, bytes, fault);
@@ -123,7 +108,7 @@ static enum outcome emulate_string(struct vcpu *v, const struct instruction *ins
 
     do {
         unsigned long offset = low_bytes(*index, width);
-        gva_t address = low_bytes(segment.base + offset, code_bits == 64 ? 8 : 4);
+        unsigned long address = low_bytes(segment.base + offset, code_bits == 64 ? 8 : 4);
         struct guest_fault fault;
 
         if (offset < segment.first || offset > segment.last - (bytes - 1) ||
@@ -132,7 +117,7 @@ static enum outcome emulate_string(struct vcpu *v, const struct instruction *ins
             pv_inject(v, instruction->segment == SREG_SS ? VECTOR_SS : VECTOR_GP, 0);
             return OUTCOME_STAY;
         }
-        if (!move_element(v, is_in, port, bytes, address, &fault)) {
+        if (!move_element(v, is_in, port, bytes, as_gva(address), &fault)) {
             pv_inject_page_fault(v, fault.address, fault.error_code);
             return OUTCOME_STAY;
         }
@@ -150,7 +135,7 @@ enum outcome emulate_port_io(struct vcpu *v, const struct instruction *instructi
                              unsigned int code_bits)
 {
     struct cpu_regs *regs = &v->pv->regs;
-    uint16_t port = instruction->port_in_dx ? (uint16_t)regs->rdx : instruction->port;
+    uint16_t port = instruction->has_immediate ? instruction->immediate : regs->rdx;
     unsigned int bytes = instruction->operand_bytes;
 
     if (!iopl_allows(v) && !bitmap_allows(v, port, bytes))
@@ -163,41 +148,4 @@ enum outcome emulate_port_io(struct vcpu *v, const struct instruction *instructi
     else
         return emulate_string(v, instruction, port, code_bits);
     return OUTCOME_DONE;
-}
-
-static long set_iopl(struct vcpu *v, gva_t argument)
-{
-    struct physdev_set_iopl op;
-
-    if (copy_from_guest(&op, argument, sizeof(op)))
-        return -XEN_EFAULT;
-    if (op.iopl > 3)
-        return -XEN_EINVAL;
-    v->pv->iopl = op.iopl;
-    return 0;
-}
-
-/* The address needs no check here: the walker makes one at every use. */
-static long set_io_bitmap(struct vcpu *v, gva_t argument)
-{
-    struct physdev_set_iobitmap op;
-
-    if (copy_from_guest(&op, argument, sizeof(op)))
-        return -XEN_EFAULT;
-    if (op.nr_ports > PORT_COUNT)
-        return -XEN_EINVAL;
-    v->pv->io_bitmap = handle_gva(op.bitmap);
-    v->pv->io_bitmap_ports = op.nr_ports;
-    return 0;
-}
-
-long do_physdev_op(struct vcpu *v, unsigned long *args)
-{
-    unsigned int command = args[0];
-
-    if (command == PHYSDEVOP_set_iopl)
-        return set_iopl(v, args[1]);
-    if (command == PHYSDEVOP_set_iobitmap)
-        return set_io_bitmap(v, args[1]);
-    return platform_physdev_op(v, command, args[1]);
 }

@@ -1,119 +1,30 @@
 /*
- * Emulates the instructions that fault because a guest kernel runs in ring 3. Each instruction is
- * copied once, so another vCPU cannot change it between its check and its effect.
+ * Emulates the instructions that fault because a guest kernel runs in ring 3.
+ *
+ * A PV kernel makes hypercalls for most of its privileged work, but runs some rare instructions as
+ * they are. Each raises #GP, and is then applied to the vCPU's state in place of the CPU's. The
+ * instruction is copied once, so another vCPU cannot change it between its check and its effect.
  */
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/cpu/cpu_policy.h"
-#include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/pv/cpu/control_registers.h"
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/pv/cpu/debug_registers.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
+#include "arch/x86/pv/deliver.h"
 #include "arch/x86/pv/emulate/emulate.h"
+#include "arch/x86/pv/emulate/fetch.h"
+#include "arch/x86/pv/emulate/operands.h"
+#include "arch/x86/pv/emulate/port_io.h"
+#include "arch/x86/pv/segments.h"
 #include "common/sched/sched.h"
 #include "lib/string.h"
 
-#define DESCRIPTOR_READ_WRITE  BIT(41) /* readable code, or writable data */
-#define DESCRIPTOR_EXPAND_DOWN BIT(42)
-#define DESCRIPTOR_CODE        BIT(43)
-#define DESCRIPTOR_NOT_SYSTEM  BIT(44)
-#define DESCRIPTOR_IS_PRESENT  BIT(47)
-#define DESCRIPTOR_64_BIT      BIT(53)
-#define DESCRIPTOR_32_BIT      BIT(54)
-#define DESCRIPTOR_IN_PAGES    BIT(55)
-
 #define RDMSR_BYTES 0x320f
 
-/* `ud2; .ascii "xen"; cpuid`: the ABI's way to the policy where CPUID itself does not fault. */
+/* `ud2; .ascii "xen"; cpuid`: the ABI's way to make CPUID trap on any CPU. */
 static const uint8_t forced_cpuid[] = { 0x0f, 0x0b, 'x', 'e', 'n', 0x0f, 0xa2 };
-
-/* The bytes at the guest's RIP, as far as they are fetched. */
-struct code {
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
-    size_t count;
-    size_t limit; /* bytes up to the end of the segment, at most the array's size */
-    gva_t address;
-    unsigned int bits;
-    struct guest_fault fault;
-};
-
-bool read_segment(struct vcpu *v, uint16_t selector, struct segment *segment)
-{
-    uint64_t raw;
-    unsigned long limit;
-    bool is_code;
-
-    if (selector < 4 || !pv_read_descriptor(v, selector, &raw) || !(raw & DESCRIPTOR_IS_PRESENT) ||
-        !(raw & DESCRIPTOR_NOT_SYSTEM))
-        return false;
-
-    is_code = raw & DESCRIPTOR_CODE;
-    limit = (raw & 0xffff) | (raw >> 32 & 0xf0000);
-    if (raw & DESCRIPTOR_IN_PAGES)
-        limit = limit << PAGE_SHIFT | (PAGE_SIZE - 1);
-
-    *segment = (struct segment){
-        .base = (raw >> 16 & 0xffffff) | (raw >> 32 & 0xff000000),
-        .last = limit,
-        .code_bits = raw & DESCRIPTOR_32_BIT ? 32 : 16,
-        .readable = !is_code || (raw & DESCRIPTOR_READ_WRITE),
-        .writable = !is_code && (raw & DESCRIPTOR_READ_WRITE),
-    };
-    if (is_code && (raw & DESCRIPTOR_64_BIT))
-        segment->code_bits = 64;
-    if (!is_code && (raw & DESCRIPTOR_EXPAND_DOWN)) {
-        segment->first = limit + 1;
-        segment->last = raw & DESCRIPTOR_32_BIT ? UINT32_MAX : UINT16_MAX;
-    }
-    return true;
-}
-
-static bool locate_code(struct vcpu *v, struct code *code)
-{
-    const struct cpu_regs *regs = &v->pv->regs;
-    struct segment segment = { .code_bits = 64 };
-
-    if ((uint16_t)regs->cs != FLAT_RING3_CS64 && !read_segment(v, regs->cs, &segment))
-        return false;
-
-    code->bits = segment.code_bits;
-    code->count = 0;
-    code->limit = MAX_INSTRUCTION_BYTES;
-    code->address = regs->rip;
-    if (code->bits == 64)
-        return true;
-
-    if (regs->rip > segment.last)
-        return false;
-    code->limit = MIN(code->limit, segment.last - regs->rip + 1);
-    code->address = (uint32_t)(segment.base + regs->rip);
-    return true;
-}
-
-/* Fetches up to the end of a page, since the next need not be mapped. */
-static enum outcome fetch_more(struct vcpu *v, struct code *code)
-{
-    gva_t address = code->address + code->count;
-    size_t count = MIN(code->limit - code->count, PAGE_SIZE - PAGE_OFFSET(address));
-
-    if (code->bits != 64)
-        address = (uint32_t)address;
-    if (!count || !is_canonical(address))
-        return OUTCOME_REFUSED;
-    if (!guest_fetch(v, pv_mode(v), code->bytes + code->count, address, count, &code->fault))
-        return OUTCOME_STAY;
-    code->count += count;
-    return OUTCOME_DONE;
-}
-
-static unsigned long *general_register(struct cpu_regs *regs, unsigned int number)
-{
-#define AT(name) offsetof(struct cpu_regs, name)
-    static const uint8_t offsets[16] = {
-        AT(rax), AT(rcx), AT(rdx), AT(rbx), AT(rsp), AT(rbp), AT(rsi), AT(rdi),
-        AT(r8),  AT(r9),  AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
-    };
-#undef AT
-
-    return (unsigned long *)((char *)regs + offsets[number % 16]);
-}
 
 static uint64_t get_edx_eax(const struct cpu_regs *regs)
 {
@@ -174,7 +85,7 @@ static bool read_control(struct vcpu *v, unsigned int number, unsigned long *val
         *value = READ_ONCE(v->info->arch.cr2);
         return true;
     case 3:
-        *value = mm_root(v, MODE_KERNEL) << PAGE_SHIFT;
+        *value = mfn_to_paddr(mm_root(v, MODE_KERNEL));
         return true;
     case 4:
         *value = v->pv->cr4;
@@ -198,7 +109,7 @@ static enum outcome write_control(struct vcpu *v, unsigned int number, unsigned 
         WRITE_ONCE(v->info->arch.cr2, value);
         return OUTCOME_DONE;
     case 3:
-        error = mm_set_root(v, MODE_KERNEL, value >> PAGE_SHIFT);
+        error = mm_set_root(v, MODE_KERNEL, paddr_to_mfn(value));
         return error == -XEN_ERESTART ? OUTCOME_STAY : done_if(!error);
     case 4:
         guest_set_cr4(v, value);
@@ -284,6 +195,7 @@ static enum outcome emulate(struct vcpu *v, const struct instruction *instructio
     case OP_RDTSCP:
         return emulate_rdtsc(v, instruction->operation == OP_RDTSCP);
     default:
+        /* A process gets the same #GP as its kernel, and must not get its rights with it. */
         return pv_mode(v) == MODE_KERNEL ? emulate_for_kernel(v, instruction) : OUTCOME_REFUSED;
     }
 }
@@ -302,7 +214,7 @@ static NOINLINE bool decode_and_emulate(struct vcpu *v)
             pv_inject_page_fault(v, code.fault.address, code.fault.error_code);
         if (outcome != OUTCOME_DONE)
             return outcome == OUTCOME_STAY;
-        instruction = decode_instruction(code.bytes, code.count, code.bits);
+        instruction = decode_instruction(&code.fetched, code.bits);
     } while (instruction.operation == OP_TRUNCATED);
 
     outcome = emulate(v, &instruction, code.bits);
@@ -323,7 +235,7 @@ static bool is_read_of_user_gs_base(struct vcpu *v)
         pv_mode(v) != MODE_KERNEL || PAGE_OFFSET(regs->rip) > PAGE_SIZE - sizeof(bytes))
         return false;
 
-    code = guest_translate(v, MODE_KERNEL, regs->rip, FAULT_FETCH, &fault);
+    code = guest_translate(v, MODE_KERNEL, as_gva(regs->rip), FAULT_FETCH, &fault);
     if (!code)
         return false;
     memcpy(&bytes, code, sizeof(bytes));
@@ -348,10 +260,10 @@ bool pv_emulate_invalid_opcode(struct vcpu *v)
         return false;
 
     /* A plain UD2 may end its mapping, so a fetch that fails leaves the #UD standing. */
-    while (code.count < sizeof(forced_cpuid))
+    while (code.fetched.count < sizeof(forced_cpuid))
         if (fetch_more(v, &code) != OUTCOME_DONE)
             return false;
-    if (memcmp(code.bytes, forced_cpuid, sizeof(forced_cpuid)) != 0)
+    if (memcmp(code.fetched.bytes, forced_cpuid, sizeof(forced_cpuid)) != 0)
         return false;
 
     if (emulate_cpuid(v) == OUTCOME_DONE) {

@@ -1,21 +1,17 @@
-/* Sends each hypercall to its handler, alone or as part of a multicall. */
+/*
+ * Sends each hypercall to its handler. A guest kernel makes one by SYSCALL, with the number in RAX
+ * and the arguments in RDI, RSI, RDX, R10 and R8, and finds the result in RAX.
+ */
+#include "arch/x86/pv/hypercall/dispatch.h"
 #include "arch/x86/platform/platform.h"
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/deliver.h"
+#include "arch/x86/pv/fast_paths.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "common/port/guest_copy.h"
-#include "common/work.h"
-#include "lib/string.h"
+#include "arch/x86/pv/traps.h"
 
 #include <xen/arch-x86/xen-mca.h>
 
-/* What a multicall counts for an entry. Only the light calls are short, or count their own work. */
-#define LIGHT_ENTRY_COST 300
-#define OTHER_ENTRY_COST (WORK_BUDGET / 16)
-#define LIGHT_CALLS                                                                                \
-    (BIT(__HYPERVISOR_mmu_update) | BIT(__HYPERVISOR_mmuext_op) |                                  \
-     BIT(__HYPERVISOR_update_va_mapping) | BIT(__HYPERVISOR_update_descriptor) |                   \
-     BIT(__HYPERVISOR_stack_switch) | BIT(__HYPERVISOR_fpu_taskswitch))
-
+/* One of the assists keeps a vCPU off the fast paths. */
 static long do_vm_assist_and_update(struct vcpu *v, unsigned long *args)
 {
     long result = do_vm_assist(v, args);
@@ -114,71 +110,13 @@ void pv_hypercall(struct vcpu *v)
         result = pv_dispatch(v, regs->rax, regs->hypercall_args);
     }
 
+    /*
+     * A call that has run out of time is made again. RAX still holds its number, and the handler
+     * has rewritten the arguments to say how far it got. In between, the guest may take events and
+     * the CPU may run others, with nothing left on the hypervisor's stack.
+     */
     if (unlikely(result == -XEN_ERESTART))
         regs->rip -= SYSCALL_LENGTH;
     else
         regs->rax = result;
-}
-
-/* An entry that must go on later is written back whole, and so is as untrusted as at first. */
-static long run_entry(struct vcpu *v, gva_t address)
-{
-    struct multicall_entry entry;
-    long result;
-
-    if (copy_from_guest(&entry, address, sizeof(entry)))
-        return -XEN_EFAULT;
-
-    /* So a multicall cannot nest, and never runs on outside kernel mode. */
-    if (entry.op == __HYPERVISOR_multicall || entry.op == __HYPERVISOR_iret)
-        result = -XEN_EINVAL;
-    else
-        result = pv_dispatch(v, entry.op, entry.args);
-    work_spend(LIGHT_CALLS & BIT(entry.op % 64) ? LIGHT_ENTRY_COST : OTHER_ENTRY_COST);
-
-    if (result == -XEN_ERESTART)
-        return copy_to_guest(address, &entry, sizeof(entry)) ? -XEN_EFAULT : -XEN_ERESTART;
-    return copy_to_guest(address + offsetof(struct multicall_entry, result), &result,
-                         sizeof(result));
-}
-
-long do_multicall(struct vcpu *v, unsigned long *args)
-{
-    args[1] = (unsigned int)args[1];
-    while (args[1]) {
-        long result = run_entry(v, args[0]);
-
-        if (result)
-            return result;
-        args[0] += sizeof(struct multicall_entry);
-        args[1]--;
-        if (args[1] && work_exhausted())
-            return -XEN_ERESTART;
-    }
-    return 0;
-}
-
-#define STUB_SIZE 32
-
-void hypercall_page_fill(void *page)
-{
-    /* push %rcx; push %r11; mov $number, %eax; syscall; pop %r11; pop %rcx; ret */
-    static const uint8_t call[] = { 0x51, 0x41, 0x53, 0xb8, 0,    0,    0,
-                                    0,    0x0f, 0x05, 0x41, 0x5b, 0x59, 0xc3 };
-    /* push %rcx; push %r11; push %rax; mov $iret, %eax; syscall */
-    static const uint8_t iret[] = { 0x51, 0x41, 0x53, 0x50, 0xb8, __HYPERVISOR_iret,
-                                    0,    0,    0,    0x0f, 0x05 };
-    const unsigned int number_offset = 4, int3 = 0xcc;
-
-    memset(page, int3, PAGE_SIZE);
-    for (unsigned long number = 0; number < PAGE_SIZE / STUB_SIZE; number++) {
-        uint8_t *stub = (uint8_t *)page + number * STUB_SIZE;
-
-        if (number == __HYPERVISOR_iret) {
-            memcpy(stub, iret, sizeof(iret));
-        } else {
-            memcpy(stub, call, sizeof(call));
-            stub[number_offset] = number;
-        }
-    }
 }

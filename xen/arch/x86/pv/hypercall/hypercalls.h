@@ -1,6 +1,7 @@
 /* The x86 PV hypercalls. common/domain/hypercall.h gives the calling rules. */
 #pragma once
 
+#include "arch/x86/pv/hypercall/stub_page.h"
 #include "common/domain/hypercall.h"
 
 long do_mmu_update(struct vcpu *v, unsigned long *args);
@@ -23,6 +24,3 @@ long do_fpu_taskswitch(struct vcpu *v, unsigned long *args);
 long do_set_debugreg(struct vcpu *v, unsigned long *args);
 long do_get_debugreg(struct vcpu *v, unsigned long *args);
 long do_physdev_op(struct vcpu *v, unsigned long *args);
-
-/* Fills a page with the ABI's 32-byte call stubs. */
-void hypercall_page_fill(void *page);

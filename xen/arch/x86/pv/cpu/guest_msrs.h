@@ -1,0 +1,21 @@
+/* A guest's RDMSR and WRMSR, and the MSRs that are part of a vCPU's state. */
+#pragma once
+
+#include "arch/x86/pv/vcpu.h"
+
+struct msr_state {
+    uint32_t tsc_aux;
+    uint32_t spec_ctrl;
+    uint32_t user_cpuid_faults;
+    uint64_t predictor_owner; /* for defences_switch_to() */
+};
+
+/* For the loaded vCPU. False means #GP. */
+bool guest_read_msr(struct vcpu *v, uint32_t msr, uint64_t *value);
+bool guest_write_msr(struct vcpu *v, uint32_t msr, uint64_t value);
+
+struct xen_domctl_vcpu_msrs;
+void msrs_init_cpu(void);
+void msrs_load(struct vcpu *v);
+int msrs_get_saved(struct vcpu *v, struct xen_domctl_vcpu_msrs *op);
+int msrs_set_saved(struct vcpu *v, struct xen_domctl_vcpu_msrs *op);
