@@ -23,6 +23,7 @@ CASES = [
     for program, names in DECLARED.items()
     for name in names
 ]
+assert all(DECLARED.values()), "a test_*.c has no line that starts with TEST("
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,11 @@ def programs(request):
     settings = [f"-j{os.cpu_count()}", f"BUILD={host.BUILD}", f"ONLY={' '.join(names)}"]
     with host.step("Building the host tests", quiet_seconds=5):
         host.call("make", "-s", "-C", HERE, *settings)
-    return {name: host.BUILD / "host" / name for name in names}
+    paths = {name: host.BUILD / "host" / name for name in names}
+    for name, path in paths.items():
+        built = subprocess.check_output([path, "--list"], text=True).split()
+        assert sorted(built) == sorted(DECLARED[name]), "a TEST( must start a line of its test_*.c"
+    return paths
 
 
 @pytest.mark.parametrize("program, name", CASES)

@@ -14,6 +14,11 @@ from testbed.pv import HASWELL
 ELF = Config().hypervisor.with_suffix(".elf")
 # The return from an NMI must clear the CPU's buffers too, and the emulated CPU has to be told to.
 UNDER_NMIS = "guest_loglvl=none spec-ctrl=verw"
+# The emulator sends NMIs in one page at a time.  These paths must get one at every instruction.
+SWITCHER_PAGES = {
+    "switcher_text_start": ["entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"],
+    "switcher_cold_start": ["iretq_faulted", "debug_trap"],
+}
 TLB_MODES = [f"xpti={xpti} pcid={pcid}" for xpti in (0, 1) for pcid in (0, 1)]
 TLB_MODES += ["xpti=0 pcid=0 global-pages=0"]
 
@@ -47,40 +52,45 @@ class Defects(PvTest):
         self.assert_noticed("cr3", "flush_local_flushes_both_modes")
 
 
+def address_of(symbol, program=ELF):
+    symbols = subprocess.check_output(["nm", program], text=True)
+    return int(re.search(rf"(?m)^(\w+) . {symbol}$", symbols)[1], 16)
+
+
 def switcher_instructions():
     """Their addresses, by the label that they follow."""
-    symbols = subprocess.check_output(["nm", ELF], text=True)
-    start = re.search(r"(\w+) . switcher_text_start", symbols)[1]
-    stop = re.search(r"(\w+) . switcher_text_end", symbols)[1]
-    command = ["objdump", "-d", "--no-show-raw-insn", f"--start-address=0x{start}"]
-    listing = subprocess.check_output([*command, f"--stop-address=0x{stop}", ELF], text=True)
-    return int(start, 16), {
+    start, stop = address_of("switcher_text_start"), address_of("switcher_text_end")
+    command = ["objdump", "-d", "--no-show-raw-insn", f"--start-address={start}"]
+    listing = subprocess.check_output([*command, f"--stop-address={stop}", ELF], text=True)
+    return {
         name: {int(address, 16) for address in re.findall(r"(?m)^(\w+):\t(?!int3)", body)}
         for name, body in re.findall(r"(?s)<(\w+)>:\n(.*?)(?:\n\n|\Z)", listing)
     }
 
 
 class Nmis(PvTest):
-    def assert_passes_under_nmis(self, options, *arguments):
-        page, instructions = switcher_instructions()
+    def assert_passes_under_nmis(self, options, *arguments, start="switcher_text_start"):
+        page, instructions = address_of(start), switcher_instructions()
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder) / "log"
             model = f"--model=nmi-page={page:#x},log={log}"
             self.assert_passes(f"{options} {UNDER_NMIS}", "--cpus=1", model, *arguments)
             records = map(json.loads, log.read_text().splitlines())
             hit = {int(record["rip"], 16) for record in records if record["type"] == "nmi"}
-        for path in ("entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"):
+        for path in SWITCHER_PAGES[start]:
             assert instructions[path] - hit == set(), f"no NMI came in parts of {path}"
 
     def test_pv_tests_pass_with_nmis_all_over_the_switcher(self):
         self.assert_passes_under_nmis("xpti=true pcid=true")
 
+    def test_pv_tests_pass_with_nmis_all_over_the_switchers_cold_page(self):
+        self.assert_passes_under_nmis("xpti=true pcid=true", start="switcher_cold_start")
+
     def test_return_from_an_nmi_to_a_spoilt_descriptor_faults_in_the_guest(self):
         host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
-        symbols = subprocess.check_output(["nm", host.BUILD / "tests/pv/guest"], text=True)
-        page = re.search(r"(\w+) . do_count_for_ever", symbols)[1]
+        page = address_of("do_count_for_ever", host.BUILD / "tests/pv/guest")
         tests = "--filter=descriptor_spoilt,clears_cpu_buffers"
-        options = ("--cpus=2", f"--model=nmi-page=0x{page}", tests)
+        options = ("--cpus=2", f"--model=nmi-page={page:#x}", tests)
         self.assert_passes(f"xpti=true pcid=true {UNDER_NMIS}", *options)
 
     @pytest.mark.isolation
