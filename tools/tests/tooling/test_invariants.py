@@ -13,7 +13,7 @@ DIFFERENCES = PAGE.partition("## Differences from Xen")[2].partition("\n## ")[0]
 
 def declared(folder):
     """Each test's name, with its text and that of the helpers just before it."""
-    source = "".join(path.read_text() for path in sorted((TESTS / folder).glob("*.c")))
+    source = "".join(path.read_text() for path in sorted((TESTS / folder).rglob("*.c")))
     pattern = r"(.*?)^(?:FLUSH_)?TEST\(\s*(\w+)(.*?)(?=^}|^FLUSH_TEST|^$\n^static|\Z)"
     found = re.findall(pattern, source + "\nTEST(end", re.MULTILINE | re.DOTALL)[:-1]
     return {name: text + helpers for helpers, name, text in found}
