@@ -1,7 +1,7 @@
 /* What random calls seldom reach: dying domains, the ends of ranges, and the builder's calls. */
 #include <string.h>
 
-#include "mm_world.h"
+#include "mm/world.h"
 
 #include <xen/domctl.h>
 #include "common/cpu.h"
@@ -139,11 +139,11 @@ static void map_both_ends(struct vcpu *v, mfn_t page)
 {
     const mfn_t *tables = guest_of(v)->tables;
 
-    CHECK_EQ(write_entry(v, tables[TOP_LEVEL], 0, pte_make(tables[3], READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, tables[TOP_LEVEL], 0, pte_make(tables[3], READ_WRITE)), 0);
     for (unsigned int level = 1; level <= TOP_LEVEL; level++) {
         pte_t entry = pte_make(level == 1 ? page : tables[level - 1], READ_WRITE);
 
-        CHECK_EQ(write_entry(v, tables[level], TABLE_ENTRIES - 1, entry), 0);
+        CHECK_EQ(write_pte(v, tables[level], TABLE_ENTRIES - 1, entry), 0);
     }
 }
 
@@ -176,7 +176,7 @@ TEST(a_frame_number_beyond_memory_does_not_wrap_around)
 TEST(an_entry_that_the_cpu_changes_meanwhile_is_not_swapped)
 {
     struct vcpu *v = start_vcpu(1);
-    pte_t *slot = &table_of(first_l1(v))[SPARE_SLOT], entry = pte_make(new_frame(v), READ_WRITE);
+    pte_t *slot = &table_of(first_l1(v))[SPARE_INDEX], entry = pte_make(new_frame(v), READ_WRITE);
 
     CHECK_EQ(map_spare(v, entry), 0);
     world_enter(v);
@@ -227,12 +227,12 @@ TEST(a_window_shows_descriptors_to_ring_0_alone)
     const pte_t *window = v->xpti->window.l1;
     mfn_t page = new_frame(v);
 
-    window_set_gdt_page(v, 0, page);
-    window_set_ldt_page(v, 0, page);
+    xpti_window_set_gdt_page(v, 0, page);
+    xpti_window_set_ldt_page(v, 0, page);
     CHECK(window[0] == window[WINDOW_LDT_PAGE] && mfn_equal(pte_mfn(window[0]), page));
     CHECK_EQ(window[0] & (PTE_USER | PTE_GLOBAL | PTE_NO_EXECUTE), PTE_NO_EXECUTE);
-    window_set_gdt_page(v, 0, INVALID_MFN);
-    window_set_ldt_page(v, 0, INVALID_MFN);
+    xpti_window_set_gdt_page(v, 0, INVALID_MFN);
+    xpti_window_set_ldt_page(v, 0, INVALID_MFN);
     CHECK_EQ(window[0] & (PTE_PRESENT | PTE_WRITABLE), PTE_PRESENT);
     CHECK_EQ(window[WINDOW_LDT_PAGE], 0);
 }
@@ -242,11 +242,11 @@ TEST(cr4_follows_the_vcpu_that_is_loaded)
     struct vcpu *v = start_vcpu(1);
 
     world_enter(v);
-    tlb_set_guest_cr4(&v[1].xpti->tlb, CR4_DE);
+    tlb_set_guest_cr4(&sibling(v)->xpti->tlb, CR4_DE);
     tlb_set_guest_cr4(&v->xpti->tlb, CR4_TSD);
     CHECK_EQ(this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_TSD);
     world_leave();
-    world_run(&v[1], this_cpu()->id);
+    world_run(sibling(v), this_cpu()->id);
     CHECK_EQ(this_cpu()->tlb->cr4 & (CR4_TSD | CR4_DE), CR4_DE);
 }
 
@@ -254,7 +254,7 @@ TEST(firmware_and_guests_never_see_each_others_translations)
 {
     world_start();
     for (enum tlb_mode mode = 0; mode <= MAX(TLB_TAGGED, MAX(TLB_GLOBAL, TLB_PLAIN)); mode++) {
-        struct vcpu *v = guest_create(1 + mode, (struct isolation){ false, mode })->vcpus;
+        struct vcpu *v = world_create_guest(1 + mode, (struct isolation){ false, mode })->domain->vcpus[0];
 
         CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_WRITE | PTE_USER)), 0);
         world_enter(v);
@@ -284,21 +284,21 @@ TEST(a_vcpu_that_leaves_its_cpu_before_the_ipi_is_flushed_all_the_same)
     struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
     struct shootdown shootdown;
 
-    world_run(&v[0], 0);
-    world_run(&v[1], 1);
+    world_run(v, 0);
+    world_run(sibling(v), 1);
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_WRITE)), 0);
     CHECK_EQ(map_spare(v, 0), 0);
 
     world_enter(v);
-    shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
-    shootdown_add(&shootdown, &v[1].xpti->tlb);
+    tlb_shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
+    tlb_shootdown_add(&shootdown, &sibling(v)->xpti->tlb);
     world_run(other, 1);
-    fake_select_cpu(0);
-    shootdown_finish(&shootdown);
+    cpu_select(0);
+    tlb_shootdown_finish(&shootdown);
     world_leave();
 
-    world_run(&v[1], 1);
-    model_check_tlb_is_fresh(&v[1]);
+    world_run(sibling(v), 1);
+    model_check_tlb_is_fresh(sibling(v));
 }
 
 TEST(without_selective_flushes_a_page_flush_drops_everything)

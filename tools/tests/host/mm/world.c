@@ -1,50 +1,41 @@
-/* The machine and the guests of the mm tests. */
-#include "mm_world.h"
+/* The guests of the tests of memory, and the calls that they make. */
+#include "mm/world.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#include "arch/x86/cpu/features.h"
-#include "arch/x86/cpu/spec_ctrl_option.h"
-#include "arch/x86/space/hypervisor_map.h"
-#include "common/cpu.h"
-#include "common/port/guest_frames.h"
-#include "common/work.h"
-
-struct spec_ctrl_option spec_ctrl_option;
+#include "arch/x86/platform/irq/irq.h"
+#include "common/event/event.h"
+#include "common/grant/grant.h"
+#include "common/lifecycle/lifecycle.h"
+#include "common/mem/device_memory.h"
+#include "common/port/vcpu.h"
 
 #define MAX_RESTARTS 10000
 #define GUEST_PAGES  1200
 
-struct world world;
+struct world world = {
+    .config = { .max_vcpus = GUEST_VCPUS,
+                .max_evtchn_port = EVTCHN_FIFO_NR_CHANNELS,
+                .max_grant_frames = -1,
+                .max_maptrack_frames = -1 },
+};
 
 /* The machine. */
 
+void world_boot(void)
+{
+    int pirq = WORLD_PIRQ;
+
+    machine.frames = WORLD_FRAMES;
+    machine.has_ioapic = true;
+    machine_boot(WORLD_CPUS);
+    CHECK_EQ(iomem_restrict(READ_ONLY_MFN, 1, IOMEM_READ_ONLY), 0);
+    CHECK_EQ(iomem_restrict(WITHHELD_MFN, 1, IOMEM_DENIED), 0);
+    CHECK_EQ(pirq_map_gsi(WORLD_PIRQ, &pirq), 0);
+}
+
 void world_start(void)
 {
-    static struct frame frames[WORLD_FRAMES];
-    static struct tlb_cpu tlb_cpus[FAKE_CPUS];
-
-    cpu_features.physical_bits = 40;
-    cpu_features.pcid = cpu_features.invpcid = tlb_settings.use_invpcid = true;
-    frame_table = frames;
-    frame_count = WORLD_FRAMES;
-    direct_map = aligned_alloc(MIB(8), WORLD_FRAMES * PAGE_SIZE);
-    CHECK(direct_map);
-
-    /* All ones is what the M2P starts with, and what no scrubbed frame holds. */
-    memset(direct_map, 0xff, WORLD_FRAMES * PAGE_SIZE);
-    m2p_table = mfn_to_virt(M2P_MFN);
-    heap_declare_ram(as_mfn(FIRST_HEAP_FRAME), FIRST_DEVICE_FRAME - FIRST_HEAP_FRAME);
-    heap_declare_ram(as_mfn(END_OF_DEVICE_FRAMES), WORLD_FRAMES - END_OF_DEVICE_FRAMES);
-    heap_add_frames(as_mfn(FIRST_HEAP_FRAME), FIRST_DEVICE_FRAME - FIRST_HEAP_FRAME);
-    heap_add_frames(as_mfn(END_OF_DEVICE_FRAMES), FIRST_M2P_FRAME - END_OF_DEVICE_FRAMES);
-
-    for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
-        fake_select_cpu(cpu);
-        tlb_start_cpu(&tlb_cpus[cpu], heap_alloc(0, ANY_ADDRESS));
-    }
-    world.budget = WORK_BUDGET;
+    cpu_choose_model(CASCADE_LAKE);
+    world_boot();
 }
 
 static mfn_t hogged[WORLD_FRAMES];
@@ -62,82 +53,39 @@ void world_release_memory(void)
         heap_free(hogged[--hogged_count], 0);
 }
 
-/* Entries and exits, as the entry code makes them. Between calls, every loaded vCPU is running. */
-
-static void enter_hypervisor(void)
-{
-    const struct vcpu *v = this_cpu()->vcpu;
-
-    if (v && v->xpti->entry->tlb.hypervisor_cr3)
-        hw_write_cr3(v->xpti->entry->tlb.hypervisor_cr3);
-    this_cpu()->work_left = world.budget;
-}
-
-static void enter_guest(void)
-{
-    unsigned long cr3 = this_cpu()->vcpu ? tlb_prepare_exit() : 0;
-
-    if (cr3)
-        hw_write_cr3(cr3);
-}
-
-void fake_handle_ipi(void)
-{
-    enter_hypervisor();
-    tlb_serve_requests();
-    enter_guest();
-}
+/* Entries and exits. Between calls, every loaded vCPU is running. */
 
 void world_stop(struct vcpu *v)
 {
     if (v->xpti->tlb.cpu == TLB_NOT_LOADED)
         return;
-    fake_select_cpu(v->xpti->tlb.cpu);
-    enter_hypervisor();
-    tlb_unload();
-    this_cpu()->vcpu = NULL;
+    cpu_enter(v->xpti->tlb.cpu);
+    arch_switch_vcpu(v, NULL);
 }
 
 void world_run(struct vcpu *v, unsigned int cpu)
 {
     world_stop(v);
-    fake_select_cpu(cpu);
-    if (this_cpu()->vcpu)
-        world_stop(this_cpu()->vcpu);
-    this_cpu()->vcpu = v;
-    tlb_load(&v->xpti->tlb);
-    enter_guest();
+    cpu_enter(cpu);
+    arch_switch_vcpu(this_cpu()->vcpu, v);
+    cpu_resume_guest();
 }
 
 void world_enter(struct vcpu *v)
 {
     if (v->xpti->tlb.cpu == TLB_NOT_LOADED)
-        world_run(v, (v->domain->id * GUEST_VCPUS + v->id) % FAKE_CPUS);
-    fake_select_cpu(v->xpti->tlb.cpu);
-    enter_hypervisor();
-}
-
-static void free_dead_guests(void)
-{
-    for (struct guest *guest = world.guests; guest < world.guests + MAX_GUESTS; guest++) {
-        if (guest->references || !guest->domain.mm)
-            continue;
-        if (world.before_free)
-            world.before_free(&guest->domain);
-        for_each_vcpu (v, &guest->domain) {
-            mm_vcpu_destroy(v);
-            xpti_vcpu_destroy(v);
-        }
-        mm_domain_destroy(&guest->domain);
-        xpti_domain_destroy(&guest->domain);
-        object_free(guest->pv.memory_map);
-    }
+        world_run(v, (v->domain->id * GUEST_VCPUS + v->id) % WORLD_CPUS);
+    cpu_enter(v->xpti->tlb.cpu);
 }
 
 void world_leave_unchecked(void)
 {
-    enter_guest();
-    free_dead_guests();
+    for (struct guest *guest = world.guests; guest < world.guests + MAX_GUESTS; guest++) {
+        if (guest->domain && !guest->domain->references)
+            guest->domain = NULL;
+    }
+    domains_free_dead();
+    cpu_resume_guest();
 }
 
 void world_leave(void)
@@ -148,8 +96,7 @@ void world_leave(void)
 
 void world_enter_anywhere(void)
 {
-    fake_select_cpu(0);
-    enter_hypervisor();
+    cpu_enter(0);
 }
 
 void world_visit_user_mode(struct vcpu *v)
@@ -159,7 +106,7 @@ void world_visit_user_mode(struct vcpu *v)
     for (unsigned int i = 0; i < 2; i++) {
         world_enter(v);
         tlb_toggle_mode();
-        enter_guest();
+        cpu_resume_guest();
         model_check_tlb();
     }
 }
@@ -175,10 +122,19 @@ static struct hold *unused_hold(void)
     return NULL;
 }
 
+struct hold *note_hold(struct hold hold)
+{
+    struct hold *place = unused_hold();
+
+    CHECK(place);
+    *place = hold;
+    return place;
+}
+
 static struct hold *take_hold(struct guest *owner, mfn_t mfn, enum frame_type type)
 {
     struct hold *hold = unused_hold();
-    struct domain *d = &owner->domain;
+    struct domain *d = owner->domain;
 
     if (!hold || (type == TYPE_DESCRIPTORS ? mm_get_descriptor_frame(d, mfn)
                                            : arch_frame_get(d, mfn, type == TYPE_WRITABLE)))
@@ -190,9 +146,9 @@ static struct hold *take_hold(struct guest *owner, mfn_t mfn, enum frame_type ty
 static void drop_hold(struct hold *hold)
 {
     if (hold->type == TYPE_DESCRIPTORS)
-        mm_put_descriptor_frame(&hold->owner->domain, hold->mfn);
+        mm_put_descriptor_frame(hold->owner->domain, hold->mfn);
     else
-        arch_frame_put(&hold->owner->domain, hold->mfn, hold->type == TYPE_WRITABLE);
+        arch_frame_put(hold->owner->domain, hold->mfn, hold->type == TYPE_WRITABLE);
     *hold = (struct hold){ 0 };
 }
 
@@ -213,52 +169,61 @@ void release_hold(struct hold *hold)
     world_leave();
 }
 
-static unsigned int grant_flags(const struct hold *hold)
+/* The request is the test's own variable, since the vCPU's root may not map its argument pages. */
+static void call_grant_table(struct vcpu *v, unsigned int command, void *op)
 {
-    return GNTMAP_host_map | GNTMAP_contains_pte | (hold->type == TYPE_NONE ? GNTMAP_readonly : 0);
+    unsigned long args[HYPERCALL_ARGS] = { command, (unsigned long)op, 1 };
+
+    machine.shares_test_memory = true;
+    CHECK_EQ(do_grant_table_op(v, args), 0);
+    machine.shares_test_memory = false;
 }
 
 struct hold *grant_map(struct vcpu *v, struct guest *owner, mfn_t mfn, bool writable,
-                       paddr_t entry_address)
+                       paddr_t pte_address)
 {
+    struct hold *hold = unused_hold();
+    struct gnttab_map_grant_ref op = {
+        .host_addr = pte_address,
+        .flags = GNTMAP_host_map | GNTMAP_contains_pte | (writable ? 0 : GNTMAP_readonly),
+        .dom = owner->domain->id,
+        .status = GNTST_no_space,
+    };
+    mfn_t table;
+
     world_enter(v);
-
-    struct hold *hold = take_hold(owner, mfn, writable ? TYPE_WRITABLE : TYPE_NONE);
-
-    if (hold && arch_grant_map(v, entry_address, grant_flags(hold), mfn) != GNTST_okay) {
-        drop_hold(hold);
-        hold = NULL;
+    if (hold && grants_get_frame(owner->domain, 0, &table) == 0) {
+        op.ref = hold - world.holds;
+        ((struct grant_entry_v1 *)mfn_to_virt(table))[op.ref] =
+            (struct grant_entry_v1){ GTF_permit_access, v->domain->id, mfn_number(mfn) };
+        call_grant_table(v, GNTTABOP_map_grant_ref, &op);
     }
-    if (hold) {
-        hold->mapper = guest_of(v);
-        hold->entry_address = entry_address;
-    }
+    if (op.status == GNTST_okay)
+        *hold = (struct hold){ owner,       mfn,         writable ? TYPE_WRITABLE : TYPE_NONE,
+                               guest_of(v), pte_address, op.handle };
     world_leave();
-    return hold;
+    return op.status == GNTST_okay ? hold : NULL;
 }
 
 bool grant_unmap(struct hold *hold)
 {
-    struct vcpu *v = &hold->mapper->vcpus[0];
+    struct vcpu *v = hold->mapper->domain->vcpus[0];
+    struct gnttab_unmap_grant_ref op = { .host_addr = hold->pte_address, .handle = hold->handle };
 
     world_enter(v);
-
-    int status = arch_grant_unmap(v, hold->entry_address, grant_flags(hold), hold->mfn);
-
-    if (status == GNTST_okay) {
-        arch_flush_domain(v->domain);
-        drop_hold(hold);
-    }
+    call_grant_table(v, GNTTABOP_unmap_grant_ref, &op);
+    if (op.status == GNTST_okay)
+        *hold = (struct hold){ 0 };
     world_leave();
-    return status == GNTST_okay;
+    return op.status == GNTST_okay;
 }
 
 /* Guests. */
 
 static mfn_t populate(struct guest *guest, unsigned int order)
 {
-    struct mm_locked mm = mm_lock(&guest->domain);
-    mfn_t mfn = mm_populate(mm, order, ANY_ADDRESS, as_pfn(guest->domain.pages));
+    struct mm_locked mm = mm_lock(guest->domain);
+    mfn_t mfn = mm_populate(mm, order, ANY_ADDRESS, as_pfn(guest->domain->pages));
 
     mm_unlock(mm);
     CHECK(!mfn_is_invalid(mfn));
@@ -278,43 +243,19 @@ static void build_tables(struct guest *guest)
         table_of(guest->tables[1])[i] = pte_make(mfn_add(guest->arguments, i), READ_WRITE);
 }
 
-static void create_vcpu(struct guest *guest, unsigned int id)
-{
-    struct vcpu *v = &guest->vcpus[id];
-
-    v->pv = &guest->pv_vcpus[id];
-    v->info = &guest->domain.shared->vcpu_info[id];
-    CHECK_EQ(xpti_vcpu_init(v), 0);
-    CHECK_EQ(mm_vcpu_init(v), 0);
-}
-
-struct guest *guest_create(domid_t id, struct isolation isolation)
+struct guest *world_create_guest(domid_t id, struct isolation isolation)
 {
     struct guest *guest = &world.guests[id];
-    struct domain *d = &guest->domain;
+    struct domain *d;
 
-    CHECK_EQ(guest->references, 0);
-    *guest = (struct guest){ .references = 1 };
-    *d = (struct domain){ .id = id,
-                          .controls_domains = id == 0,
-                          .owns_hardware = id == 0,
-                          .vcpu_count = GUEST_VCPUS,
-                          .vcpus = guest->vcpu_list,
-                          .pv = &guest->pv,
-                          .max_pages = GUEST_PAGES };
-    spin_init(&d->lock, LOCK_DOMAIN, id);
-    for (unsigned int i = 0; i < GUEST_VCPUS; i++) {
-        guest->vcpus[i] = (struct vcpu){ .domain = d, .id = i };
-        guest->vcpu_list[i] = &guest->vcpus[i];
-    }
-
+    CHECK(!guest->domain);
     world_enter_anywhere();
-    CHECK_EQ(xpti_domain_init(d), 0);
+    CHECK_EQ(domain_create(id, &world.config, &d), 0);
+    guest->domain = d;
+    d->max_pages = GUEST_PAGES;
     d->xpti->isolation = isolation;
-    CHECK_EQ(mm_domain_init(d), 0);
-    d->shared = mfn_to_virt(arch_frame_alloc_shared(d));
-    for (unsigned int i = 0; i < GUEST_VCPUS; i++)
-        create_vcpu(guest, i);
+    for_each_vcpu (v, d)
+        xpti_apply_isolation(v);
     build_tables(guest);
 
     this_cpu()->work_left = WORK_BUDGET;
@@ -325,34 +266,50 @@ struct guest *guest_create(domid_t id, struct isolation isolation)
     return guest;
 }
 
-void guest_destroy(struct guest *guest)
+/* Each restart ends with `leave`. The last call stays in the hypervisor. */
+static void run_to_end(int (*step)(struct domain *d), struct domain *d, void (*leave)(void))
 {
-    struct domain *d = &guest->domain;
-    int result;
+    for (unsigned int round = 0;; round++) {
+        CHECK(round < MAX_RESTARTS);
+        world_enter_anywhere();
 
+        int result = step(d);
+
+        if (result != -XEN_ERESTART) {
+            CHECK_EQ(result, 0);
+            return;
+        }
+        leave();
+        world.restarts++;
+    }
+}
+
+void world_destroy_guest(struct guest *guest)
+{
+    struct domain *d = guest->domain;
+
+    /* A real dom0 lives for ever, but a fuzzer's run must end with nothing left. */
+    if (d == dom0) {
+        d->owns_hardware = false;
+        dom0 = NULL;
+    }
     d->dying = true;
     for_each_vcpu (v, d)
         world_stop(v);
 
-    for (unsigned int round = 0;; round++) {
-        CHECK(round < MAX_RESTARTS);
-        world_enter_anywhere();
-        result = mm_domain_relinquish(d);
-        world_leave();
-        if (result != -XEN_ERESTART)
-            break;
-        world.restarts++;
-    }
-    CHECK_EQ(result, 0);
-
-    world_enter_anywhere();
+    /* The model cannot follow these two steps, so they come first. All later ones are checked. */
+    run_to_end(events_close_all, d, world_leave_unchecked);
+    run_to_end(grants_release, d, world_leave_unchecked);
     for (struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
-        if (hold->mapper == guest || (hold->owner == guest && !hold->mapper))
+        if (hold->mapper == guest)
+            *hold = (struct hold){ 0 };
+    }
+    run_to_end(domain_destroy, d, world_leave);
+
+    for (struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
+        if (hold->owner == guest && !hold->mapper)
             drop_hold(hold);
     }
-    arch_frame_put(d, virt_to_mfn(d->shared), true);
-    d->shared = NULL;
-    domain_put(d);
     world_leave();
 }
 
@@ -360,7 +317,7 @@ struct vcpu *start_vcpu(domid_t id)
 {
     if (!frame_count)
         world_start();
-    return guest_create(id, (struct isolation){ true, TLB_TAGGED })->vcpus;
+    return world_create_guest(id, (struct isolation){ true, TLB_TAGGED })->domain->vcpus[0];
 }
 
 mfn_t new_frame(const struct vcpu *v)
@@ -405,7 +362,7 @@ long hypercall(struct vcpu *v, hypercall_handler *handler, unsigned long a0, uns
     }
 }
 
-long write_entry_from(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry, domid_t source)
+long write_pte_from(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry, domid_t source)
 {
     struct mmu_update *update = arguments_of(v);
 
@@ -413,9 +370,9 @@ long write_entry_from(struct vcpu *v, mfn_t table, unsigned int index, pte_t ent
     return hypercall(v, do_mmu_update, argument_address(v), 1, 0, source);
 }
 
-long write_entry(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry)
+long write_pte(struct vcpu *v, mfn_t table, unsigned int index, pte_t entry)
 {
-    return write_entry_from(v, table, index, entry, DOMID_SELF);
+    return write_pte_from(v, table, index, entry, DOMID_SELF);
 }
 
 static long single_mmuext(struct vcpu *v, unsigned int command, unsigned long argument)

@@ -1,6 +1,6 @@
 /* Seeded random hypercalls from several domains and vCPUs, with the model checked after each. */
-#include "mm_script.h"
-#include "mm_world.h"
+#include "mm/script.h"
+#include "mm/world.h"
 
 #define SEEDS        6
 #define SCRIPT_BYTES 40000

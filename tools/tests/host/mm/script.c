@@ -2,11 +2,11 @@
  * Each guest works on a few frames and a few entries of each, so that its calls often collide. A
  * frame has a usual role, which most choices respect: otherwise hardly any tree would be valid.
  */
-#include "mm_script.h"
+#include "mm/script.h"
 
 #include <string.h>
 
-#include "mm_world.h"
+#include "mm/world.h"
 
 #include <xen/domctl.h>
 #include "common/work.h"
@@ -52,15 +52,15 @@ static unsigned int choose_index(void)
 {
     static const unsigned int indices[] = { 0, 9, 511 };
 
-    return rarely() ? SLOT_M2P + 3 : indices[choose(ARRAY_SIZE(indices))];
+    return rarely() ? L4_SLOT_M2P + 3 : indices[choose(ARRAY_SIZE(indices))];
 }
 
-static paddr_t choose_slot(domid_t id, unsigned int level)
+static paddr_t choose_pte_address(domid_t id, unsigned int level)
 {
     return mfn_to_paddr(choose_frame(id, level)) + choose_index() * sizeof(pte_t);
 }
 
-static pte_t choose_entry(domid_t id, unsigned int level)
+static pte_t choose_pte(domid_t id, unsigned int level)
 {
     static const pte_t extras[] = { PTE_LARGE, PTE_GLOBAL,       PTE_NO_CACHE,   PTE_GRANT,
                                     PTE_DIRTY, PTE_GUEST_KERNEL, PTE_NO_EXECUTE, PTE_DEVICE };
@@ -122,7 +122,7 @@ static long begin_call(struct vcpu *v, struct call call)
     return continue_call(v);
 }
 
-static void update_entries(struct vcpu *v)
+static void update_ptes(struct vcpu *v)
 {
     struct mmu_update *updates = arguments_of(v);
     unsigned int count = 1 + choose(MAX_BATCH);
@@ -133,8 +133,8 @@ static void update_entries(struct vcpu *v)
     for (unsigned int i = 0; i < count; i++) {
         unsigned int level = 1 + choose(TOP_LEVEL);
 
-        updates[i].ptr = choose_slot(owner, level) | (rarely() ? choose(8) : 0);
-        updates[i].val = choose_entry(level == 1 ? source : owner, level);
+        updates[i].ptr = choose_pte_address(owner, level) | (rarely() ? choose(8) : 0);
+        updates[i].val = choose_pte(level == 1 ? source : owner, level);
     }
     if (owner != v->domain->id)
         domains |= (owner + 1UL) << 16;
@@ -192,7 +192,7 @@ static void operate(struct vcpu *v)
 static bool reaches_arguments(const struct vcpu *v, mfn_t l4)
 {
     return mfn_number(l4) < WORLD_FRAMES &&
-           mfn_equal(pte_mfn(table_of(l4)[BASE_SLOT]), guest_of(v)->tables[TOP_LEVEL - 1]);
+           mfn_equal(pte_mfn(table_of(l4)[BASE_L4_SLOT]), guest_of(v)->tables[TOP_LEVEL - 1]);
 }
 
 static void change_root(struct vcpu *v)
@@ -202,7 +202,7 @@ static void change_root(struct vcpu *v)
     struct mmuext_op *op = arguments_of(v);
 
     if (!reaches_arguments(v, l4))
-        write_entry(v, l4, BASE_SLOT, pte_make(guest->tables[TOP_LEVEL - 1], READ_WRITE));
+        write_pte(v, l4, BASE_L4_SLOT, pte_make(guest->tables[TOP_LEVEL - 1], READ_WRITE));
 
     *op = (struct mmuext_op){ .cmd = MMUEXT_NEW_BASEPTR, .arg1.mfn = mfn_number(l4) };
     if (begin_call(v, (struct call){ do_mmuext_op, { argument_address(v), 1, 0, DOMID_SELF } }))
@@ -215,7 +215,7 @@ static void change_root(struct vcpu *v)
 static void replace_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
     world_stop(v);
-    world_enter(&guest_of(v)->vcpus[(v->id + 1) % GUEST_VCPUS]);
+    world_enter(sibling(v));
     mm_set_roots(v, kernel_l4, user_l4);
     world_leave();
 }
@@ -226,14 +226,14 @@ static void update_mapping(struct vcpu *v)
     hypercall_handler *handler =
         source == v->domain->id ? do_update_va_mapping : do_update_va_mapping_otherdomain;
     unsigned long address = choose_address();
-    pte_t entry = choose_entry(source, 1);
+    pte_t entry = choose_pte(source, 1);
 
     begin_call(v, (struct call){ handler, { address, entry, choose(4) ? 0 : choose(8), source } });
 }
 
 static void update_descriptor(struct vcpu *v)
 {
-    paddr_t slot = choose_slot(v->domain->id, 0);
+    paddr_t slot = choose_pte_address(v->domain->id, 0);
 
     begin_call(v, (struct call){ do_update_descriptor, { slot, (uint64_t)choose(256) << 40 } });
 }
@@ -249,7 +249,7 @@ static void write_through_trap(struct vcpu *v)
     if (choose(4) == 0)
         choose_bytes(arguments_of(v), 1 + choose(8));
     v->pv->regs.rip = argument_address(v);
-    v->pv->regs.rsi = choose_entry(v->domain->id, 1);
+    v->pv->regs.rsi = choose_pte(v->domain->id, 1);
 
     world_enter(v);
     script_totals.emulated_writes +=
@@ -308,18 +308,18 @@ static void use_grant_or_hold(struct vcpu *v)
 {
     struct hold *hold = &world.holds[choose(MAX_HOLDS / 4)];
     struct guest *owner = &world.guests[choose(SCRIPT_GUESTS)];
-    mfn_t mfn = choose_frame(owner->domain.id, 0);
+    mfn_t mfn = choose_frame(owner - world.guests, 0);
 
     if (hold->mapper) {
         grant_unmap(hold);
     } else if (hold->owner) {
         release_hold(hold);
-    } else if (!owner->domain.shared) {
+    } else if (!is_alive(owner)) {
         return;
     } else if (choose(4)) {
         bool writable = choose(2);
 
-        script_totals.grants += !!grant_map(v, owner, mfn, writable, choose_slot(v->domain->id, 1));
+        script_totals.grants += !!grant_map(v, owner, mfn, writable, choose_pte_address(v->domain->id, 1));
     } else {
         hold_frame(owner, mfn, choose(2) ? TYPE_DESCRIPTORS : TYPE_WRITABLE);
     }
@@ -332,7 +332,7 @@ static void control_tracking(struct vcpu *v)
     struct xen_domctl_shadow_op op = { .op = XEN_DOMCTL_SHADOW_OP_CLEAN, .pages = WORLD_FRAMES };
 
     if (choose(4) == 0)
-        op.op = shadows_are_tracked(v) ? XEN_DOMCTL_SHADOW_OP_OFF
+        op.op = xpti_is_tracked(v) ? XEN_DOMCTL_SHADOW_OP_OFF
                                        : XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
     else if (choose(2))
         return;
@@ -348,7 +348,7 @@ static void touch_while_tracked(struct vcpu *v)
     unsigned int access = choose(2) ? FAULT_WRITE : 0;
     unsigned long address = choose(4) ? choose_address() : argument_address(v);
 
-    if (!shadows_are_tracked(v))
+    if (!xpti_is_tracked(v))
         return;
     world_enter(v);
     script_totals.tracking_faults +=
@@ -367,7 +367,7 @@ static void create_guest(domid_t id)
 
     world_release_memory();
 
-    struct guest *guest = guest_create(id, isolations[choose(ARRAY_SIZE(isolations))]);
+    struct guest *guest = world_create_guest(id, isolations[choose(ARRAY_SIZE(isolations))]);
 
     for_each_heap_frame (mfn) {
         if (frame_of(mfn)->owner == FRAME_OWNER(id))
@@ -375,7 +375,7 @@ static void create_guest(domid_t id)
     }
     for (unsigned int role = 0; role < ROLES; role++) {
         for (unsigned int i = 0; i < FRAMES_PER_ROLE; i++)
-            frames[id][role][i] = new_frame(guest->vcpus);
+            frames[id][role][i] = new_frame(guest->domain->vcpus[0]);
     }
     memset(calls[id], 0, sizeof(calls[id]));
 }
@@ -387,9 +387,9 @@ static void change_machine(struct vcpu *v)
     domid_t id = v->domain->id;
 
     if (choice < 24) {
-        world_run(v, choose(FAKE_CPUS));
+        world_run(v, choose(WORLD_CPUS));
     } else if (choice < 44) {
-        world.budget = budgets[choose(ARRAY_SIZE(budgets))];
+        machine.work_budget = budgets[choose(ARRAY_SIZE(budgets))];
     } else if (choice < 54) {
         mfn_t kernel_l4 = choose_frame(id, TOP_LEVEL);
 
@@ -400,18 +400,18 @@ static void change_machine(struct vcpu *v)
     } else if (choice < 63) {
         world_hog_memory(choose(3));
     } else if (id != 0) {
-        guest_destroy(guest_of(v));
+        world_destroy_guest(guest_of(v));
     }
 }
 
 static void act(struct vcpu *v)
 {
     static void (*const actions[])(struct vcpu *) = {
-        update_entries,
-        update_entries,
-        update_entries,
-        update_entries,
-        update_entries,
+        update_ptes,
+        update_ptes,
+        update_ptes,
+        update_ptes,
+        update_ptes,
         operate,
         operate,
         operate,
@@ -449,7 +449,7 @@ static void act(struct vcpu *v)
 
 void script_run(void)
 {
-    world.budget = WORK_BUDGET;
+    machine.work_budget = WORK_BUDGET;
     tlb_settings.use_invpcid = choose(4) != 3;
     tlb_settings.selective = choose(8) != 7;
     for (domid_t id = 0; id < SCRIPT_GUESTS; id++)
@@ -459,17 +459,17 @@ void script_run(void)
         domid_t id = choose(SCRIPT_GUESTS);
         struct guest *guest = &world.guests[id];
 
-        if (!guest->references)
+        if (!guest->domain)
             create_guest(id);
-        else if (!guest->domain.dying)
-            act(&guest->vcpus[choose(GUEST_VCPUS)]);
+        else if (!guest->domain->dying)
+            act(guest->domain->vcpus[choose(GUEST_VCPUS)]);
     }
 
     world_release_memory();
     for (unsigned int id = SCRIPT_GUESTS; id-- > 0;) {
-        if (world.guests[id].domain.shared)
-            guest_destroy(&world.guests[id]);
+        if (is_alive(&world.guests[id]))
+            world_destroy_guest(&world.guests[id]);
     }
     for (unsigned int id = 0; id < SCRIPT_GUESTS; id++)
-        CHECK_EQ(world.guests[id].references, 0);
+        CHECK(!world.guests[id].domain);
 }

@@ -1,29 +1,13 @@
 /* Grants and events on the real mm: their set-up, their limits, and what the hypervisor sends. */
-#include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "channel_script.h"
-#include "common/console/console.h"
-#include "common/control/debug_keys.h"
+#include "channels/channel_script.h"
+#include "common/console/debug_keys.h"
 #include "common/control/hypfs.h"
 #include "common/event/port.h"
 #include "common/grant/grant_state.h"
 
-#define CHECK_LOGGED(words) CHECK(strstr(log_text, words))
-
-static char log_text[4096];
 static struct vcpu *control, *guest;
-
-void printk(const char *pattern, ...)
-{
-    size_t used = strlen(log_text);
-    va_list arguments;
-
-    va_start(arguments, pattern);
-    vsnprintf(log_text + used, sizeof(log_text) - used, pattern, arguments);
-    va_end(arguments);
-}
 
 static void press(char letter)
 {
@@ -46,19 +30,10 @@ static const struct hypfs_leaf *leaf_at(const char *path)
     return leaf;
 }
 
-static struct vcpu *start_with_channels(domid_t id)
-{
-    struct vcpu *v = start_vcpu(id);
-
-    CHECK_EQ(events_init(v->domain, EVTCHN_FIFO_NR_CHANNELS), 0);
-    CHECK_EQ(grants_init(v->domain, -1, -1), 0);
-    return v;
-}
-
 static void start(void)
 {
-    control = start_with_channels(0);
-    guest = start_with_channels(1);
+    control = start_vcpu(0);
+    guest = start_vcpu(1);
 }
 
 /* The model knows nothing of the frames that these calls hold. */
@@ -93,6 +68,8 @@ TEST(channels_that_fail_at_any_allocation_leave_nothing)
     struct domain *d = start_vcpu(1)->domain;
     int error = -XEN_ENOMEM;
 
+    grants_destroy(d);
+    events_destroy(d);
     CHECK_EQ(grants_init(d, 0, 1), -XEN_EINVAL);
     CHECK_EQ(grants_init(d, 4097, 1), -XEN_EINVAL);
     CHECK_EQ(grants_init(d, 1, 32769), -XEN_EINVAL);
@@ -122,7 +99,7 @@ TEST(grant_parameters_take_values_in_range_and_bind_later_domains)
     CHECK_EQ(maptrack->write("", &(struct hypfs_value){ .text = "0" }), 0);
     CHECK(!frames->read("", &value) && !strcmp(value.text, "8"));
     CHECK(!maptrack->read("", &value) && !strcmp(value.text, "0"));
-    CHECK_EQ(grants_max_frames(start_with_channels(1)->domain), 8);
+    CHECK_EQ(grants_max_frames(start_vcpu(1)->domain), 8);
 }
 
 TEST(a_large_grant_table_comes_and_goes_in_steps)
@@ -131,7 +108,7 @@ TEST(a_large_grant_table_comes_and_goes_in_steps)
     mfn_t mfn;
 
     start();
-    world.budget = 1;
+    machine.work_budget = 1;
     for (world_enter(control); grants_get_frame(guest->domain, 9, &mfn); restarts++)
         CHECK_EQ(guest->domain->grants->frame_count, restarts + 1);
     CHECK_EQ(restarts, 9);
@@ -153,8 +130,8 @@ TEST(the_grant_key_lists_pins_and_mappings)
         (struct grant_entry_v1){ GTF_permit_access, 0, mfn_number(new_frame(guest)) };
     CHECK(!GRANT_OP(control, map_grant_ref, &op) && op.status == GNTST_okay);
     press('g');
-    CHECK_LOGGED("to d0, 1 pins, 1 of them writable  1 grants in use");
-    CHECK_LOGGED("1 mappings of grants, in 1 of 1024 maptrack frames");
+    CHECK(logged("to d0, 1 pins, 1 of them writable") && logged("1 grants in use"));
+    CHECK(logged("1 mappings of grants, in 1 of 1024 maptrack frames"));
 }
 
 TEST(status_and_the_event_key_describe_each_kind_of_port)
@@ -162,7 +139,7 @@ TEST(status_and_the_event_key_describe_each_kind_of_port)
     struct evtchn_alloc_unbound offer = { .dom = 1, .remote_dom = 0 };
     struct evtchn_bind_interdomain join = { .remote_dom = 1, .remote_port = 1 };
     struct evtchn_bind_virq virq = { .virq = VIRQ_DEBUG, .vcpu = 1 };
-    struct evtchn_bind_pirq pirq = { 0 };
+    struct evtchn_bind_pirq pirq = { .pirq = WORLD_PIRQ };
 
     start();
     CHECK(!EVENT_OP(control, alloc_unbound, &offer) && !EVENT_OP(control, alloc_unbound, &offer));
@@ -179,10 +156,10 @@ TEST(status_and_the_event_key_describe_each_kind_of_port)
                       &(struct evtchn_init_control){ .control_gfn = mfn_number(new_frame(guest)) }),
              0);
     press('e');
-    CHECK_LOGGED("d0: two-level events, 3 ports in use      1: vCPU 0, d1 port 1, pending");
-    CHECK_LOGGED("2: vCPU 1, VIRQ 1      3: vCPU 1, PIRQ 0, pending, masked");
-    CHECK_LOGGED("d1: FIFO events");
-    CHECK_LOGGED("2: vCPU 0, unbound, for d0      3: vCPU 0, IPI");
+    CHECK(logged("d0: two-level events, 3 ports in use") && logged("1: vCPU 0, d1 port 1, pending"));
+    CHECK(logged("2: vCPU 1, VIRQ 1") && logged("3: vCPU 1, PIRQ 5, pending, masked"));
+    CHECK(logged("d1: FIFO events"));
+    CHECK(logged("2: vCPU 0, unbound, for d0") && logged("3: vCPU 0, IPI"));
 }
 
 TEST(the_hypervisors_events_for_nobody_are_dropped)

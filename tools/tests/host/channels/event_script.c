@@ -1,7 +1,7 @@
 /* Random event calls. A channel's ends must name each other, and only its peer may get a send. */
 #include <string.h>
 
-#include "channel_script.h"
+#include "channels/channel_script.h"
 #include "common/event/port.h"
 
 #define MAX_FIFO_PAGES 4
@@ -23,10 +23,10 @@ static void check_port(struct domain *d, const struct port *port)
 void check_ports(void)
 {
     for (struct guest *guest = world.guests; guest < world.guests + SCRIPT_GUESTS; guest++) {
-        struct domain *d = &guest->domain;
+        struct domain *d = guest->domain;
         unsigned int in_use = 0;
 
-        if (!guest->references)
+        if (!d)
             continue;
         CHECK(d->events->port_count <= LAST_PORT + 1);
         for (unsigned int number = 0; number < d->events->port_count; number++) {
@@ -55,26 +55,27 @@ static long call(struct vcpu *v, unsigned int command)
 static void connect_ports(struct vcpu *v)
 {
     struct evtchn_alloc_unbound *offer = arguments_of(v);
-    struct guest *peer = &world.guests[choose(SCRIPT_GUESTS)];
+    domid_t peer_id = choose(SCRIPT_GUESTS);
+    const struct guest *peer = &world.guests[peer_id];
 
     offer->dom = rarely() ? choose_domain() : DOMID_SELF;
-    offer->remote_dom = choose(4) ? peer->domain.id : choose_domain();
-    if (call(v, EVTCHNOP_alloc_unbound) || !peer->domain.shared)
+    offer->remote_dom = choose(4) ? peer_id : choose_domain();
+    if (call(v, EVTCHNOP_alloc_unbound) || !is_alive(peer))
         return;
     CHECK(offer->dom == DOMID_SELF || offer->dom == v->domain->id || v->domain->controls_domains);
 
-    struct evtchn_bind_interdomain *bind = arguments_of(peer->vcpus);
+    struct evtchn_bind_interdomain *bind = arguments_of(peer->domain->vcpus[0]);
     struct evtchn_bind_interdomain request = { .remote_port = offer->port };
 
     request.remote_dom = rarely() ? choose_domain() : v->domain->id;
     *bind = request;
 
-    struct domain *d = request.remote_dom < SCRIPT_GUESTS ? &world.guests[request.remote_dom].domain
-                                                          : &peer->domain;
-    const struct port *port = d->shared ? port_find(d, request.remote_port) : NULL;
-    bool offered = port && port->state == PORT_UNBOUND && port->remote_id == peer->domain.id;
+    struct domain *d = request.remote_dom < SCRIPT_GUESTS ? world.guests[request.remote_dom].domain
+                                                          : peer->domain;
+    const struct port *port = d && d->shared ? port_find(d, request.remote_port) : NULL;
+    bool offered = port && port->state == PORT_UNBOUND && port->remote_id == peer->domain->id;
 
-    CHECK(call(peer->vcpus, EVTCHNOP_bind_interdomain) || offered);
+    CHECK(call(peer->domain->vcpus[0], EVTCHNOP_bind_interdomain) || offered);
 }
 
 static void send_event(struct vcpu *v)
@@ -117,7 +118,7 @@ static void give_fifo_page(struct vcpu *v)
 
     while (*place && place + 1 < fifo_pages[v->domain->id] + MAX_FIFO_PAGES)
         place++;
-    if (*place || !holds_have_room(1 + SCRIPT_GUESTS * GRANT_FRAMES))
+    if (*place || !holds_have_room(1))
         return;
 
     /* Both requests begin with the frame. */
@@ -172,7 +173,7 @@ void act_on_events(struct vcpu *v)
 void forget_events(const struct guest *guest)
 {
     for (unsigned int i = 0; i < MAX_FIFO_PAGES; i++) {
-        struct hold **page = &fifo_pages[guest->domain.id][i];
+        struct hold **page = &fifo_pages[guest->domain->id][i];
 
         if (*page)
             **page = (struct hold){ 0 };

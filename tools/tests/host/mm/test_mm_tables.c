@@ -1,5 +1,5 @@
 /* Whole trees, restarts and flushes. The model checks counts and TLBs after every call here. */
-#include "mm_world.h"
+#include "mm/world.h"
 
 #include <xen/domctl.h>
 #include "common/cpu.h"
@@ -33,7 +33,7 @@ static struct tree new_tree(const struct vcpu *v, unsigned int top_level)
         }
     }
     if (top_level == TOP_LEVEL)
-        table_of(tables[0])[BASE_SLOT] = pte_make(guest_of(v)->tables[3], READ_WRITE);
+        table_of(tables[0])[BASE_L4_SLOT] = pte_make(guest_of(v)->tables[3], READ_WRITE);
     return (struct tree){ tables[0], tables[count - 1], data };
 }
 
@@ -46,9 +46,9 @@ static void begin_pin(struct vcpu *v, mfn_t l4, unsigned long *args)
     args[1] = 1;
     args[2] = 0;
     args[3] = DOMID_SELF;
-    world.budget = 5000;
+    machine.work_budget = 5000;
     CHECK_EQ(hypercall_once(v, do_mmuext_op, args), -XEN_ERESTART);
-    world.budget = WORK_BUDGET;
+    machine.work_budget = WORK_BUDGET;
 }
 
 /* P5 */
@@ -58,12 +58,12 @@ TEST(a_failed_validation_drops_what_it_took)
     struct tree tree = new_tree(v, 4);
 
     table_of(tree.last_l1)[511] = pte_make(tree.top, READ_WRITE);
-    for (world.budget = 1; world.budget <= WORK_BUDGET; world.budget *= 20) {
+    for (machine.work_budget = 1; machine.work_budget <= WORK_BUDGET; machine.work_budget *= 20) {
         CHECK_EQ(pin(v, tree.top, 4), -XEN_EINVAL);
         CHECK_EQ(frame_of(tree.data)->type_count, 0);
         CHECK_EQ(frame_of(tree.top)->type_count, 0);
     }
-    CHECK_EQ(write_entry(v, tree.last_l1, 511, 0), 0);
+    CHECK_EQ(write_pte(v, tree.last_l1, 511, 0), 0);
     CHECK_EQ(pin(v, tree.top, 4), 0);
 }
 
@@ -74,7 +74,7 @@ TEST(validation_and_teardown_are_preemptible)
     struct tree tree = new_tree(v, 4);
     const unsigned int l1_tables = FAN_OUT * FAN_OUT * FAN_OUT;
 
-    world.budget = 1;
+    machine.work_budget = 1;
     CHECK_EQ(pin(v, tree.top, 4), 0);
     CHECK(world.restarts > l1_tables);
     CHECK_EQ(frame_of(tree.data)->type_count, l1_tables * FAN_OUT);
@@ -90,7 +90,7 @@ TEST(setting_both_roots_is_preemptible)
 {
     struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
 
-    world.budget = 1000;
+    machine.work_budget = 1000;
     for (unsigned int round = 0; round < 2; round++) {
         struct tree kernel = new_tree(v, 4), user = new_tree(v, 4);
         unsigned int calls = 0;
@@ -119,12 +119,12 @@ TEST(an_interrupted_validation_may_be_finished_and_resumed_by_another_vcpu)
 
         table_of(tree.last_l1)[1] = valid ? 0 : pte_make(DEVICE_MFN, READ_ONLY);
         begin_pin(v, tree.top, args);
-        CHECK_EQ(map_spare(v + 1, 0), 0);
+        CHECK_EQ(map_spare(sibling(v), 0), 0);
         CHECK(mm_is_finished(v->domain));
 
         /* With no budget, this could not validate again. */
-        world.budget = 1;
-        CHECK_EQ(hypercall_once(v + 1, do_mmuext_op, args), valid ? 0 : -XEN_EINVAL);
+        machine.work_budget = 1;
+        CHECK_EQ(hypercall_once(sibling(v), do_mmuext_op, args), valid ? 0 : -XEN_EINVAL);
         CHECK_EQ(frame_of(tree.top)->type_count, valid);
     }
 }
@@ -136,9 +136,9 @@ TEST(a_domain_may_die_in_the_middle_of_a_validation)
     unsigned long args[HYPERCALL_ARGS];
 
     begin_pin(v, new_tree(v, 4).top, args);
-    world.budget = 1000;
-    guest_destroy(guest_of(v));
-    CHECK_EQ(guest_of(v)->references, 0);
+    machine.work_budget = 1000;
+    world_destroy_guest(guest_of(v));
+    CHECK(!world.guests[1].domain);
 }
 
 /* T12 */
@@ -151,7 +151,7 @@ TEST(a_change_of_type_flushes_running_and_inactive_vcpus_once)
         mfn_t first = new_frame(v), second = new_frame(v);
         uint64_t before = flushes(v);
 
-        world_run(v + 1, 0);
+        world_run(sibling(v), 0);
         CHECK_EQ(map_spare(v, pte_make(first, READ_WRITE)), 0);
         CHECK_EQ(map_spare(v, pte_make(second, READ_WRITE)), 0);
         CHECK_EQ(map_spare(v, 0), 0);
@@ -162,8 +162,8 @@ TEST(a_change_of_type_flushes_running_and_inactive_vcpus_once)
         CHECK_EQ(pin(v, first, 1), 0);
         CHECK_EQ(pin(v, second, 1), 0);
         CHECK_EQ(flushes(v), before + 1);
-        world_run(v + 1, 0);
-        model_check_tlb_is_fresh(v + 1);
+        world_run(sibling(v), 0);
+        model_check_tlb_is_fresh(sibling(v));
         v->domain->xpti->epoch = UINT32_MAX;
     }
 }
@@ -182,12 +182,12 @@ TEST(a_vcpu_that_is_unloaded_during_a_shootdown_loses_its_slot)
         const struct pcid_slot *slot = &this_cpu()->tlb->pcid_slots[this_cpu()->tlb->loaded_pcid_slot];
 
         world_enter(v);
-        shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
-        shootdown_add(&shootdown, &other->xpti->tlb);
+        tlb_shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);
+        tlb_shootdown_add(&shootdown, &other->xpti->tlb);
         world_stop(other);
         CHECK_EQ(slot->vcpu_id, other->xpti->tlb.id);
-        fake_select_cpu(0);
-        shootdown_finish(&shootdown);
+        cpu_select(0);
+        tlb_shootdown_finish(&shootdown);
         CHECK_EQ(slot->vcpu_id, 0);
         world_leave();
     }
@@ -198,13 +198,13 @@ TEST(a_table_that_becomes_writable_is_flushed_from_the_pointer_caches)
     struct vcpu *v = start_vcpu(1);
     mfn_t l1 = new_frame(v), l2 = guest_of(v)->tables[2];
 
-    world_run(v + 1, 0);
-    CHECK_EQ(write_entry(v, l2, 1, pte_make(l1, READ_WRITE)), 0);
-    CHECK_EQ(write_entry(v, l2, 1, 0), 0);
+    world_run(sibling(v), 0);
+    CHECK_EQ(write_pte(v, l2, 1, pte_make(l1, READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, l2, 1, 0), 0);
     CHECK_EQ(flushes(v), 0);
 
     /* A8: a plain store. */
-    CHECK_EQ(write_entry(v, l1, 0, pte_make(l2, READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, l1, 0, pte_make(l2, READ_WRITE)), 0);
     CHECK_EQ(table_of(l1)[0], pte_make(l2, READ_WRITE));
     CHECK_EQ(flushes(v), 1);
 }
@@ -226,13 +226,13 @@ TEST(only_writes_that_could_leave_stale_entries_count_as_changes)
 
     CHECK_EQ(map_spare(v, pte_make(data, READ_ONLY)), 0);
     CHECK_EQ(*changes, 1);
-    CHECK_EQ(write_entry(v, l4, 5, pte_make(guest_of(v)->tables[3], READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, l4, 5, pte_make(guest_of(v)->tables[3], READ_WRITE)), 0);
     CHECK_EQ(*changes, 2);
     CHECK(grant_unmap(grant_map(v, guest_of(v), data, true, mfn_to_paddr(first_l1(v)) + 800)));
     CHECK_EQ(*changes, 3);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 5, pte_make(first_l1(v), READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[2], 5, pte_make(first_l1(v), READ_WRITE)), 0);
     CHECK_EQ(*changes, 3);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 5, 0), 0);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[2], 5, 0), 0);
     CHECK_EQ(*changes, 4);
     CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, other.top), 0);
     CHECK(*changes > 4);

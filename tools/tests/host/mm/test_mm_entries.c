@@ -1,11 +1,7 @@
 /* What an entry may hold, and the walker. The model checks counts and TLBs after every call. */
-#include "arch/x86/cpu/features.h"
-#include "arch/x86/cpu/spec_ctrl_option.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
-#include "lib/options.h"
-#include "lib/string.h"
-#include "mm_world.h"
+#include "mm/world.h"
 
 /* P1 */
 TEST(a_frame_has_one_type_at_a_time)
@@ -21,7 +17,7 @@ TEST(a_frame_has_one_type_at_a_time)
     CHECK_EQ(pin(v, mfn, 1), 0);
     CHECK_EQ(pin(v, mfn, 1), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, pte_make(mfn, READ_WRITE)), -XEN_EBUSY);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[3], 1, pte_make(mfn, READ_WRITE)), -XEN_EINVAL);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[3], 1, pte_make(mfn, READ_WRITE)), -XEN_EINVAL);
     CHECK_EQ(mmuext(v, MMUEXT_CLEAR_PAGE, mfn), -XEN_EINVAL);
     CHECK(!hold_frame(guest_of(v), mfn, TYPE_WRITABLE));
 
@@ -41,11 +37,11 @@ TEST(a_guest_maps_only_its_own_frames)
     CHECK_EQ(map_spare(v, pte_make(DEVICE_MFN, READ_ONLY)), -XEN_EPERM);
     CHECK_EQ(map_spare(v, pte_make(as_mfn(WORLD_FRAMES), READ_ONLY)), -XEN_EPERM);
     CHECK_EQ(map_spare(v, PTE_ADDRESS | READ_ONLY), -XEN_EINVAL);
-    CHECK_EQ(write_entry_from(v, first_l1(v), 20, pte_make(foreign, READ_ONLY), 2), -XEN_EPERM);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[2], 1, pte_make(first_l1(other), READ_ONLY)),
+    CHECK_EQ(write_pte_from(v, first_l1(v), 20, pte_make(foreign, READ_ONLY), 2), -XEN_EPERM);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[2], 1, pte_make(first_l1(other), READ_ONLY)),
              -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, foreign, 0, 0), -XEN_EINVAL);
-    CHECK_EQ(spare_entry(v), 0);
+    CHECK_EQ(write_pte(v, foreign, 0, 0), -XEN_EINVAL);
+    CHECK_EQ(spare_pte(v), 0);
 }
 
 TEST(dom0_maps_devices_the_m2p_and_other_domains)
@@ -56,23 +52,23 @@ TEST(dom0_maps_devices_the_m2p_and_other_domains)
     CHECK_EQ(map_spare(v, pte_make(as_mfn(0), READ_WRITE)), 0);
     CHECK_EQ(map_spare(v, pte_make(WITHHELD_MFN, READ_ONLY)), -XEN_EPERM);
     CHECK_EQ(map_spare(v, pte_make(READ_ONLY_MFN, READ_WRITE | PTE_NO_CACHE)), 0);
-    CHECK(!(spare_entry(v) & PTE_WRITABLE));
-    CHECK_EQ(write_entry_from(v, l1, 20, pte_make(DEVICE_MFN, READ_WRITE), DOMID_IO), 0);
-    CHECK_EQ(write_entry_from(v, l1, 20, pte_make(new_frame(v), READ_ONLY), DOMID_IO), -XEN_EBUSY);
+    CHECK(!(spare_pte(v) & PTE_WRITABLE));
+    CHECK_EQ(write_pte_from(v, l1, 20, pte_make(DEVICE_MFN, READ_WRITE), DOMID_IO), 0);
+    CHECK_EQ(write_pte_from(v, l1, 20, pte_make(new_frame(v), READ_ONLY), DOMID_IO), -XEN_EBUSY);
 
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_WRITE), DOMID_XEN), -XEN_EPERM);
+    CHECK_EQ(write_pte_from(v, l1, 21, pte_make(M2P_MFN, READ_WRITE), DOMID_XEN), -XEN_EPERM);
     CHECK_EQ(
-        write_entry_from(v, l1, 21, pte_make(as_mfn(FIRST_M2P_FRAME - 1), READ_ONLY), DOMID_XEN),
+        write_pte_from(v, l1, 21, pte_make(as_mfn(FIRST_M2P_FRAME - 1), READ_ONLY), DOMID_XEN),
         -XEN_EPERM);
-    CHECK_EQ(write_entry_from(v, l1, 21, pte_make(M2P_MFN, READ_ONLY), DOMID_XEN), 0);
+    CHECK_EQ(write_pte_from(v, l1, 21, pte_make(M2P_MFN, READ_ONLY), DOMID_XEN), 0);
 
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(foreign, READ_WRITE), 5), -XEN_ESRCH);
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(first_l1(other), READ_WRITE), 1), -XEN_EBUSY);
-    CHECK_EQ(write_entry_from(v, l1, 22, pte_make(foreign, READ_WRITE), 1), 0);
+    CHECK_EQ(write_pte_from(v, l1, 22, pte_make(foreign, READ_WRITE), 5), -XEN_ESRCH);
+    CHECK_EQ(write_pte_from(v, l1, 22, pte_make(first_l1(other), READ_WRITE), 1), -XEN_EBUSY);
+    CHECK_EQ(write_pte_from(v, l1, 22, pte_make(foreign, READ_WRITE), 1), 0);
 
     /* A12 */
     CHECK_EQ(pin(other, foreign, 1), -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, l1, 22, 0), 0);
+    CHECK_EQ(write_pte(v, l1, 22, 0), 0);
     CHECK_EQ(pin(other, foreign, 1), 0);
 }
 
@@ -86,13 +82,13 @@ TEST(large_pages_and_hypervisor_slots_are_refused)
         pte_t large = pte_make(tables[level - 1], READ_WRITE | PTE_LARGE);
         mfn_t fresh = new_frame(v);
 
-        CHECK_EQ(write_entry(v, tables[level], table_index(BASE_ADDRESS, level), large),
+        CHECK_EQ(write_pte(v, tables[level], table_index(BASE_ADDRESS, level), large),
                  -XEN_EINVAL);
         table_of(fresh)[1] = large;
         CHECK_EQ(pin(v, fresh, level), -XEN_EINVAL);
     }
-    for (unsigned int slot = SLOT_M2P; slot < SLOT_GUEST_AGAIN; slot++)
-        CHECK_EQ(write_entry(v, tables[4], slot, pte_make(tables[3], READ_WRITE)), -XEN_EINVAL);
+    for (unsigned int slot = L4_SLOT_M2P; slot < L4_SLOT_GUEST_AGAIN; slot++)
+        CHECK_EQ(write_pte(v, tables[4], slot, pte_make(tables[3], READ_WRITE)), -XEN_EINVAL);
 }
 
 /* P4, A11 */
@@ -101,13 +97,13 @@ TEST(hypervisor_slots_are_zeroed_and_recursive_tables_refused)
     struct vcpu *v = start_vcpu(1);
     mfn_t l4 = new_frame(v);
 
-    table_of(l4)[SLOT_PRIVATE] = pte_make(M2P_MFN, READ_WRITE);
+    table_of(l4)[L4_SLOT_PRIVATE] = pte_make(M2P_MFN, READ_WRITE);
     table_of(l4)[1] = pte_make(l4, READ_ONLY);
     CHECK_EQ(pin(v, l4, 4), -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, l4, 1, 0), 0);
+    CHECK_EQ(write_pte(v, l4, 1, 0), 0);
     CHECK_EQ(pin(v, l4, 4), 0);
-    CHECK_EQ(table_of(l4)[SLOT_PRIVATE], 0);
-    CHECK_EQ(write_entry(v, l4, 1, pte_make(l4, READ_ONLY)), -XEN_EINVAL);
+    CHECK_EQ(table_of(l4)[L4_SLOT_PRIVATE], 0);
+    CHECK_EQ(write_pte(v, l4, 1, pte_make(l4, READ_ONLY)), -XEN_EINVAL);
 }
 
 /* P5 */
@@ -130,7 +126,7 @@ TEST(counts_do_not_overflow)
 TEST(unaligned_entries_are_refused)
 {
     struct vcpu *v = start_vcpu(1);
-    paddr_t unaligned = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t) + 4;
+    paddr_t unaligned = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t) + 4;
 
     *(struct mmu_update *)arguments_of(v) = (struct mmu_update){ unaligned, 0 };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), -XEN_EINVAL);
@@ -149,7 +145,7 @@ TEST(a_guest_cannot_choose_cache_attributes)
     CHECK_EQ(map_spare(v, pte_make(data, READ_WRITE)), 0);
     for (unsigned int i = 0; i < ARRAY_SIZE(attributes); i++) {
         CHECK_EQ(map_spare(v, pte_make(data, READ_WRITE | attributes[i])), -XEN_EINVAL);
-        CHECK_EQ(write_entry(v, l1, 0, pte_make(data, READ_WRITE | attributes[i])), 0);
+        CHECK_EQ(write_pte(v, l1, 0, pte_make(data, READ_WRITE | attributes[i])), 0);
         CHECK_EQ(pin(v, l1, 1), -XEN_EINVAL);
     }
 }
@@ -165,7 +161,7 @@ TEST(guest_pointers_are_checked_over_their_whole_range)
     char buffer[16];
 
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_ONLY)), 0);
-    CHECK_EQ(write_entry(v, first_l1(v), SPARE_SLOT + 2, pte_make(DEVICE_MFN, READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, first_l1(v), SPARE_INDEX + 2, pte_make(DEVICE_MFN, READ_WRITE)), 0);
     for (unsigned int i = 0; i < ARRAY_SIZE(bad); i++)
         CHECK_EQ(hypercall(v, do_mmu_update, bad[i], 1, 0, DOMID_SELF), -XEN_EFAULT);
 
@@ -183,9 +179,9 @@ TEST(the_walker_sets_accessed_and_dirty_and_honours_no_execute)
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), PTE_PRESENT | PTE_WRITABLE | PTE_NO_EXECUTE)), 0);
     world_enter(v);
     CHECK(guest_read(v, MODE_KERNEL, &byte, as_gva(SPARE_ADDRESS), 1, &fault));
-    CHECK_EQ(spare_entry(v) & (PTE_ACCESSED | PTE_DIRTY), PTE_ACCESSED);
+    CHECK_EQ(spare_pte(v) & (PTE_ACCESSED | PTE_DIRTY), PTE_ACCESSED);
     CHECK(guest_write(v, MODE_KERNEL, as_gva(SPARE_ADDRESS), &byte, 1, &fault));
-    CHECK(spare_entry(v) & PTE_DIRTY);
+    CHECK(spare_pte(v) & PTE_DIRTY);
 
     CHECK(!guest_fetch(v, MODE_KERNEL, &byte, as_gva(SPARE_ADDRESS + 5), 1, &fault));
     CHECK_EQ(gva_value(fault.address), SPARE_ADDRESS + 5);
@@ -207,13 +203,13 @@ TEST(a_restarted_batch_counts_each_item_once)
         updates[i] = (struct mmu_update){ mfn_to_paddr(first_l1(v)) + (20 + i) * sizeof(pte_t),
                                           pte_make(i == 7 ? DEVICE_MFN : data, READ_WRITE) };
     *done = 99;
-    world.budget = 1;
+    machine.work_budget = 1;
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 10, done_address, DOMID_SELF),
              -XEN_EPERM);
     CHECK_EQ(*done, 7);
     CHECK_EQ(world.restarts, 7);
     CHECK_EQ(frame_of(data)->type_count, 7);
-    CHECK_EQ(v->domain->mm->changes, 0);
+    CHECK_EQ(v->domain->mm->changes.count, 0);
 }
 
 /* A10 */
@@ -223,37 +219,37 @@ TEST(only_user_pages_are_global_even_when_read_back)
     pte_t entry = pte_make(new_frame(v), READ_WRITE);
 
     CHECK_EQ(map_spare(v, entry | PTE_GLOBAL), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GUEST_KERNEL);
-    CHECK_EQ(map_spare(v, spare_entry(v)), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GUEST_KERNEL);
+    CHECK_EQ(spare_pte(v), entry | PTE_USER | PTE_GUEST_KERNEL);
+    CHECK_EQ(map_spare(v, spare_pte(v)), 0);
+    CHECK_EQ(spare_pte(v), entry | PTE_USER | PTE_GUEST_KERNEL);
     CHECK_EQ(map_spare(v, entry | PTE_USER), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_USER | PTE_GLOBAL);
+    CHECK_EQ(spare_pte(v), entry | PTE_USER | PTE_GLOBAL);
     CHECK_EQ(map_spare(v, entry & ~PTE_PRESENT), 0);
-    CHECK_EQ(spare_entry(v), entry & ~PTE_PRESENT);
+    CHECK_EQ(spare_pte(v), entry & ~PTE_PRESENT);
 }
 
 TEST(an_update_can_keep_accessed_and_dirty)
 {
     struct vcpu *v = start_vcpu(1);
     pte_t entry = pte_make(new_frame(v), PTE_PRESENT | PTE_USER | PTE_GLOBAL);
-    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
 
     CHECK_EQ(map_spare(v, entry | PTE_WRITABLE | PTE_DIRTY), 0);
     *(struct mmu_update *)arguments_of(v) =
         (struct mmu_update){ slot | MMU_PT_UPDATE_PRESERVE_AD, entry };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
-    CHECK_EQ(spare_entry(v), entry | PTE_DIRTY);
+    CHECK_EQ(spare_pte(v), entry | PTE_DIRTY);
 }
 
 /* G3 */
 TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
 {
     struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
-    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
     struct hold *grant = grant_map(v, guest_of(other), new_frame(other), false, slot);
-    pte_t entry = spare_entry(v);
+    pte_t entry = spare_pte(v);
 
-    CHECK_EQ(write_entry(v, first_l1(v), 20, entry), -XEN_EINVAL);
+    CHECK_EQ(write_pte(v, first_l1(v), 20, entry), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_ONLY | PTE_GRANT)), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, entry | PTE_WRITABLE), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, entry & ~PTE_GRANT), -XEN_EBUSY);
@@ -277,14 +273,14 @@ TEST(descriptors_are_raised_to_ring_3_and_gates_refused)
     table_of(gdt)[1] = kernel_code;
     table_of(gdt)[511] = call_gate;
     CHECK(!hold_frame(guest_of(v), gdt, TYPE_DESCRIPTORS));
-    CHECK_EQ(write_entry(v, gdt, 511, 0), 0);
+    CHECK_EQ(write_pte(v, gdt, 511, 0), 0);
     CHECK(hold_frame(guest_of(v), gdt, TYPE_DESCRIPTORS));
     CHECK_EQ(table_of(gdt)[1], ring_3_code);
 
     CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(gdt), call_gate, 0, 0), -XEN_EINVAL);
     CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(gdt), kernel_code, 0, 0), 0);
     CHECK_EQ(table_of(gdt)[0], ring_3_code);
-    CHECK_EQ(write_entry(v, gdt, 2, call_gate), -XEN_EINVAL);
+    CHECK_EQ(write_pte(v, gdt, 2, call_gate), -XEN_EINVAL);
     CHECK_EQ(map_spare(v, pte_make(gdt, READ_WRITE)), -XEN_EBUSY);
     CHECK_EQ(hypercall(v, do_update_descriptor, mfn_to_paddr(first_l1(v)), 0, 0, 0), -XEN_EINVAL);
 }
@@ -293,47 +289,42 @@ TEST(descriptors_are_raised_to_ring_3_and_gates_refused)
 TEST(an_entry_open_to_l1tf_crashes_a_guest_on_affected_cpus)
 {
     const pte_t unsafe = pte_make(M2P_MFN, 0), inverted = ~unsafe & PTE_ADDRESS;
-    struct vcpu *unaffected = start_vcpu(1);
 
-    cpu_features.vendor = VENDOR_INTEL;
+    cpu_choose_model(HASWELL);
+    world_boot();
 
     struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(2), *pinning = start_vcpu(3);
     mfn_t l2 = new_frame(pinning);
 
-    CHECK_EQ(map_spare(unaffected, unsafe), 0);
     CHECK_EQ(map_spare(dom0_vcpu, unsafe), 0);
     CHECK_EQ(map_spare(v, inverted), 0);
     CHECK_EQ(map_spare(v, PTE_PAT), 0);
-    CHECK(!guest_of(v)->crashed);
+    CHECK(!has_crashed(v));
     CHECK_EQ(map_spare(v, unsafe), -XEN_EINVAL);
-    CHECK(guest_of(v)->crashed && spare_entry(v) == PTE_PAT);
+    CHECK(has_crashed(v) && spare_pte(v) == PTE_PAT);
 
     table_of(l2)[3] = PTE_LARGE;
     CHECK_EQ(pin(pinning, l2, 2), -XEN_EINVAL);
-    CHECK(guest_of(pinning)->crashed);
+    CHECK(has_crashed(pinning));
 }
 
-extern const struct boot_option first_option[] __asm__("__start_boot_options");
-
-static bool set_pv_l1tf(const char *value)
+TEST(an_entry_open_to_l1tf_is_stored_on_other_cpus)
 {
-    const struct boot_option *option = first_option;
-
-    while (strcmp(option->name, "pv-l1tf") != 0)
-        option++;
-    return option->parse(value);
+    CHECK_EQ(map_spare(start_vcpu(1), pte_make(M2P_MFN, 0)), 0);
 }
 
 TEST(pv_l1tf_chooses_the_check_for_each_side)
 {
-    cpu_features.vendor = VENDOR_INTEL;
-    spec_ctrl_option.all_off = true;
+    cpu_choose_model(HASWELL);
+    machine.command_line = "spec-ctrl=no";
+    world_boot();
     CHECK_EQ(map_spare(start_vcpu(1), pte_make(M2P_MFN, 0)), 0);
-    CHECK(set_pv_l1tf(""));
+    CHECK(machine_option("pv-l1tf", ""));
     CHECK_EQ(map_spare(start_vcpu(2), pte_make(M2P_MFN, 0)), -XEN_EINVAL);
 
-    CHECK(!set_pv_l1tf("default"));
-    CHECK(set_pv_l1tf("dom0,no-domu"));
+    CHECK(!machine_option("pv-l1tf", "default"));
+    CHECK(machine_option("pv-l1tf", "dom0,no-domu"));
     CHECK_EQ(map_spare(start_vcpu(3), pte_make(M2P_MFN, 0)), 0);
-    CHECK_EQ(map_spare(start_vcpu(0), pte_make(M2P_MFN, 0)), -XEN_EINVAL);
+    CHECK(PANICS(map_spare(start_vcpu(0), pte_make(M2P_MFN, 0))));
+    CHECK(logged("Domain 0 crashed: not-present L1 entry"));
 }

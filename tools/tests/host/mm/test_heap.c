@@ -2,62 +2,34 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "common/lock.h"
+#include "common/cpu.h"
 #include "common/mem/early_heap.h"
-#include "common/mem/heap.h"
-#include "common/port/time.h"
-#include "common/work.h"
-#include "lib/assert.h"
-#include "lib/options.h"
+#include "machine/machine.h"
 #include "test.h"
 
 #define FRAMES  4096
-#define RUBBISH 0xa5
+#define RUBBISH 0xff
 #define HELD    200U
 
-extern const struct boot_option __start_boot_options[];
-
 static nanos_t now;
-static unsigned long work_spent;
 
-void spin_lock(struct spinlock *lock)
-{
-    CHECK_EQ(lock->next_ticket++, lock->now_serving);
-}
-
-bool spin_trylock(struct spinlock *lock)
-{
-    spin_lock(lock);
-    return true;
-}
-
-void spin_unlock(struct spinlock *lock)
-{
-    lock->now_serving++;
-}
-
-nanos_t arch_now(void)
+/* These tests never boot, so no clock is calibrated. */
+WRAP(nanos_t, arch_now, void)
 {
     return now;
 }
 
-void work_spend(unsigned int cycles)
+static int work_spent(void)
 {
-    work_spent += cycles;
-}
-
-void panic(const char *pattern, ...)
-{
-    test_fail(__FILE__, __LINE__, "panic: %s", pattern);
+    return INT32_MAX - this_cpu()->work_left;
 }
 
 static void add_ram(unsigned long first, unsigned long end)
 {
     if (!frame_table) {
-        frame_count = FRAMES;
-        frame_table = calloc(FRAMES, sizeof(*frame_table));
-        direct_map =
-            memset(aligned_alloc(PAGE_SIZE, FRAMES * PAGE_SIZE), RUBBISH, FRAMES * PAGE_SIZE);
+        machine.frames = FRAMES;
+        machine_plug_in_ram();
+        this_cpu()->work_left = INT32_MAX;
     }
     heap_declare_ram(as_mfn(first), end - first);
     heap_add_frames(as_mfn(first), end - first);
@@ -73,12 +45,6 @@ static bool is_filled(const void *memory, size_t size, unsigned char value)
 static bool frames_hold(mfn_t first, unsigned long count, unsigned char value)
 {
     return is_filled(mfn_to_virt(first), count * PAGE_SIZE, value);
-}
-
-static void set_bootscrub(const char *value)
-{
-    CHECK_STR(__start_boot_options[0].name, "bootscrub");
-    CHECK(__start_boot_options[0].parse(value));
 }
 
 static void idle_until_scrubbed(void)
@@ -187,7 +153,7 @@ TEST(frames_that_dom0_got_unscrubbed_are_scrubbed_for_the_next_owner)
     CHECK(frames_hold(as_mfn(8), 8, RUBBISH));
     heap_free(as_mfn(8), 3);
     CHECK(frames_hold(heap_alloc(3, ANY_ADDRESS), 8, 0));
-    CHECK(work_spent > 0);
+    CHECK(work_spent() > 0);
 }
 
 TEST(idle_scrubbing_is_paced_and_spares_the_allocation_its_work)
@@ -200,12 +166,12 @@ TEST(idle_scrubbing_is_paced_and_spares_the_allocation_its_work)
     now += SECONDS(1);
     idle_until_scrubbed();
     CHECK(frames_hold(heap_alloc(11, ANY_ADDRESS), 2048, 0));
-    CHECK_EQ(work_spent, 0);
+    CHECK_EQ(work_spent(), 0);
 }
 
 TEST(bootscrub_true_scrubs_at_once)
 {
-    set_bootscrub("on");
+    CHECK(machine_option("bootscrub", "on"));
     add_ram(1, FRAMES);
     heap_scrub_at_boot();
     CHECK(frames_hold(as_mfn(1), FRAMES - 1, 0));
@@ -213,7 +179,7 @@ TEST(bootscrub_true_scrubs_at_once)
 
 TEST(bootscrub_false_still_gives_out_zeros)
 {
-    set_bootscrub("no");
+    CHECK(machine_option("bootscrub", "no"));
     add_ram(8, 16);
     heap_scrub_at_boot();
     idle_until_scrubbed();

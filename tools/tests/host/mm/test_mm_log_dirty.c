@@ -3,9 +3,9 @@
 
 #include "arch/x86/mm/dirty/mirror.h"
 #include "common/port/guest_copy.h"
-#include "mm_world.h"
+#include "mm/world.h"
 
-#include <xen/domctl.h>
+#include <xen/event_channel.h>
 
 #define REPORTED_PAGES 16384
 #define PAGE_NUMBER    70
@@ -14,7 +14,7 @@
 static struct vcpu *control, *guest;
 static mfn_t page;
 
-static int shadow_op(unsigned int command, unsigned int mode)
+static int dirty_log_op(unsigned int command, unsigned int mode)
 {
     struct xen_domctl_shadow_op op = {
         .op = command,
@@ -41,13 +41,13 @@ static bool was_reported(unsigned long bit)
 
 static bool next_round_has(unsigned long bit)
 {
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), 0);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), 0);
     return was_reported(bit);
 }
 
 static bool last_round_has(unsigned long bit)
 {
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL), 0);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_CLEAN, XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL), 0);
     return was_reported(bit);
 }
 
@@ -73,7 +73,7 @@ static void start_tracking(pte_t flags)
     m2p_write(page, as_pfn(PAGE_NUMBER));
     m2p_write(first_l1(guest), as_pfn(TABLE_NUMBER));
     CHECK_EQ(map_spare(guest, pte_make(page, flags)), 0);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), 0);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), 0);
 }
 
 static bool touch(unsigned long address, unsigned int access)
@@ -89,7 +89,7 @@ static bool touch(unsigned long address, unsigned int access)
 /* What the CPU would find for an address. */
 static pte_t seen_at(unsigned long address)
 {
-    pte_t entry = pte_make(virt_to_mfn(shadow_table(guest, MODE_KERNEL)), PTE_PRESENT);
+    pte_t entry = pte_make(virt_to_mfn(xpti_shadow_table(guest, MODE_KERNEL)), PTE_PRESENT);
 
     for (unsigned int level = TOP_LEVEL; entry && level; level--)
         entry = table_of(pte_mfn(entry))[table_index(address, level)];
@@ -112,9 +112,9 @@ TEST(a_read_gives_no_write_access_and_no_mark)
 TEST(a_write_is_reported_once_and_must_fault_again_after_that)
 {
     start_tracking(READ_WRITE | PTE_DIRTY);
-    world.budget = 1;
+    machine.work_budget = 1;
     CHECK_EQ(rights_after(FAULT_WRITE), READ_WRITE);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_PEEK, 0), 0);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_PEEK, 0), 0);
     CHECK(was_reported(PAGE_NUMBER));
     CHECK(next_round_has(PAGE_NUMBER));
     CHECK_EQ(seen_at(SPARE_ADDRESS), 0);
@@ -125,7 +125,7 @@ TEST(setting_the_dirty_bit_dirties_the_table)
 {
     start_tracking(READ_WRITE);
     CHECK(touch(SPARE_ADDRESS, FAULT_WRITE));
-    CHECK(spare_entry(guest) & PTE_DIRTY);
+    CHECK(spare_pte(guest) & PTE_DIRTY);
     CHECK(next_round_has(TABLE_NUMBER));
 }
 
@@ -143,7 +143,7 @@ TEST(a_write_to_a_table_goes_through_to_its_mirror)
     CHECK_EQ(map_spare(guest, 0), 0);
     CHECK_EQ(seen_at(SPARE_ADDRESS), 0);
     CHECK_EQ(map_spare(guest, pte_make(page, READ_WRITE | PTE_DIRTY)), 0);
-    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_entry(guest));
+    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_pte(guest));
 
     /* The walker must get its chance to set D and A again. */
     CHECK_EQ(map_spare(guest, pte_make(page, READ_WRITE)), 0);
@@ -160,9 +160,9 @@ TEST(a_new_root_leads_to_the_mirrors_that_exist)
 
     mfn_t l4 = new_frame(guest);
 
-    table_of(l4)[BASE_SLOT] = pte_make(guest_of(guest)->tables[3], READ_WRITE);
+    table_of(l4)[BASE_L4_SLOT] = pte_make(guest_of(guest)->tables[3], READ_WRITE);
     CHECK_EQ(mmuext(guest, MMUEXT_NEW_BASEPTR, l4), 0);
-    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_entry(guest));
+    CHECK_EQ(seen_at(SPARE_ADDRESS), spare_pte(guest));
 }
 
 /* Each life of a table takes a new mirror, and shows nothing of the last. */
@@ -174,12 +174,12 @@ static void remake_a_table(unsigned int times)
     for (unsigned int turn = 0; turn < times; turn++) {
         unsigned int slot = turn % 2;
 
-        CHECK_EQ(write_entry(guest, l1, slot, pte_make(page, READ_ONLY)), 0);
-        CHECK_EQ(write_entry(guest, l1, !slot, 0), 0);
-        CHECK_EQ(write_entry(guest, l2, 1, pte_make(l1, READ_WRITE)), 0);
+        CHECK_EQ(write_pte(guest, l1, slot, pte_make(page, READ_ONLY)), 0);
+        CHECK_EQ(write_pte(guest, l1, !slot, 0), 0);
+        CHECK_EQ(write_pte(guest, l2, 1, pte_make(l1, READ_WRITE)), 0);
         CHECK(touch(address + slot * PAGE_SIZE, 0));
         CHECK(seen_at(address + slot * PAGE_SIZE) && !seen_at(address + !slot * PAGE_SIZE));
-        CHECK_EQ(write_entry(guest, l2, 1, 0), 0);
+        CHECK_EQ(write_pte(guest, l2, 1, 0), 0);
     }
 }
 
@@ -231,14 +231,14 @@ TEST(an_emulated_table_write_is_reported)
     pte_t *slot;
 
     start_tracking(READ_WRITE);
-    slot = &table_of(first_l1(guest))[SPARE_SLOT];
+    slot = &table_of(first_l1(guest))[SPARE_INDEX];
     world_enter(guest);
 
     struct mm_locked mm = mm_lock(guest->domain);
 
     CHECK_EQ(mm_swap_pte(mm, slot, *slot, 0), 0);
     mm_unlock(mm);
-    flush_local(guest, as_gva(SPARE_ADDRESS));
+    xpti_flush_local(guest, as_gva(SPARE_ADDRESS));
     world_leave();
     CHECK(was_marked(first_l1(guest)));
 }
@@ -250,13 +250,13 @@ TEST(every_change_of_type_or_pin_is_reported)
 
     mfn_t l2 = guest_of(guest)->tables[2];
 
-    CHECK_EQ(write_entry(guest, l2, 1, pte_make(page, READ_WRITE)), 0);
+    CHECK_EQ(write_pte(guest, l2, 1, pte_make(page, READ_WRITE)), 0);
     CHECK(was_marked(page));
     CHECK_EQ(pin(guest, page, 1), 0);
     CHECK(was_marked(page));
     CHECK_EQ(mmuext(guest, MMUEXT_UNPIN_TABLE, page), 0);
     CHECK(was_marked(page));
-    CHECK_EQ(write_entry(guest, l2, 1, 0), 0);
+    CHECK_EQ(write_pte(guest, l2, 1, 0), 0);
     CHECK(was_marked(page));
 }
 
@@ -298,12 +298,12 @@ TEST(a_descriptor_frame_is_reported_in_the_last_round_or_when_its_use_ends)
 
     struct hold *hold = hold_frame(guest_of(guest), page, TYPE_DESCRIPTORS);
 
-    window_set_gdt_page(guest, 0, page);
+    xpti_window_set_gdt_page(guest, 0, page);
     CHECK(last_round_has(PAGE_NUMBER));
-    window_set_gdt_page(guest, 0, INVALID_MFN);
-    window_set_ldt_page(guest, 15, page);
+    xpti_window_set_gdt_page(guest, 0, INVALID_MFN);
+    xpti_window_set_ldt_page(guest, 15, page);
     CHECK(last_round_has(PAGE_NUMBER));
-    window_set_ldt_page(guest, 15, INVALID_MFN);
+    xpti_window_set_ldt_page(guest, 15, INVALID_MFN);
     release_hold(hold);
     CHECK(was_marked(page));
 }
@@ -312,7 +312,7 @@ TEST(a_writable_grant_is_reported_in_the_last_round_or_when_its_use_ends)
 {
     start_tracking(READ_ONLY);
 
-    paddr_t entry = mfn_to_paddr(first_l1(control)) + SPARE_SLOT * sizeof(pte_t);
+    paddr_t entry = mfn_to_paddr(first_l1(control)) + SPARE_INDEX * sizeof(pte_t);
     struct hold *hold = grant_map(control, guest_of(guest), page, false, entry);
 
     CHECK(!last_round_has(PAGE_NUMBER) && grant_unmap(hold) && !next_round_has(PAGE_NUMBER));
@@ -321,20 +321,37 @@ TEST(a_writable_grant_is_reported_in_the_last_round_or_when_its_use_ends)
     CHECK(grant_unmap(hold) && was_marked(page));
 }
 
+/* Both requests begin with the frame. */
+static void give_to_events(unsigned int command, mfn_t mfn)
+{
+    struct evtchn_init_control *op = arguments_of(guest);
+    unsigned long args[HYPERCALL_ARGS] = { command, argument_address(guest) };
+
+    *op = (struct evtchn_init_control){ .control_gfn = mfn_number(mfn) };
+    world_enter(guest);
+    CHECK_EQ(do_event_channel_op(guest, args), 0);
+    note_hold((struct hold){ guest_of(guest), mfn, .type = TYPE_WRITABLE });
+    world_leave();
+}
+
 TEST(the_frames_of_events_and_of_vcpu_info_are_in_the_last_round)
 {
     start_tracking(READ_ONLY);
+
+    mfn_t control_block = new_frame(guest), event_array = new_frame(guest);
+
+    give_to_events(EVTCHNOP_init_control, control_block);
+    give_to_events(EVTCHNOP_expand_array, event_array);
+    CHECK(!next_round_has(PAGE_NUMBER));
     CHECK(!last_round_has(PAGE_NUMBER));
-    guest_of(guest)->event_frame = page;
-    CHECK(last_round_has(PAGE_NUMBER));
-    guest_of(guest)->event_frame = INVALID_MFN;
+    CHECK(was_reported(number_of(control_block)) && was_reported(number_of(event_array)));
     guest->info = mfn_to_virt(page);
     CHECK(last_round_has(PAGE_NUMBER));
 }
 
 static void map_in_dom0(unsigned int copy, pte_t flags)
 {
-    CHECK_EQ(write_entry_from(control, first_l1(control), SPARE_SLOT + copy,
+    CHECK_EQ(write_pte_from(control, first_l1(control), SPARE_INDEX + copy,
                               flags ? pte_make(page, flags) : 0, guest->domain->id),
              0);
     CHECK_EQ(request_flush(control, MMUEXT_TLB_FLUSH_ALL, 0), 0);
@@ -379,14 +396,14 @@ TEST(tracking_gives_its_tables_back_and_refuses_reports_when_off)
     unsigned long free_when_off;
 
     start_tracking(READ_WRITE);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), -XEN_EINVAL);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_OFF, 0), 0);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), -XEN_EINVAL);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), -XEN_EINVAL);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_OFF, 0), 0);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_CLEAN, 0), -XEN_EINVAL);
     free_when_off = heap_free_frames();
 
     world_hog_memory(FIRST_MIRRORS - 1);
-    CHECK_EQ(shadow_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), -XEN_ENOMEM);
+    CHECK_EQ(dirty_log_op(XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, 0), -XEN_ENOMEM);
     world_release_memory();
     CHECK_EQ(heap_free_frames(), free_when_off);
-    CHECK(!shadows_are_tracked(guest));
+    CHECK(!xpti_is_tracked(guest));
 }

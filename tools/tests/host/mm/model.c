@@ -7,7 +7,8 @@
 #include <string.h>
 
 #include "common/cpu.h"
-#include "mm_world.h"
+#include "common/grant/grant_state.h"
+#include "mm/world.h"
 
 /* By frame and type. TYPE_NONE counts the references that need no type. */
 static unsigned int uses[WORLD_FRAMES][TYPE_DESCRIPTORS + 1];
@@ -43,10 +44,10 @@ static void count_leaf(const struct guest *guest, pte_t entry)
     CHECK(!(entry & PTE_DEVICE) == mfn_is_ram(mfn));
     if (entry & PTE_GRANT) {
         /* No CPU walks the tables of a dying domain. */
-        CHECK(guest->domain.dying || is_granted(guest, mfn, writable));
+        CHECK(guest->domain->dying || is_granted(guest, mfn, writable));
         return;
     }
-    CHECK(guest->domain.controls_domains ||
+    CHECK(guest->domain->controls_domains ||
           (owner_of(mfn) == guest && !(entry & PTE_CACHE_CONTROL)));
 
     if (owner_of(mfn))
@@ -92,14 +93,14 @@ static void count_entries(struct span span)
             continue;
         }
         CHECK(!(table[i] & PTE_LARGE));
-        CHECK(span.level < TOP_LEVEL || i < SLOT_M2P || i >= SLOT_GUEST_AGAIN);
+        CHECK(span.level < TOP_LEVEL || i < L4_SLOT_M2P || i >= L4_SLOT_GUEST_AGAIN);
         use_table(guest, pte_mfn(table[i]), span.level - 1);
     }
 }
 
 static void count_cursor(const struct guest *guest)
 {
-    const struct cursor *cursor = &guest->domain.mm->cursor;
+    const struct cursor *cursor = &guest->domain->mm->cursor;
 
     for (unsigned int level = cursor->level; level && level <= cursor->top; level++) {
         const struct cursor_step *step = &cursor->steps[level];
@@ -114,10 +115,16 @@ static void count_cursor(const struct guest *guest)
 
 static void count_guest(const struct guest *guest)
 {
+    const struct grant_domain *grants = guest->domain->grants;
+
     count_cursor(guest);
-    if (guest->domain.shared)
-        uses_of(virt_to_mfn(guest->domain.shared))[TYPE_WRITABLE]++;
-    for_each_vcpu (v, &guest->domain) {
+    if (guest->domain->shared)
+        uses_of(virt_to_mfn(guest->domain->shared))[TYPE_WRITABLE]++;
+    for (unsigned int i = 0; i < grants->frame_count; i++) {
+        if (grants->frames[i].shared)
+            uses_of(virt_to_mfn(grants->frames[i].shared))[TYPE_WRITABLE]++;
+    }
+    for_each_vcpu (v, guest->domain) {
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
             if (!mfn_is_invalid(mm_root(v, mode)))
                 use_table(guest, mm_root(v, mode), TOP_LEVEL);
@@ -131,7 +138,7 @@ static void recount(void)
     span_count = 0;
 
     for (const struct guest *guest = world.guests; guest < world.guests + MAX_GUESTS; guest++) {
-        if (guest->references)
+        if (guest->domain)
             count_guest(guest);
     }
     for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
@@ -176,18 +183,23 @@ static void check_frames(void)
             continue;
         }
         check_frame(mfn);
-        frames[owner->domain.id]++;
-        pages[owner->domain.id] += !(frame_of(mfn)->flags & FRAME_SHARED);
+        frames[owner->domain->id]++;
+        pages[owner->domain->id] += !(frame_of(mfn)->flags & FRAME_SHARED);
     }
     for (unsigned int id = 0; id < MAX_GUESTS; id++) {
-        const struct domain *d = &world.guests[id].domain;
+        const struct domain *d = world.guests[id].domain;
+
+        CHECK(d || !frames[id]);
+        if (!d)
+            continue;
+
         unsigned int references = !!d->shared + (frames[id] > 0);
 
         for (const struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++)
-            references += hold->refers_to_owner && &hold->owner->domain == d;
+            references += hold->mapper && hold->owner->domain == d;
         CHECK_EQ(d->pages, pages[id]);
         CHECK(d->pages <= d->max_pages);
-        CHECK_EQ(world.guests[id].references, references);
+        CHECK_EQ(d->references, references);
         claimed += d->claimed_pages;
     }
     CHECK_EQ(mm_claimed_frames(), claimed);
@@ -201,7 +213,7 @@ static bool has_use_other_than(mfn_t mfn, unsigned int type)
 static void check_translation(const struct guest *guest, mfn_t mfn, bool writable)
 {
     /* dom0 is trusted to flush its mappings of what is not its own. */
-    if (guest->domain.controls_domains && owner_of(mfn) != guest)
+    if (guest->domain->controls_domains && owner_of(mfn) != guest)
         return;
     CHECK(owner_of(mfn) == guest || is_granted(guest, mfn, writable));
     CHECK(!writable || !has_use_other_than(mfn, TYPE_WRITABLE));
@@ -209,7 +221,7 @@ static void check_translation(const struct guest *guest, mfn_t mfn, bool writabl
 
 static bool write_would_be_missed(const struct guest *guest, mfn_t mfn)
 {
-    const struct log_dirty *log = &guest->domain.mm->log_dirty;
+    const struct log_dirty *log = &guest->domain->mm->log_dirty;
 
     return log->enabled && owner_of(mfn) == guest && pfn_number(m2p_read(mfn)) < log->tracked &&
            !bitmap_test(log->marks, pfn_number(m2p_read(mfn)));
@@ -227,7 +239,7 @@ void model_check_tlb(void)
         if (entry->level == 1) {
             check_translation(guest_of(v), entry->mfn, entry->writable);
             CHECK(!entry->writable || !write_would_be_missed(guest_of(v), entry->mfn));
-        } else if (shadows_are_tracked(v)) {
+        } else if (xpti_is_tracked(v)) {
             CHECK_EQ(frame_of(entry->mfn)->owner, FRAME_OWNER_HYPERVISOR);
         } else {
             CHECK(owner_of(entry->mfn) == guest_of(v));
@@ -248,13 +260,13 @@ void model_check_tlb_is_fresh(const struct vcpu *v)
         bool writable = true;
 
         for (unsigned int level = TOP_LEVEL; level >= entry->level; level--) {
-            pte_t now = table_of(mfn)[table_index(entry->address, level)];
+            pte_t now = table_of(mfn)[table_index(gva_value(entry->address), level)];
 
             CHECK(now & PTE_PRESENT);
             writable = writable && (now & PTE_WRITABLE);
             mfn = pte_mfn(now);
         }
-        if (shadows_are_tracked(v)) {
+        if (xpti_is_tracked(v)) {
             CHECK((entry->level > 1 || mfn_equal(entry->mfn, mfn)) && entry->writable <= writable);
         } else {
             CHECK(mfn_equal(entry->mfn, mfn));
@@ -289,9 +301,9 @@ static void check_shadow(const struct vcpu *v)
     const pte_t *l4 = table_of(mm_root(v, MODE_KERNEL));
 
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++) {
-        if (i >= SLOT_M2P && i < SLOT_GUEST_AGAIN)
+        if (i >= L4_SLOT_M2P && i < L4_SLOT_GUEST_AGAIN)
             continue;
-        if (shadows_are_tracked(v))
+        if (xpti_is_tracked(v))
             check_mirrored(shadow[i], l4[i], TOP_LEVEL);
         else
             CHECK_EQ(shadow[i] | PTE_ACCESSED, l4[i] | PTE_ACCESSED);
@@ -304,12 +316,12 @@ void model_check(void)
 
     recount();
     check_frames();
-    for (unsigned int cpu = 0; cpu < FAKE_CPUS; cpu++) {
-        fake_select_cpu(cpu);
+    for (unsigned int cpu = 0; cpu < WORLD_CPUS; cpu++) {
+        cpu_select(cpu);
         if (!this_cpu()->vcpu)
             continue;
         check_shadow(this_cpu()->vcpu);
         model_check_tlb();
     }
-    fake_select_cpu(selected);
+    cpu_select(selected);
 }

@@ -5,13 +5,12 @@
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/settings.h"
 #include "common/cpu.h"
-#include "common/port/vcpu.h"
-#include "common/sched/sched.h"
 #include "fuzz.h"
 #include "arch/x86/cpu/features.h"
 #include "lib/uuid.h"
-#include "mm_world.h"
+#include "mm/world.h"
 
+#include <xen/arch-x86/cpufeatureset.h>
 #include <xen/hypfs.h>
 
 #define UUID "00112233-4455-6677-8899-aabbccddeeff"
@@ -22,42 +21,26 @@
 static struct vcpu *control, *guest;
 static unsigned int accepted_calls;
 
-/* As on the host, a running vCPU stops only after a restart. */
-int domain_freeze(struct domain *d)
+/* The scheduler has not loaded these vCPUs, so this stops them for it. That takes a restart. */
+WRAP(int, domain_freeze, struct domain *d)
 {
-    unsigned int own_cpu = this_cpu()->id;
-    const struct vcpu *caller = this_cpu()->vcpu;
-    int result = 0;
+    const struct cpu *caller = this_cpu();
+    bool had_to_stop = false;
 
     for_each_vcpu (v, d) {
-        if (v == caller || v->xpti->tlb.cpu == TLB_NOT_LOADED)
+        if (v == caller->vcpu || v->xpti->tlb.cpu == TLB_NOT_LOADED)
             continue;
         world_stop(v);
-        result = -XEN_ERESTART;
+        had_to_stop = true;
     }
-    fake_select_cpu(own_cpu);
-    return result;
-}
-
-int domain_thaw(struct domain *d UNUSED, int result)
-{
-    return result;
-}
-
-void arch_switch_vcpu(struct vcpu *from, struct vcpu *to)
-{
-    if (from)
-        tlb_unload();
-    this_cpu()->vcpu = to;
-    if (to)
-        tlb_load(&to->xpti->tlb);
+    cpu_select(caller->id);
+    return had_to_stop ? -XEN_ERESTART : real_domain_freeze(d);
 }
 
 static void start(void)
 {
     control = start_vcpu(0);
     guest = start_vcpu(1);
-    policy_init();
 }
 
 static char *buffer(void)
@@ -98,12 +81,12 @@ static const char *cat(const char *path)
 
 static bool maps_the_hypervisor(const struct vcpu *v)
 {
-    return v->xpti->current[MODE_KERNEL]->table[SLOT_PRIVATE];
+    return v->xpti->current[MODE_KERNEL]->table[L4_SLOT_PRIVATE];
 }
 
 TEST(a_change_of_xpti_rewrites_the_roots_of_running_vcpus)
 {
-    hypervisor_l4[SLOT_PRIVATE] = pte_make(WITHHELD_MFN, PTE_PRESENT);
+    hypervisor_l4[L4_SLOT_PRIVATE] = pte_make(WITHHELD_MFN, PTE_PRESENT);
     start();
     CHECK_EQ(map_spare(guest, 0), 0);
     CHECK(!maps_the_hypervisor(guest));
@@ -141,8 +124,9 @@ TEST(a_setting_for_a_uuid_binds_the_next_domain_that_has_it)
 
 TEST(pcids_are_refused_on_a_cpu_without_them)
 {
-    start();
-    cpu_features.pcid = false;
+    cpu_set_feature(XEN_X86_FEATURE_PCID, false);
+    world_boot();
+    control = world_create_guest(0, (struct isolation){ true, TLB_PLAIN })->domain->vcpus[0];
     CHECK_EQ(store("/isolation/guests/" UUID "/pcid", "on"), -XEN_EOPNOTSUPP);
     CHECK_STR(cat("/isolation/guests/" UUID "/pcid"), "default");
 }
@@ -155,11 +139,11 @@ TEST(settings_by_uuid_end_at_their_limit_and_a_default_makes_room)
     CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "off"), 0);
     for (unsigned int i = 1; i <= MAX_GUEST_SETTINGS; i++) {
         memcpy(uuid, &i, sizeof(i));
-        CHECK_EQ(settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }),
+        CHECK_EQ(xpti_settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }),
                  i < MAX_GUEST_SETTINGS ? 0 : -XEN_ENOSPC);
     }
     CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "default"), 0);
-    CHECK_EQ(settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }), 0);
+    CHECK_EQ(xpti_settings_store(uuid, (struct isolation_request){ CHOICE_ON, CHOICE_ON }), 0);
 }
 
 static void choose_path(char *path, size_t size)
@@ -212,11 +196,11 @@ void fuzz_run(void)
         make_random_call();
         map_spare(guest, choose(2) ? pte_make(first_l1(guest), READ_ONLY) : 0);
     }
-    guest_destroy(guest_of(guest));
-    guest_destroy(guest_of(control));
+    world_destroy_guest(guest_of(guest));
+    world_destroy_guest(guest_of(control));
 
-    for (xen_domain_handle_t uuid; settings_uuid_at(0, uuid);)
-        settings_store(uuid, (struct isolation_request){ CHOICE_DEFAULT, CHOICE_DEFAULT });
+    for (xen_domain_handle_t uuid; xpti_settings_uuid_at(0, uuid);)
+        xpti_settings_store(uuid, (struct isolation_request){ CHOICE_DEFAULT, CHOICE_DEFAULT });
 }
 
 TEST(random_hypfs_calls_stay_in_their_buffers)

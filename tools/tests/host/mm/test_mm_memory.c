@@ -4,7 +4,8 @@
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/work.h"
-#include "mm_world.h"
+#include "common/grant/grant_state.h"
+#include "mm/world.h"
 
 #include <xen/domctl.h>
 
@@ -79,8 +80,8 @@ TEST(a_frame_that_is_given_back_stays_until_its_last_use_and_a_flush)
     mfn_t data = new_frame(v), table = new_frame(v), l1 = guest_of(v)->tables[1];
     unsigned long pages = v->domain->pages;
 
-    world_run(v + 1, 0);
-    CHECK_EQ(write_entry(v, l1, SPARE_SLOT, pte_make(data, READ_ONLY)), 0);
+    world_run(sibling(v), 0);
+    CHECK_EQ(write_pte(v, l1, SPARE_INDEX, pte_make(data, READ_ONLY)), 0);
     CHECK_EQ(pin(v, table, 1), 0);
     CHECK_EQ(give_back(v, data), 1);
     CHECK_EQ(give_back(v, data), 0);
@@ -89,7 +90,7 @@ TEST(a_frame_that_is_given_back_stays_until_its_last_use_and_a_flush)
     CHECK(is_owner(v, data) && is_owner(v, table) && (frame_of(table)->flags & FRAME_PINNED));
     CHECK_EQ(v->domain->pages, pages);
 
-    CHECK_EQ(write_entry(v, l1, SPARE_SLOT, 0), 0);
+    CHECK_EQ(write_pte(v, l1, SPARE_INDEX, 0), 0);
     CHECK_EQ(mmuext(v, MMUEXT_UNPIN_TABLE, table), 0);
     CHECK(!is_owner(v, data) && !is_owner(v, table));
     CHECK_EQ(v->domain->pages, pages - 2);
@@ -102,9 +103,9 @@ TEST(exchange_takes_only_unused_frames_and_is_all_or_nothing)
     mfn_t first = new_frame(v), second = new_frame(v), mapped = new_frame(v);
 
     v->domain->max_pages = v->domain->pages;
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(mapped, READ_ONLY)), 0);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[1], SPARE_INDEX, pte_make(mapped, READ_ONLY)), 0);
     CHECK_EQ(exchange_pair(v, first, mapped, 0), -XEN_EINVAL);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(mapped, READ_WRITE)), 0);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[1], SPARE_INDEX, pte_make(mapped, READ_WRITE)), 0);
     CHECK_EQ(exchange_pair(v, first, mapped, 0), -XEN_EINVAL);
     CHECK_EQ(exchange_pair(v, first, first, 0), -XEN_EINVAL);
     CHECK_EQ(exchange_pair(v, first, new_frame(other), 0), -XEN_EINVAL);
@@ -128,7 +129,7 @@ TEST(populate_is_preemptible_and_numbers_its_frames)
 
     for (xen_pfn_t i = 0; i < 10; i++)
         list_of(dom0_vcpu)[i] = 100 + 4 * i;
-    world.budget = 1;
+    machine.work_budget = 1;
     CHECK_EQ(reserve(dom0_vcpu, XENMEM_populate_physmap, 10, 2, 1), 10);
     CHECK_EQ(world.restarts, 9);
     CHECK_EQ(v->domain->pages, pages + 40);
@@ -136,7 +137,7 @@ TEST(populate_is_preemptible_and_numbers_its_frames)
         CHECK_EQ(m2p_table[list_of(dom0_vcpu)[i / 4] + i % 4], 100 + i);
 
     CHECK_EQ(reserve(dom0_vcpu, XENMEM_decrease_reservation | 11 << 6, 10, 2, 1), -XEN_EINVAL);
-    world.budget = WORK_BUDGET;
+    machine.work_budget = WORK_BUDGET;
     CHECK_EQ(reserve(dom0_vcpu, XENMEM_decrease_reservation, 10, 2, 1), 10);
     CHECK_EQ(v->domain->pages, pages);
     CHECK_EQ(v->domain->xpti->domain_flushes, 1);
@@ -173,7 +174,7 @@ TEST(claimed_memory_goes_only_to_its_claimant)
     CHECK_EQ(reserve(other, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 2);
     CHECK_EQ(reserve(v, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 5);
     CHECK_EQ(mm_claimed_frames(), 3);
-    guest_destroy(guest_of(v));
+    world_destroy_guest(guest_of(v));
     CHECK_EQ(mm_claimed_frames(), 0);
 }
 
@@ -184,23 +185,23 @@ TEST(a_destroyed_domain_returns_every_frame_once_nobody_maps_it)
     mfn_t l1 = guest_of(dom0_vcpu)->tables[1];
 
     /* The first domain may leave the object allocator with more pages. */
-    guest_destroy(guest_of(start_vcpu(1)));
+    world_destroy_guest(guest_of(start_vcpu(1)));
 
     unsigned long free_before = heap_free_frames();
     struct vcpu *v = start_vcpu(1);
     mfn_t shared = virt_to_mfn(v->domain->shared);
 
-    CHECK_EQ(write_entry_from(dom0_vcpu, l1, 20, pte_make(new_frame(v), READ_WRITE), 1), 0);
-    CHECK_EQ(write_entry_from(dom0_vcpu, l1, 21, pte_make(shared, READ_ONLY), 1), 0);
-    world.budget = 1;
-    guest_destroy(guest_of(v));
+    CHECK_EQ(write_pte_from(dom0_vcpu, l1, 20, pte_make(new_frame(v), READ_WRITE), 1), 0);
+    CHECK_EQ(write_pte_from(dom0_vcpu, l1, 21, pte_make(shared, READ_ONLY), 1), 0);
+    machine.work_budget = 1;
+    world_destroy_guest(guest_of(v));
     CHECK(world.restarts > 10);
     CHECK_EQ(reserve(dom0_vcpu, XENMEM_populate_physmap, 1, 0, 1), 0);
 
-    CHECK_EQ(write_entry(dom0_vcpu, l1, 20, 0), 0);
-    CHECK_EQ(guest_of(v)->references, 1);
-    CHECK_EQ(write_entry(dom0_vcpu, l1, 21, 0), 0);
-    CHECK_EQ(guest_of(v)->references, 0);
+    CHECK_EQ(write_pte(dom0_vcpu, l1, 20, 0), 0);
+    CHECK_EQ(v->domain->references, 1);
+    CHECK_EQ(write_pte(dom0_vcpu, l1, 21, 0), 0);
+    CHECK(!world.guests[1].domain);
     CHECK_EQ(heap_free_frames(), free_before);
 }
 
@@ -272,7 +273,7 @@ TEST(queries_give_the_answers_that_the_tools_expect)
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_machphys_mfn_list, &extents, sizeof(extents)), 0);
     CHECK_EQ(list_of(dom0_vcpu)[0], FIRST_M2P_FRAME);
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), 0);
-    CHECK_EQ(list_of(dom0_vcpu)[0], mfn_number(virt_to_mfn(v->domain->shared)));
+    CHECK_EQ(list_of(dom0_vcpu)[0], mfn_number(virt_to_mfn(v->domain->grants->frames[0].shared)));
     CHECK_EQ(memory_op(v, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EPERM);
     table.frame = ~0UL;
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EINVAL);

@@ -1,13 +1,9 @@
 /* Random grant calls. Whatever succeeds must have been granted, to that domain and in that way. */
-#include <string.h>
-
-#include "channel_script.h"
+#include "channels/channel_script.h"
 #include "common/grant/grant_state.h"
 
 #define REFS      3
 #define MAX_BATCH 3
-
-static struct hold *tables[SCRIPT_GUESTS][GRANT_FRAMES];
 
 /* By the index of its hold. The entry is the one that the grant's first mapping found. */
 static struct mapping {
@@ -28,11 +24,11 @@ static struct guest *guest_named(const struct vcpu *v, domid_t id)
 
 static struct grant_entry_v1 *shared_entry(const struct guest *granter, grant_ref_t ref)
 {
-    const struct hold *table = ref < GRANT_FRAMES * GRANTS_PER_FRAME
-                                   ? tables[granter->domain.id][ref / GRANTS_PER_FRAME]
-                                   : NULL;
+    const struct grant_domain *grants = granter->domain->grants;
 
-    return table ? (struct grant_entry_v1 *)mfn_to_virt(table->mfn) + ref % GRANTS_PER_FRAME : NULL;
+    if (!is_alive(granter) || ref >= grants->frame_count * GRANTS_PER_FRAME)
+        return NULL;
+    return &grants->frames[ref / GRANTS_PER_FRAME].shared[ref % GRANTS_PER_FRAME];
 }
 
 static struct grant_entry_v1 expect_granted(const struct vcpu *v, const struct guest *granter,
@@ -49,7 +45,7 @@ static struct grant_entry_v1 expect_granted(const struct vcpu *v, const struct g
     CHECK_EQ(entry.flags & GTF_type_mask, GTF_permit_access);
     CHECK_EQ(entry.domid, v->domain->id);
     CHECK(!writable || !(entry.flags & GTF_readonly));
-    CHECK_EQ(frame_of(as_mfn(entry.frame))->owner, FRAME_OWNER(granter->domain.id));
+    CHECK_EQ(frame_of(as_mfn(entry.frame))->owner, FRAME_OWNER(granter->domain->id));
     return entry;
 }
 
@@ -63,28 +59,27 @@ static unsigned int run_batch(struct vcpu *v, unsigned int command, unsigned int
     return result ? count - args[2] : count;
 }
 
+static unsigned int table_size(domid_t id)
+{
+    return world.guests[id].domain ? world.guests[id].domain->grants->frame_count : 0;
+}
+
 static void grow_table(struct vcpu *v)
 {
+    unsigned int sizes[SCRIPT_GUESTS];
     struct gnttab_setup_table *op = arguments_of(v);
     unsigned long args[HYPERCALL_ARGS] = { GNTTABOP_setup_table, argument_address(v), 1 };
 
     *op = (struct gnttab_setup_table){ .dom = rarely() ? choose_domain() : DOMID_SELF };
     op->nr_frames = 1 + choose(GRANT_FRAMES + 1);
     op->frame_list.p = rarely() ? NULL : (void *)(argument_address(v) + sizeof(*op));
+    for (domid_t id = 0; id < SCRIPT_GUESTS; id++)
+        sizes[id] = table_size(id);
     call_and_stay(v, do_grant_table_op, args);
 
-    for (unsigned int id = 0; id < SCRIPT_GUESTS; id++) {
-        struct guest *guest = &world.guests[id];
-        const struct grant_domain *grants = guest->domain.grants;
-
-        for (unsigned int i = 0; guest->domain.shared && i < grants->frame_count; i++) {
-            CHECK(i < GRANT_FRAMES);
-            if (tables[id][i])
-                continue;
-            CHECK(guest == guest_of(v) || v->domain->controls_domains);
-            tables[id][i] = note_hold((struct hold){
-                .owner = guest, .mfn = virt_to_mfn(grants->frames[i].shared), TYPE_WRITABLE });
-        }
+    for (domid_t id = 0; id < SCRIPT_GUESTS; id++) {
+        CHECK(table_size(id) <= GRANT_FRAMES);
+        CHECK(table_size(id) == sizes[id] || id == v->domain->id || v->domain->controls_domains);
     }
     world_leave();
 }
@@ -114,7 +109,7 @@ static uint64_t choose_place(const struct vcpu *v, unsigned int flags)
 
     mfn_t table = choose(2) ? first_l1(v) : choose_frame(v->domain->id);
 
-    return mfn_to_paddr(table) + (SPARE_SLOT + slot) * sizeof(pte_t) + (rarely() ? 4 : 0);
+    return mfn_to_paddr(table) + (SPARE_INDEX + slot) * sizeof(pte_t) + (rarely() ? 4 : 0);
 }
 
 static void map_grants(struct vcpu *v)
@@ -122,8 +117,7 @@ static void map_grants(struct vcpu *v)
     struct gnttab_map_grant_ref *ops = arguments_of(v);
     unsigned int count = 1 + choose(MAX_BATCH);
 
-    /* The other kinds of hold must always find room. */
-    if (!holds_have_room(count + SCRIPT_GUESTS * GRANT_FRAMES))
+    if (!holds_have_room(count))
         return;
     for (unsigned int i = 0; i < count; i++) {
         ops[i].flags = choose(2 * GNTMAP_contains_pte);
@@ -145,8 +139,7 @@ static void map_grants(struct vcpu *v)
         const struct hold *hold = note_hold((struct hold){ .owner = granter,
                                                            .mfn = as_mfn(entry.frame),
                                                            .type = writable ? TYPE_WRITABLE : 0,
-                                                           .mapper = guest_of(v),
-                                                           .refers_to_owner = true });
+                                                           .mapper = guest_of(v) });
 
         mappings[hold - world.holds] = (struct mapping){ *op, entry };
         totals.maps++;
@@ -275,13 +268,4 @@ void act_on_grants(struct vcpu *v)
     };
 
     CHOOSE_FROM(actions)(v);
-}
-
-void forget_grants(struct guest *guest)
-{
-    for (struct hold *hold = world.holds; hold < world.holds + MAX_HOLDS; hold++) {
-        if (hold->mapper == guest || (hold->owner == guest && !hold->mapper))
-            *hold = (struct hold){ 0 };
-    }
-    memset(tables[guest->domain.id], 0, sizeof(tables[0]));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz.h"
-#include "mm_world.h"
+#include "mm/world.h"
 
 #define SCRIPT_GUESTS 3
 #define SCRIPT_FRAMES 4
@@ -26,10 +26,8 @@ domid_t choose_domain(void);
 long call_and_stay(struct vcpu *v, hypercall_handler *handler, unsigned long *args);
 
 bool holds_have_room(unsigned int count);
-struct hold *note_hold(struct hold hold);
 
 void act_on_grants(struct vcpu *v);
-void forget_grants(struct guest *guest);
 
 void act_on_events(struct vcpu *v);
 void forget_events(const struct guest *guest);

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "mm_world.h"
+#include "mm/world.h"
 
 #define ARITHMETIC_FLAGS (FLAG_CF | FLAG_PF | FLAG_AF | FLAG_ZF | FLAG_SF | FLAG_OF)
 #define LOGIC_FLAGS      (ARITHMETIC_FLAGS & ~FLAG_AF)
@@ -74,7 +74,7 @@ static struct vcpu *start_with_table(pte_t **table)
     mfn_t l1 = new_frame(v);
 
     CHECK_EQ(pin(v, l1, 1), 0);
-    CHECK_EQ(write_entry(v, guest_of(v)->tables[1], SPARE_SLOT, pte_make(l1, READ_ONLY)), 0);
+    CHECK_EQ(write_pte(v, guest_of(v)->tables[1], SPARE_INDEX, pte_make(l1, READ_ONLY)), 0);
     *table = table_of(l1);
     return v;
 }
@@ -154,7 +154,7 @@ TEST(trapped_writes_move_references_and_count_as_changes)
     CHECK(trap(v, CODE("\x48\x87\x37"), SPARE_ADDRESS, false));
     CHECK_EQ(v->pv->regs.rsi, pte_make(data, READ_ONLY | PTE_USER | PTE_GUEST_KERNEL));
     CHECK_EQ(table[0], 0);
-    CHECK_EQ(v->domain->mm->changes, 2);
+    CHECK_EQ(v->domain->mm->changes.count, 2);
 }
 
 TEST(a_write_that_cannot_be_emulated_is_left_to_the_guest)
@@ -174,6 +174,6 @@ TEST(a_write_that_cannot_be_emulated_is_left_to_the_guest)
     CHECK(!trap(v, CODE("\xf3\x48\xab"), SPARE_ADDRESS, false)); /* rep stosq */
     CHECK_EQ(table[0], 0);
 
-    CHECK_EQ(write_entry(v, tables[1], SPARE_SLOT, pte_make(tables[2], READ_ONLY)), 0);
+    CHECK_EQ(write_pte(v, tables[1], SPARE_INDEX, pte_make(tables[2], READ_ONLY)), 0);
     CHECK(!trap(v, CODE("\x48\x87\x37"), SPARE_ADDRESS + 8, false));
 }

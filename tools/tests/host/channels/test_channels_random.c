@@ -1,9 +1,7 @@
 /* Grants and events from three domains, whose frames change type and owner meanwhile. */
 #include <string.h>
 
-#include "channel_script.h"
-#include "common/event/event.h"
-#include "common/grant/grant.h"
+#include "channels/channel_script.h"
 #include "common/work.h"
 
 struct channel_totals totals;
@@ -40,22 +38,6 @@ bool holds_have_room(unsigned int count)
     return !count;
 }
 
-struct hold *note_hold(struct hold hold)
-{
-    struct hold *place = world.holds;
-
-    while (place->owner)
-        CHECK(++place < world.holds + MAX_HOLDS);
-    *place = hold;
-    return place;
-}
-
-static void free_channels(struct domain *d)
-{
-    grants_destroy(d);
-    events_destroy(d);
-}
-
 static void create_guest(domid_t id)
 {
     static const struct isolation isolations[] = { { true, TLB_TAGGED },
@@ -63,11 +45,11 @@ static void create_guest(domid_t id)
                                                    { false, TLB_GLOBAL } };
 
     world_release_memory();
+    world.config.max_evtchn_port = LAST_PORT;
+    world.config.max_grant_frames = GRANT_FRAMES;
+    world.config.max_maptrack_frames = choose(8) != 7;
 
-    struct guest *guest = guest_create(id, CHOOSE_FROM(isolations));
-
-    CHECK_EQ(events_init(&guest->domain, LAST_PORT), 0);
-    CHECK_EQ(grants_init(&guest->domain, GRANT_FRAMES, choose(8) != 7), 0);
+    struct guest *guest = world_create_guest(id, CHOOSE_FROM(isolations));
 
     /* The new guest's first tables and argument pages must not go by an old name. */
     for (mfn_t *each = frames[0]; each < (mfn_t *)(&frames + 1); each++) {
@@ -75,35 +57,13 @@ static void create_guest(domid_t id)
             *each = DEVICE_MFN;
     }
     for (unsigned int i = 0; i < SCRIPT_FRAMES; i++)
-        frames[id][i] = new_frame(guest->vcpus);
-}
-
-static void run_to_end(int (*step)(struct domain *d), struct domain *d)
-{
-    int result;
-
-    do {
-        world_enter_anywhere();
-        result = step(d);
-        if (result == -XEN_ERESTART)
-            world_leave_unchecked();
-    } while (result == -XEN_ERESTART);
-    CHECK_EQ(result, 0);
+        frames[id][i] = new_frame(guest->domain->vcpus[0]);
 }
 
 static void destroy_guest(struct guest *guest)
 {
-    guest->domain.dying = true;
-    for_each_vcpu (v, &guest->domain)
-        world_stop(v);
-
-    run_to_end(events_close_all, &guest->domain);
     forget_events(guest);
-    world_leave();
-    run_to_end(grants_release, &guest->domain);
-    forget_grants(guest);
-    world_leave();
-    guest_destroy(guest);
+    world_destroy_guest(guest);
 }
 
 /* dom0 keeps its frames, because the model trusts its stale mappings. */
@@ -125,7 +85,7 @@ static void act_on_memory(struct vcpu *v)
         map_spare(v, pte_make(*frame, READ_WRITE));
         break;
     case 4:
-        map_spare(v, rarely() ? spare_entry(v) ^ PTE_WRITABLE : 0);
+        map_spare(v, rarely() ? spare_pte(v) ^ PTE_WRITABLE : 0);
         break;
     default:
         if (v->domain->controls_domains)
@@ -142,9 +102,9 @@ static void act_on_machine(struct vcpu *v)
     unsigned int choice = choose(32);
 
     if (choice < 10)
-        world_run(v, choose(FAKE_CPUS));
+        world_run(v, choose(WORLD_CPUS));
     else if (choice < 18)
-        world.budget = CHOOSE_FROM(budgets);
+        machine.work_budget = CHOOSE_FROM(budgets);
     else if (choice < 28)
         world_release_memory();
     else if (choice < 31)
@@ -162,8 +122,7 @@ void fuzz_run(void)
 
     if (!frame_count)
         world_start();
-    world.budget = WORK_BUDGET;
-    world.before_free = free_channels;
+    machine.work_budget = WORK_BUDGET;
 
     unsigned long free_frames = heap_free_frames();
 
@@ -172,18 +131,18 @@ void fuzz_run(void)
     while (more_choices()) {
         domid_t id = choose(SCRIPT_GUESTS);
         struct guest *guest = &world.guests[id];
-        struct vcpu *v = &CHOOSE_FROM(guest->vcpus);
+        unsigned int vcpu = choose(GUEST_VCPUS);
 
-        if (!guest->references)
+        if (!guest->domain)
             create_guest(id);
-        else if (!guest->domain.dying)
-            CHOOSE_FROM(actions)(v);
+        else if (!guest->domain->dying)
+            CHOOSE_FROM(actions)(guest->domain->vcpus[vcpu]);
         check_ports();
     }
 
     world_release_memory();
     for (unsigned int id = SCRIPT_GUESTS; id-- > 0;) {
-        if (world.guests[id].domain.shared)
+        if (is_alive(&world.guests[id]))
             destroy_guest(&world.guests[id]);
     }
     CHECK_EQ(heap_free_frames(), free_frames);

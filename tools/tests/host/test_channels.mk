@@ -1,3 +1,0 @@
-include mm_world.mk
-test_channels_SOURCES := $(MM_WORLD_SOURCES) $(CHANNEL_SOURCES)
-test_channels_HELPERS := $(MM_WORLD_HELPERS) channel_stand_ins.c
