@@ -70,8 +70,8 @@ static void connect_ports(struct vcpu *v)
     request.remote_dom = rarely() ? choose_domain() : v->domain->id;
     *bind = request;
 
-    struct domain *d = request.remote_dom < SCRIPT_GUESTS ? world.guests[request.remote_dom].domain
-                                                          : peer->domain;
+    struct domain *d =
+        request.remote_dom < SCRIPT_GUESTS ? world.guests[request.remote_dom].domain : peer->domain;
     const struct port *port = d && d->shared ? port_find(d, request.remote_port) : NULL;
     bool offered = port && port->state == PORT_UNBOUND && port->remote_id == peer->domain->id;
 

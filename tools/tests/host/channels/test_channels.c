@@ -156,7 +156,8 @@ TEST(status_and_the_event_key_describe_each_kind_of_port)
                       &(struct evtchn_init_control){ .control_gfn = mfn_number(new_frame(guest)) }),
              0);
     press('e');
-    CHECK(logged("d0: two-level events, 3 ports in use") && logged("1: vCPU 0, d1 port 1, pending"));
+    CHECK(logged("d0: two-level events, 3 ports in use") &&
+          logged("1: vCPU 0, d1 port 1, pending"));
     CHECK(logged("2: vCPU 1, VIRQ 1") && logged("3: vCPU 1, PIRQ 5, pending, masked"));
     CHECK(logged("d1: FIFO events"));
     CHECK(logged("2: vCPU 0, unbound, for d0") && logged("3: vCPU 0, IPI"));

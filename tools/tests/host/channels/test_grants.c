@@ -114,7 +114,8 @@ static void start_mapper(void)
     mappers_own = new_frame(v);
     for (unsigned int i = 0; i < ARRAY_SIZE(mappers_l1s); i++) {
         mappers_l1s[i] = new_frame(v);
-        CHECK_EQ(write_pte(v, guest_of(v)->tables[2], 1 + i, pte_make(mappers_l1s[i], READ_WRITE)), 0);
+        CHECK_EQ(write_pte(v, guest_of(v)->tables[2], 1 + i, pte_make(mappers_l1s[i], READ_WRITE)),
+                 0);
     }
 }
 
@@ -135,7 +136,8 @@ static void start(void)
     CHECK_EQ(grants_get_frame(granter, 0, &mfn), 0);
     table = mfn_to_virt(mfn);
     table[0] = (struct grant_entry_v1){ GTF_permit_access, mapper->id, mfn_number(granted) };
-    table[1] = (struct grant_entry_v1){ GTF_permit_access | GTF_readonly, mapper->id, mfn_number(granted_read_only) };
+    table[1] = (struct grant_entry_v1){ GTF_permit_access | GTF_readonly, mapper->id,
+                                        mfn_number(granted_read_only) };
     granters_own_references = granter->references;
 }
 
@@ -261,7 +263,8 @@ TEST(racing_unmaps_release_once)
 
 TEST(handle_named_twice_in_a_batch_is_released_once)
 {
-    struct gnttab_unmap_grant_ref ops[2] = { { .host_addr = address_of(1) }, { .host_addr = address_of(2) } };
+    struct gnttab_unmap_grant_ref ops[2] = { { .host_addr = address_of(1) },
+                                             { .host_addr = address_of(2) } };
 
     start();
     CHECK_EQ(map(0, 1, HOST_MAP), 0);
@@ -299,7 +302,8 @@ TEST(batch_flushes_once_an_entry_and_restarts_where_it_stopped)
 
     start();
     for (unsigned int i = 0; i < ARRAY_SIZE(ops); i++)
-        ops[i] = (struct gnttab_unmap_grant_ref){ address_of(i + 1), 0, map(0, i + 1, HOST_MAP), 1 };
+        ops[i] =
+            (struct gnttab_unmap_grant_ref){ address_of(i + 1), 0, map(0, i + 1, HOST_MAP), 1 };
     CHECK_EQ(call(mapper, GNTTABOP_unmap_grant_ref, ops, ARRAY_SIZE(ops)), 0);
     CHECK(restarts > 0);
     CHECK_EQ(flushes, restarts + 1);
@@ -322,10 +326,11 @@ TEST(pinned_grant_ignores_what_the_granter_writes)
 
 static struct gnttab_copy copy_to_grant(grant_ref_t ref, uint16_t offset, uint16_t length)
 {
-    return (struct gnttab_copy){ .source = { .u.gmfn = mfn_number(mappers_own), .domid = DOMID_SELF },
-                                 .dest = { .u.ref = ref, .domid = granter->id, .offset = offset },
-                                 .len = length,
-                                 .flags = GNTCOPY_dest_gref };
+    return (
+        struct gnttab_copy){ .source = { .u.gmfn = mfn_number(mappers_own), .domid = DOMID_SELF },
+                             .dest = { .u.ref = ref, .domid = granter->id, .offset = offset },
+                             .len = length,
+                             .flags = GNTCOPY_dest_gref };
 }
 
 TEST(copy_stays_inside_frames_that_the_caller_may_use)

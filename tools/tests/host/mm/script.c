@@ -319,7 +319,8 @@ static void use_grant_or_hold(struct vcpu *v)
     } else if (choose(4)) {
         bool writable = choose(2);
 
-        script_totals.grants += !!grant_map(v, owner, mfn, writable, choose_pte_address(v->domain->id, 1));
+        script_totals.grants +=
+            !!grant_map(v, owner, mfn, writable, choose_pte_address(v->domain->id, 1));
     } else {
         hold_frame(owner, mfn, choose(2) ? TYPE_DESCRIPTORS : TYPE_WRITABLE);
     }
@@ -332,8 +333,8 @@ static void control_tracking(struct vcpu *v)
     struct xen_domctl_shadow_op op = { .op = XEN_DOMCTL_SHADOW_OP_CLEAN, .pages = WORLD_FRAMES };
 
     if (choose(4) == 0)
-        op.op = xpti_is_tracked(v) ? XEN_DOMCTL_SHADOW_OP_OFF
-                                       : XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
+        op.op =
+            xpti_is_tracked(v) ? XEN_DOMCTL_SHADOW_OP_OFF : XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
     else if (choose(2))
         return;
     for_each_vcpu (each, v->domain)

@@ -176,20 +176,20 @@ TEST(a_frame_number_beyond_memory_does_not_wrap_around)
 TEST(an_entry_that_the_cpu_changes_meanwhile_is_not_swapped)
 {
     struct vcpu *v = start_vcpu(1);
-    pte_t *slot = &table_of(first_l1(v))[SPARE_INDEX], entry = pte_make(new_frame(v), READ_WRITE);
+    pte_t *place = &table_of(first_l1(v))[SPARE_INDEX], entry = pte_make(new_frame(v), READ_WRITE);
 
     CHECK_EQ(map_spare(v, entry), 0);
     world_enter(v);
 
     struct mm_locked mm = mm_lock(v->domain);
-    pte_t seen = *slot;
+    pte_t seen = *place;
 
-    *slot |= PTE_DIRTY;
-    CHECK_EQ(mm_swap_pte(mm, slot, seen, entry & ~PTE_WRITABLE), -XEN_ERESTART);
-    CHECK_EQ(mm_swap_pte(mm, slot, seen, 0), -XEN_ERESTART);
+    *place |= PTE_DIRTY;
+    CHECK_EQ(mm_swap_pte(mm, place, seen, entry & ~PTE_WRITABLE), -XEN_ERESTART);
+    CHECK_EQ(mm_swap_pte(mm, place, seen, 0), -XEN_ERESTART);
     mm_unlock(mm);
     world_leave();
-    CHECK_EQ(*slot, seen | PTE_DIRTY);
+    CHECK_EQ(*place, seen | PTE_DIRTY);
 }
 
 TEST(a_plain_store_can_keep_accessed_and_dirty)
@@ -254,7 +254,8 @@ TEST(firmware_and_guests_never_see_each_others_translations)
 {
     world_start();
     for (enum tlb_mode mode = 0; mode <= MAX(TLB_TAGGED, MAX(TLB_GLOBAL, TLB_PLAIN)); mode++) {
-        struct vcpu *v = world_create_guest(1 + mode, (struct isolation){ false, mode })->domain->vcpus[0];
+        struct vcpu *v =
+            world_create_guest(1 + mode, (struct isolation){ false, mode })->domain->vcpus[0];
 
         CHECK_EQ(map_spare(v, pte_make(new_frame(v), READ_WRITE | PTE_USER)), 0);
         world_enter(v);

@@ -1,4 +1,4 @@
-/* What an entry may hold, and the walker. The model checks counts and TLBs after every call. */
+/* What a PTE may hold, and the walker. The model checks counts and TLBs after every call. */
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
 #include "mm/world.h"
@@ -57,9 +57,8 @@ TEST(dom0_maps_devices_the_m2p_and_other_domains)
     CHECK_EQ(write_pte_from(v, l1, 20, pte_make(new_frame(v), READ_ONLY), DOMID_IO), -XEN_EBUSY);
 
     CHECK_EQ(write_pte_from(v, l1, 21, pte_make(M2P_MFN, READ_WRITE), DOMID_XEN), -XEN_EPERM);
-    CHECK_EQ(
-        write_pte_from(v, l1, 21, pte_make(as_mfn(FIRST_M2P_FRAME - 1), READ_ONLY), DOMID_XEN),
-        -XEN_EPERM);
+    CHECK_EQ(write_pte_from(v, l1, 21, pte_make(as_mfn(FIRST_M2P_FRAME - 1), READ_ONLY), DOMID_XEN),
+             -XEN_EPERM);
     CHECK_EQ(write_pte_from(v, l1, 21, pte_make(M2P_MFN, READ_ONLY), DOMID_XEN), 0);
 
     CHECK_EQ(write_pte_from(v, l1, 22, pte_make(foreign, READ_WRITE), 5), -XEN_ESRCH);
@@ -82,13 +81,12 @@ TEST(large_pages_and_hypervisor_slots_are_refused)
         pte_t large = pte_make(tables[level - 1], READ_WRITE | PTE_LARGE);
         mfn_t fresh = new_frame(v);
 
-        CHECK_EQ(write_pte(v, tables[level], table_index(BASE_ADDRESS, level), large),
-                 -XEN_EINVAL);
+        CHECK_EQ(write_pte(v, tables[level], table_index(BASE_ADDRESS, level), large), -XEN_EINVAL);
         table_of(fresh)[1] = large;
         CHECK_EQ(pin(v, fresh, level), -XEN_EINVAL);
     }
-    for (unsigned int slot = L4_SLOT_M2P; slot < L4_SLOT_GUEST_AGAIN; slot++)
-        CHECK_EQ(write_pte(v, tables[4], slot, pte_make(tables[3], READ_WRITE)), -XEN_EINVAL);
+    for (unsigned int index = L4_SLOT_M2P; index < L4_SLOT_GUEST_AGAIN; index++)
+        CHECK_EQ(write_pte(v, tables[4], index, pte_make(tables[3], READ_WRITE)), -XEN_EINVAL);
 }
 
 /* P4, A11 */
@@ -232,11 +230,11 @@ TEST(an_update_can_keep_accessed_and_dirty)
 {
     struct vcpu *v = start_vcpu(1);
     pte_t entry = pte_make(new_frame(v), PTE_PRESENT | PTE_USER | PTE_GLOBAL);
-    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
+    paddr_t place = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
 
     CHECK_EQ(map_spare(v, entry | PTE_WRITABLE | PTE_DIRTY), 0);
     *(struct mmu_update *)arguments_of(v) =
-        (struct mmu_update){ slot | MMU_PT_UPDATE_PRESERVE_AD, entry };
+        (struct mmu_update){ place | MMU_PT_UPDATE_PRESERVE_AD, entry };
     CHECK_EQ(hypercall(v, do_mmu_update, argument_address(v), 1, 0, DOMID_SELF), 0);
     CHECK_EQ(spare_pte(v), entry | PTE_DIRTY);
 }
@@ -245,8 +243,8 @@ TEST(an_update_can_keep_accessed_and_dirty)
 TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
 {
     struct vcpu *v = start_vcpu(1), *other = start_vcpu(2);
-    paddr_t slot = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
-    struct hold *grant = grant_map(v, guest_of(other), new_frame(other), false, slot);
+    paddr_t place = mfn_to_paddr(first_l1(v)) + SPARE_INDEX * sizeof(pte_t);
+    struct hold *grant = grant_map(v, guest_of(other), new_frame(other), false, place);
     pte_t entry = spare_pte(v);
 
     CHECK_EQ(write_pte(v, first_l1(v), 20, entry), -XEN_EINVAL);
@@ -256,7 +254,7 @@ TEST(a_grant_entry_cannot_be_forged_copied_or_upgraded)
     CHECK_EQ(map_spare(v, entry & ~PTE_ACCESSED), 0);
     CHECK(grant_unmap(grant));
 
-    grant = grant_map(v, guest_of(other), new_frame(other), true, slot);
+    grant = grant_map(v, guest_of(other), new_frame(other), true, place);
     CHECK_EQ(map_spare(v, 0), 0);
     CHECK(!grant_unmap(grant));
     CHECK_EQ(frame_of(grant->mfn)->type_count, 1);

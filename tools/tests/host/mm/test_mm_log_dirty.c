@@ -352,7 +352,7 @@ TEST(the_frames_of_events_and_of_vcpu_info_are_in_the_last_round)
 static void map_in_dom0(unsigned int copy, pte_t flags)
 {
     CHECK_EQ(write_pte_from(control, first_l1(control), SPARE_INDEX + copy,
-                              flags ? pte_make(page, flags) : 0, guest->domain->id),
+                            flags ? pte_make(page, flags) : 0, guest->domain->id),
              0);
     CHECK_EQ(request_flush(control, MMUEXT_TLB_FLUSH_ALL, 0), 0);
 }

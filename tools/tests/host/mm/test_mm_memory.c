@@ -3,8 +3,8 @@
 
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/space/hypervisor_map.h"
-#include "common/work.h"
 #include "common/grant/grant_state.h"
+#include "common/work.h"
 #include "mm/world.h"
 
 #include <xen/domctl.h>

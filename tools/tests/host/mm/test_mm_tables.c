@@ -179,7 +179,8 @@ TEST(a_vcpu_that_is_unloaded_during_a_shootdown_loses_its_slot)
         struct shootdown shootdown;
 
         world_run(other, 1);
-        const struct pcid_slot *slot = &this_cpu()->tlb->pcid_slots[this_cpu()->tlb->loaded_pcid_slot];
+        const struct pcid_slot *slot =
+            &this_cpu()->tlb->pcid_slots[this_cpu()->tlb->loaded_pcid_slot];
 
         world_enter(v);
         tlb_shootdown_begin(&shootdown, v->domain->xpti->id, TLB_EVERYTHING);

@@ -6,8 +6,9 @@
 
 #include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/ptes.h"
+#include "arch/x86/pv/emulate/emulate.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/vcpu.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/port/guest_copy.h"
 #include "common/port/guest_frames.h"
@@ -42,19 +43,19 @@
 #define MAX_HOLDS   32
 
 /* Each guest starts with one table of each level, which map its vCPUs' argument pages here. */
-#define BASE_L4_SLOT      300
+#define BASE_L4_SLOT   300
 #define BASE_ADDRESS   0xffff960000000000
 #define ARGUMENT_PAGES 4 /* for each vCPU */
 
 /* An address that the first L1 table leaves free. */
-#define SPARE_INDEX    16
+#define SPARE_INDEX   16
 #define SPARE_ADDRESS (BASE_ADDRESS + SPARE_INDEX * PAGE_SIZE)
 
 #define READ_ONLY  (PTE_PRESENT | PTE_ACCESSED)
 #define READ_WRITE (READ_ONLY | PTE_WRITABLE)
 
 struct guest {
-    struct domain *domain; /* NULL if there is no such guest */
+    struct domain *domain;       /* NULL if there is no such guest */
     mfn_t tables[TOP_LEVEL + 1]; /* by level */
     mfn_t arguments;
 };

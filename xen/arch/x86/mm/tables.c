@@ -6,16 +6,15 @@
  * which may validate that table in turn. A *teardown* drops them all when the count returns to
  * zero. In between, a further use costs one increment, however big the tree is.
  *
- * A tree can take seconds, and nothing in the hypervisor sleeps or is preempted. So the walk is not
- * a recursion but a *cursor*: the path from the top table to the current PTE, kept in the domain.
- * When its work budget is spent the hypercall returns -XEN_ERESTART, the guest handles its events,
- * and the call is made again. An L1 is small enough to be done in one go.
+ * The guest chooses how big a tree is, and nothing in the hypervisor sleeps or is preempted. So the
+ * walk is not a recursion but a *cursor*: the path from the top table to the current PTE, kept in
+ * the domain. When its work budget is spent the hypercall returns -XEN_ERESTART, the guest handles
+ * its events, and the call is made again. An L1 is small enough to be done in one go.
  *
  * A domain has one cursor, and every operation on its tables finishes that first, so none of them
  * ever sees a table that is half done. A validation may thus be finished by somebody else. It
  * leaves its outcome on the top table, as FRAME_PARKED or FRAME_REFUSED, and the restarted call
- * finds it there, whichever vCPU makes it. If none does, the domain's end drops the parked
- * reference.
+ * finds it there, whichever vCPU makes it. If none does, the reference goes with the domain.
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
@@ -229,9 +228,8 @@ static bool validate_branch(struct mm_locked mm, pte_t *place, unsigned int leve
 }
 
 /*
- * Turns a failed validation into the teardown of what it has done so far, which can be just as
- * long. Each table on the path starts again at its first PTE, and stops at `end`, where it had got
- * to.
+ * Turns a failed validation into the teardown of what it has done so far, which can take as long.
+ * Each table on the path starts again at its first PTE, and stops at `end`.
  */
 static COLD void turn_back(struct cursor *cursor)
 {

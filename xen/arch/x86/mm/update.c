@@ -35,7 +35,7 @@ static COLD int refuse(const struct domain *d, pte_t pte, unsigned int level, in
     return error;
 }
 
-/* Only the CPU, setting A (accessed) or D (dirty), can race with this, so the loop soon ends. */
+/* Only a walk that sets A (accessed) or D (dirty) can race with this, so the loop soon ends. */
 static NOINLINE void store_keeping_accessed_dirty(pte_t *place, pte_t pte)
 {
     pte_t old = READ_ONCE(*place);

@@ -5,7 +5,7 @@
  */
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/pv/hypercall/memory_op.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/vcpu.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 

@@ -8,8 +8,8 @@
  * again for the items that remain, which may be none if only a teardown is left.
  */
 #include "arch/x86/mm/under_lock.h"
+#include "arch/x86/pv/descriptors.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/pv/pv.h"
 #include "arch/x86/xpti/xpti.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
