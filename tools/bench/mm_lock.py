@@ -20,6 +20,7 @@ CPUS = 4  # `compile` is `make -j4`
 WORKLOADS = ["fault", "fork", "exec", "compile"]
 ENTRY = host.TOP / "xen/arch/x86/entry"
 ASSEMBLY = (".S", ".inc")
+DOMAIN_FLUSH = "xpti_advance_epoch"
 
 # The model does not price waiting.  This is an estimate of an IPI's way there and back.
 SHOOTDOWN_CYCLES = 4000
@@ -57,7 +58,7 @@ def share_of(result: dict[str, Any], profile: symbols.Profile, elf: Path) -> Sha
         locked_instructions=locked["insn"] / operations,
         cycles=result["cycles"],
         locked_cycles=records.price_of(locked) / operations,
-        domain_flushes=symbols.calls(elf, "xpti_advance_epoch", profile) / operations,
+        domain_flushes=symbols.calls(elf, DOMAIN_FLUSH, profile) / operations,
     )
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from bench import ipis
+from bench import ipis, mm_lock
 from testbed import Failure, host
 
 pytestmark = pytest.mark.no_hypervisor
@@ -39,6 +39,13 @@ def test_the_counted_function_has_one_caller_which_is_the_hypercall():
     sources = [path.read_text() for path in (host.TOP / "xen").rglob("*.c")]
     (caller,) = [text for text in sources if re.search(rf"(?m)^ .*\b{ipis.OUR_SEND}\(", text)]
     assert "EVTCHNOP_send" in caller
+
+
+@pytest.mark.parametrize("function", [ipis.OUR_SEND, mm_lock.DOMAIN_FLUSH])
+def test_functions_that_are_counted_by_name_exist(function):
+    """After a renaming, their counts would be zero without a word."""
+    sources = [path.read_text() for path in (host.TOP / "xen").rglob("*.c")]
+    assert sum(bool(re.search(rf"(?m)^\w.* {function}\(", text)) for text in sources) == 1
 
 
 def profile_of(source, runs, elf):
