@@ -5,18 +5,16 @@
 #include "arch/x86/cpu/defences.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/tlb/tlb.h"
+#include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
 #include "arch/x86/xpti/isolation_policy.h"
-#include "guest_cpu_rig.h"
+#include "cpu/vcpus.h"
 #include "test.h"
 
-struct tlb_settings tlb_settings;
-
-static void boot(enum rig_cpu kind, const char *spec_ctrl)
+static void boot(enum cpu_model model, const char *spec_ctrl)
 {
-    rig_make_cpu(kind);
-    CHECK(!spec_ctrl || rig_option("spec-ctrl", spec_ctrl));
-    rig_boot();
+    CHECK(!spec_ctrl || machine_option("spec-ctrl", spec_ctrl));
+    boot_as(model);
 }
 
 static enum exposure exposure_to(const char *name)
@@ -38,14 +36,14 @@ static bool has_xpti(bool is_dom0)
 TEST(old_microcode_leaves_mds_open_and_the_log_says_so)
 {
     boot(HASWELL, NULL);
-    cpu_state_load(rig_make_vcpu(false));
+    arch_switch_vcpu(NULL, make_vcpu(false));
     CHECK(!defences.clear_buffers);
     weaknesses_log();
-    CHECK(strstr(rig.log, "meltdown: covered (XPTI)"));
-    CHECK(strstr(rig.log, "l1tf: covered"));
-    CHECK(strstr(rig.log, "mds: open (the microcode has no defence)"));
-    CHECK(strstr(rig.log, "spectre-v2: partly covered"));
-    CHECK(!strstr(rig.log, "zenbleed"));
+    CHECK(logged("meltdown: covered (XPTI)"));
+    CHECK(logged("l1tf: covered"));
+    CHECK(logged("mds: open (the microcode has no defence)"));
+    CHECK(logged("spectre-v2: partly covered"));
+    CHECK(!logged("zenbleed"));
 }
 
 TEST(skylake_clears_buffers_but_keeps_retbleed)
@@ -58,7 +56,12 @@ TEST(skylake_clears_buffers_but_keeps_retbleed)
     CHECK_EQ(exposure_to("retbleed"), OPEN);
     CHECK_EQ(exposure_to("gds"), OPEN);
     CHECK_EQ(exposure_to("sibling-threads"), NOT_AFFECTED);
-    rig.threads_per_core = 2;
+}
+
+TEST(a_second_thread_on_a_core_is_reported)
+{
+    machine.threads_per_core = 2;
+    machine_boot(2);
     CHECK_EQ(exposure_to("sibling-threads"), OPEN);
 }
 
@@ -66,8 +69,8 @@ TEST(cascade_lake_disables_tsx_and_needs_neither_xpti_nor_verw)
 {
     boot(CASCADE_LAKE, NULL);
     CHECK(!defences.clear_buffers && !has_xpti(false));
-    CHECK_EQ(*rig_msr(0x122), 3);
-    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_IBRS);
+    CHECK_EQ(cpu_msr(0x122)->value, 3);
+    CHECK_EQ(cpu_msr(MSR_SPEC_CTRL)->value, SPEC_CTRL_IBRS);
     CHECK_EQ(exposure_to("meltdown"), NOT_AFFECTED);
     CHECK_EQ(exposure_to("taa"), COVERED);
     CHECK_EQ(exposure_to("its"), OPEN);
@@ -84,24 +87,33 @@ TEST(zen_2_has_its_own_weaknesses)
     CHECK_EQ(exposure_to("srso"), OPEN);
 }
 
-TEST(guests_get_no_avx_below_another_hypervisor_unless_asked)
+TEST(lfence_is_made_to_wait_on_amd)
 {
-    rig_make_cpu(HASWELL);
-    cpuid_set_feature(&rig.cpuid, FEATURE(HYPERVISOR), true);
-    rig_boot();
+    boot(ZEN_2, NULL);
+    CHECK_EQ(cpu_msr(MSR_AMD_DECODE_CONFIG)->value, DECODE_CONFIG_LFENCE_WAITS);
+}
+
+TEST(guests_get_no_avx_below_another_hypervisor)
+{
+    cpu_set_feature(FEATURE(HYPERVISOR), true);
+    machine_boot(1);
     CHECK_EQ(cpuid_xstates(&maximum_cpu_policy.cpuid), XSTATE_LEGACY);
     CHECK(!cpuid_has(&default_cpu_policy.cpuid, FEATURE(AVX2)));
     CHECK_EQ(exposure_to("gds"), COVERED);
+}
 
-    CHECK(rig_option("spec-ctrl", "no-gds-mit"));
-    rig_boot();
+TEST(guests_get_avx_below_another_hypervisor_when_asked)
+{
+    cpu_set_feature(FEATURE(HYPERVISOR), true);
+    machine.command_line = "spec-ctrl=no-gds-mit";
+    machine_boot(1);
     CHECK(cpuid_has(&default_cpu_policy.cpuid, FEATURE(AVX2)));
     CHECK_EQ(exposure_to("gds"), OPEN);
 }
 
 TEST(no_turns_off_everything_that_was_not_asked_for)
 {
-    CHECK(rig_option("xpti", "dom0"));
+    CHECK(machine_option("xpti", "dom0"));
     boot(SKYLAKE, "no");
     CHECK(has_xpti(true) && !has_xpti(false) && !l1tf_is_checked(false));
     CHECK(!defences.clear_buffers && !defences.barrier_on_switch);
@@ -133,10 +145,10 @@ TEST(bad_items_are_refused_and_unused_ones_named)
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
-        CHECK(!rig_option("spec-ctrl", bad[i]));
+        CHECK(!machine_option("spec-ctrl", bad[i]));
     boot(SKYLAKE, "bti-thunk=lfence,no-l1d-flush,ibrs");
-    CHECK(strstr(rig.log, "bti-thunk=lfence is not honoured"));
-    CHECK(strstr(rig.log, "ibrs is not honoured"));
+    CHECK(logged("bti-thunk=lfence is not honoured"));
+    CHECK(logged("ibrs is not honoured"));
     CHECK(defences.clear_buffers);
 }
 
@@ -144,45 +156,43 @@ TEST(barrier_comes_between_vcpus_but_not_after_idling)
 {
     boot(SKYLAKE, NULL);
 
-    struct vcpu *first = rig_make_vcpu(false), *second = rig_make_vcpu(false);
+    struct vcpu *first = make_vcpu(false), *second = make_vcpu(false);
 
-    cpu_state_load(first);
-    cpu_state_save(first);
-    cpu_state_load(first);
-    CHECK(rig_msr_writes(MSR_PRED_CMD) == 1 && rig.return_stack_refills == 1);
-    cpu_state_save(first);
-    cpu_state_load(second);
-    CHECK(rig_msr_writes(MSR_PRED_CMD) == 2 && rig.return_stack_refills == 2);
-    CHECK_EQ(rig_msr_writes(MSR_SPEC_CTRL), 1);
+    arch_switch_vcpu(NULL, first);
+    arch_switch_vcpu(first, NULL);
+    arch_switch_vcpu(NULL, first);
+    CHECK(cpu_msr(MSR_PRED_CMD)->writes == 1 && selected_cpu->return_stack_refills == 1);
+    arch_switch_vcpu(first, second);
+    CHECK(cpu_msr(MSR_PRED_CMD)->writes == 2 && selected_cpu->return_stack_refills == 2);
+    CHECK_EQ(cpu_msr(MSR_SPEC_CTRL)->writes, 1);
 }
 
 TEST(spec_ctrl_follows_the_vcpu)
 {
     boot(SKYLAKE, NULL);
 
-    struct vcpu *first = rig_make_vcpu(false), *second = rig_make_vcpu(false);
+    struct vcpu *first = make_vcpu(false), *second = make_vcpu(false);
 
-    cpu_state_load(first);
+    arch_switch_vcpu(NULL, first);
     CHECK(!guest_write_msr(first, MSR_SPEC_CTRL, SPEC_CTRL_PSFD));
     CHECK(!guest_write_msr(first, MSR_PRED_CMD, 2));
     CHECK(guest_write_msr(first, MSR_PRED_CMD, PRED_CMD_IBPB));
     CHECK(guest_write_msr(first, MSR_SPEC_CTRL, SPEC_CTRL_SSBD));
-    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_SSBD);
-    cpu_state_save(first);
-    cpu_state_load(second);
-    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), 0);
+    CHECK_EQ(cpu_msr(MSR_SPEC_CTRL)->value, SPEC_CTRL_SSBD);
+    arch_switch_vcpu(first, second);
+    CHECK_EQ(cpu_msr(MSR_SPEC_CTRL)->value, 0);
 }
 
 TEST(guest_cannot_clear_a_forced_bit)
 {
     boot(CASCADE_LAKE, "ssbd");
 
-    struct vcpu *v = rig_make_vcpu(false);
+    struct vcpu *v = make_vcpu(false);
     uint64_t seen;
 
-    cpu_state_load(v);
+    arch_switch_vcpu(NULL, v);
     CHECK(guest_write_msr(v, MSR_SPEC_CTRL, SPEC_CTRL_STIBP));
-    CHECK_EQ(*rig_msr(MSR_SPEC_CTRL), SPEC_CTRL_IBRS | SPEC_CTRL_STIBP | SPEC_CTRL_SSBD);
+    CHECK_EQ(cpu_msr(MSR_SPEC_CTRL)->value, SPEC_CTRL_IBRS | SPEC_CTRL_STIBP | SPEC_CTRL_SSBD);
     CHECK(guest_read_msr(v, MSR_SPEC_CTRL, &seen));
     CHECK_EQ(seen, SPEC_CTRL_STIBP);
     CHECK_EQ(exposure_to("store-bypass"), COVERED);

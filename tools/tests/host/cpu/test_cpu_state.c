@@ -1,53 +1,77 @@
 /* FPU state, debug registers and MSRs, across context switches and in saved images. */
 #include <string.h>
 
-#include "guest_cpu_rig.h"
+#include "arch/x86/cpu/features.h"
+#include "arch/x86/pv/cpu/control_registers.h"
+#include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/pv/cpu/debug_registers.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
+#include "cpu/vcpus.h"
 #include "test.h"
 
 #include <xen/domctl.h>
+#include <xen/sched.h>
 
 #define WITH_AVX (XSTATE_LEGACY | XSTATE_AVX)
 
 static struct vcpu *first, *second;
 
-static void start(enum rig_cpu kind)
+static unsigned int fast_path_updates;
+
+WRAP(void, pv_update_fast_paths, struct vcpu *v)
 {
-    rig_make_cpu(kind);
-    rig_boot();
-    first = rig_make_vcpu(false);
-    second = rig_make_vcpu(false);
-    cpu_state_load(first);
+    fast_path_updates++;
+    real_pv_update_fast_paths(v);
 }
 
-static void switch_vcpu(struct vcpu *from, struct vcpu *to)
+static void start(enum cpu_model model)
 {
-    cpu_state_save(from);
-    cpu_state_load(to);
+    boot_as(model);
+    first = make_vcpu(false);
+    second = make_vcpu(false);
+    arch_switch_vcpu(NULL, first);
 }
 
 TEST(vcpu_starts_clean_and_gets_its_own_registers_back)
 {
     start(HASWELL);
-    rig.fpu.legacy.sse_registers[0] = 0x55;
+    selected_cpu->fpu.legacy.sse_registers[0] = 0x55;
     fpu_set_trapped(first, true);
-    switch_vcpu(first, second);
-    CHECK(rig.fpu.legacy.sse_registers[0] == 0 && rig.fpu.legacy.mxcsr == 0x1f80);
-    CHECK_EQ(rig.cr0, 0);
-    switch_vcpu(second, first);
-    CHECK_EQ(rig.fpu.legacy.sse_registers[0], 0x55);
-    CHECK_EQ(rig.cr0, CR0_TS);
+    arch_switch_vcpu(first, second);
+    CHECK(selected_cpu->fpu.legacy.sse_registers[0] == 0 &&
+          selected_cpu->fpu.legacy.mxcsr == 0x1f80);
+    CHECK_EQ(selected_cpu->cr0 & CR0_TS, 0);
+    arch_switch_vcpu(second, first);
+    CHECK_EQ(selected_cpu->fpu.legacy.sse_registers[0], 0x55);
+    CHECK_EQ(selected_cpu->cr0 & CR0_TS, CR0_TS);
+}
+
+TEST(registers_are_switched_on_a_cpu_without_xsave)
+{
+    cpu_set_feature(FEATURE(XSAVE), false);
+    machine_boot(1);
+    first = make_vcpu(false);
+    second = make_vcpu(false);
+    arch_switch_vcpu(NULL, first);
+    selected_cpu->fpu.legacy.sse_registers[0] = 0x55;
+    arch_switch_vcpu(first, second);
+    CHECK_EQ(selected_cpu->fpu.legacy.sse_registers[0], 0);
+    arch_switch_vcpu(second, first);
+    CHECK_EQ(selected_cpu->fpu.legacy.sse_registers[0], 0x55);
+    CHECK_EQ(selected_cpu->xcr0_writes, 0);
 }
 
 TEST(switch_between_like_vcpus_writes_no_register)
 {
     start(HASWELL);
-    rig.xcr0_writes = rig.debug_writes = 0;
-    switch_vcpu(first, second);
+    selected_cpu->cr0_writes = selected_cpu->xcr0_writes = selected_cpu->debug_writes = 0;
+    arch_switch_vcpu(first, second);
     CHECK_EQ(debug_write(second, 0, 0x1000), 0);
     CHECK(fpu_set_xcr0(second, XSTATE_LEGACY));
     CHECK(guest_write_msr(second, MSR_TSC_AUX, 0));
-    CHECK_EQ(rig.cr0_writes + rig.xcr0_writes + rig.debug_writes, 0);
-    CHECK_EQ(rig_msr_writes(MSR_TSC_AUX), 1);
+    CHECK_EQ(selected_cpu->cr0_writes + selected_cpu->xcr0_writes + selected_cpu->debug_writes, 0);
+    CHECK_EQ(cpu_msr(MSR_TSC_AUX)->writes, 1);
 }
 
 TEST(xcr0_is_validated_and_always_switches_sse)
@@ -58,21 +82,21 @@ TEST(xcr0_is_validated_and_always_switches_sse)
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         CHECK(!fpu_set_xcr0(first, bad[i]));
     CHECK(fpu_set_xcr0(first, 0xe7));
-    CHECK_EQ(rig.xcr0, 0xe7);
-    rig.fpu.in_use = 0xe7;
+    CHECK_EQ(selected_cpu->xcr0, 0xe7);
+    selected_cpu->fpu.in_use = 0xe7;
     CHECK(fpu_set_xcr0(first, XSTATE_X87));
-    CHECK_EQ(rig.xcr0, XSTATE_LEGACY);
-    CHECK_EQ(rig.crashes, 0);
+    CHECK_EQ(selected_cpu->xcr0, XSTATE_LEGACY);
+    CHECK(!logged("refuses the FPU state"));
 }
 
 TEST(refused_image_crashes_that_guest_and_leaks_nothing)
 {
     start(HASWELL);
-    rig.fpu.legacy.sse_registers[0] = 0x55;
-    rig.refuse_next_fpu_image = true;
-    switch_vcpu(first, second);
-    CHECK_EQ(rig.crashes, 1);
-    CHECK_EQ(rig.fpu.legacy.sse_registers[0], 0);
+    selected_cpu->fpu.legacy.sse_registers[0] = 0x55;
+    selected_cpu->refuses_next_fpu_image = true;
+    arch_switch_vcpu(first, second);
+    CHECK(logged("refuses the FPU state") && second->domain->shutdown.reason == SHUTDOWN_crash);
+    CHECK_EQ(selected_cpu->fpu.legacy.sse_registers[0], 0);
 }
 
 static struct {
@@ -87,9 +111,9 @@ static struct xen_domctl_vcpuextstate save_first(void)
 
     start(HASWELL);
     CHECK(fpu_set_xcr0(first, WITH_AVX));
-    rig.fpu.legacy.sse_registers[9] = 0x66;
-    rig.fpu.in_use = WITH_AVX;
-    cpu_state_save(first);
+    selected_cpu->fpu.legacy.sse_registers[9] = 0x66;
+    selected_cpu->fpu.in_use = WITH_AVX;
+    arch_switch_vcpu(first, NULL);
 
     CHECK_EQ(fpu_get_extended(first, &op), 0);
     CHECK(op.size == sizeof(saved) && op.xfeature_mask == WITH_AVX);
@@ -133,9 +157,9 @@ TEST(context_shows_initial_state_in_place_of_stale_bytes)
     const struct fpu_legacy_image *image = (const void *)&context.fpu_ctxt;
 
     start(HASWELL);
-    rig.fpu.legacy.sse_registers[0] = 0x55;
-    rig.fpu.legacy.x87.control = 0;
-    cpu_state_save(first);
+    selected_cpu->fpu.legacy.sse_registers[0] = 0x55;
+    selected_cpu->fpu.legacy.x87.control = 0;
+    arch_switch_vcpu(first, NULL);
     cpu_state_get_context(first, &context);
     CHECK(image->sse_registers[0] == 0 && image->x87.control == 0x37f);
     CHECK_EQ(cpu_state_check_context(second, &context), 0);
@@ -159,15 +183,17 @@ TEST(breakpoints_cannot_watch_the_hypervisor)
 TEST(breakpoints_are_in_the_cpu_only_while_their_vcpu_is)
 {
     start(ZEN_2);
+    fast_path_updates = 0;
     CHECK_EQ(debug_write(first, 1, 0x1234), 0);
     CHECK(guest_write_msr(first, debug_mask_msrs[1], 0xff));
     CHECK_EQ(debug_write(first, 7, 0x4), 0);
-    CHECK_EQ(rig.fast_path_updates, 1);
-    CHECK(rig.debug[1] == 0x1234 && rig.debug[7] == 0x404 && *rig_msr(debug_mask_msrs[1]) == 0xff);
-    switch_vcpu(first, second);
-    CHECK(rig.debug[7] == 0x400 && *rig_msr(debug_mask_msrs[1]) == 0);
-    switch_vcpu(second, first);
-    CHECK_EQ(rig.debug[7], 0x404);
+    CHECK_EQ(fast_path_updates, 1);
+    CHECK(selected_cpu->debug[1] == 0x1234 && selected_cpu->debug[7] == 0x404 &&
+          cpu_msr(debug_mask_msrs[1])->value == 0xff);
+    arch_switch_vcpu(first, second);
+    CHECK(selected_cpu->debug[7] == 0x400 && cpu_msr(debug_mask_msrs[1])->value == 0);
+    arch_switch_vcpu(second, first);
+    CHECK_EQ(selected_cpu->debug[7], 0x404);
 }
 
 TEST(dr6_shows_no_match_of_a_disabled_breakpoint)
@@ -176,11 +202,11 @@ TEST(dr6_shows_no_match_of_a_disabled_breakpoint)
 
     start(HASWELL);
     CHECK_EQ(debug_write(first, 7, 0x4), 0);
-    rig.debug[6] = 0xffff4ff3;
+    selected_cpu->debug[6] = 0xffff4ff3;
     debug_note_trap(first);
     CHECK_EQ(debug_read(first, 6, &status), 0);
     CHECK_EQ(status, 0xffff4ff2);
-    CHECK_EQ(rig.debug[6], 0xffff0ff0);
+    CHECK_EQ(selected_cpu->debug[6], 0xffff0ff0);
 }
 
 TEST(saved_msrs_are_restored_all_or_not_at_all)

@@ -1,7 +1,11 @@
 /* CPU policies: what guests get by default, and what the toolstack may change. */
 #include <string.h>
 
-#include "guest_cpu_rig.h"
+#include "arch/x86/pv/cpu/cpu_policy.h"
+#include "arch/x86/pv/cpu/cpu_policy_ops.h"
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "arch/x86/pv/cpu/fpu.h"
+#include "cpu/vcpus.h"
 #include "test.h"
 
 #include <xen/sysctl.h>
@@ -13,13 +17,13 @@ static xen_msr_entry_t msrs[2];
 static struct xen_domctl_cpu_policy op;
 
 /* Also reads the new domain's policy into op, as the toolstack does before it edits. */
-static struct vcpu *start(enum rig_cpu kind)
+static struct vcpu *start(enum cpu_model model)
 {
     struct vcpu *v;
 
-    rig_make_cpu(kind);
-    rig_boot();
-    v = rig_make_vcpu(false);
+    boot_as(model);
+    v = make_vcpu(false);
+    CHECK_EQ(arch_vcpu_reset(v), 0); /* A CPU policy is set before any context. */
     op = (struct xen_domctl_cpu_policy){ .nr_leaves = 128, .nr_msrs = 2 };
     op.leaves.p = leaves;
     op.msrs.p = msrs;
@@ -53,7 +57,7 @@ TEST(default_hides_what_a_pv_guest_cannot_use)
 TEST(only_dom0_sees_an_invariant_tsc_by_default)
 {
     CHECK(!has(start(HASWELL)->domain->pv->cpu_policy, ITSC));
-    CHECK(has(rig_make_vcpu(true)->domain->pv->cpu_policy, ITSC));
+    CHECK(has(make_vcpu(true)->domain->pv->cpu_policy, ITSC));
 }
 
 TEST(leaves_are_listed_in_order)
@@ -65,9 +69,9 @@ TEST(leaves_are_listed_in_order)
     CHECK(msrs[0].idx < msrs[1].idx);
 }
 
-static void check_round_trip(enum rig_cpu kind)
+static void check_round_trip(enum cpu_model model)
 {
-    struct domain *d = start(kind)->domain;
+    struct domain *d = start(model)->domain;
 
     CHECK_EQ(cpu_policy_set(d, &op), 0);
     CHECK_EQ(
@@ -110,7 +114,7 @@ TEST(missing_feature_is_refused_and_changes_nothing)
     CHECK_EQ(op.err_leaf, 7);
     CHECK_EQ(op.err_subleaf, 0);
     CHECK(has(v->domain->pv->cpu_policy, FMA));
-    CHECK(strstr(rig.log, "CPUID leaf 0x7"));
+    CHECK(logged("CPUID leaf 0x7"));
 }
 
 TEST(host_feature_that_pv_cannot_use_is_refused)
@@ -190,7 +194,7 @@ TEST(xens_signature_is_at_one_base_only)
     CHECK(signature.a >= 0x40000005);
     CHECK_EQ(guest_cpuid(v, 0x40000001, 0).a, 0x40011);
     CHECK_EQ(guest_cpuid(v, 0x40000003, 0).c, 2000000);
-    CHECK_EQ(guest_cpuid(v, 0x40000005, 0).b, 30);
+    CHECK_EQ(guest_cpuid(v, 0x40000005, 0).b, 24); /* 16 MiB of RAM */
     signature = guest_cpuid(v, 0x40000100, 0);
     CHECK_EQ(memcmp(&signature.b, "XenolithXPTI", 12), 0);
     CHECK_EQ(guest_cpuid(v, 0x40000200, 0).b, 0);
@@ -201,5 +205,5 @@ TEST(cpuid_faulting_is_used_where_the_cpu_has_it)
 {
     start(SKYLAKE);
     CHECK(host_faults_cpuid());
-    CHECK_EQ(*rig_msr(0x140), 1);
+    CHECK_EQ(cpu_msr(0x140)->value, 1);
 }

@@ -9,59 +9,45 @@
 #include "arch/x86/tlb/tlb.h"
 #include "arch/x86/xpti/isolation_policy.h"
 #include "common/control/command_line.h"
-#include "quiet_log.h"
+#include "machine/cpu.h"
+#include "machine/machine.h"
 #include "test.h"
 
-struct cpu_model {
+struct cpu_kind {
     const char *vendor;
     bool pcid, invpcid, rdcl_no, virtualised;
 };
 
-static const struct cpu_model haswell = { "GenuineIntel", .pcid = true, .invpcid = true };
-static const struct cpu_model ivy_bridge = { "GenuineIntel", .pcid = true };
-static const struct cpu_model only_invpcid = { "GenuineIntel", .invpcid = true };
-static const struct cpu_model nehalem = { .vendor = "GenuineIntel" };
-static const struct cpu_model cascade_lake = { "GenuineIntel", true, true, .rdcl_no = true };
-static const struct cpu_model zen_2 = { .vendor = "AuthenticAMD" };
-static const struct cpu_model zen_3 = { "AuthenticAMD", .pcid = true, .invpcid = true };
-static const struct cpu_model virtual_zen = { "AuthenticAMD", .virtualised = true };
-static const struct cpu_model virtual_hygon = { "HygonGenuine", .virtualised = true };
-static const struct cpu_model virtual_nehalem = { "GenuineIntel", .virtualised = true };
+static const struct cpu_kind haswell = { "GenuineIntel", .pcid = true, .invpcid = true };
+static const struct cpu_kind ivy_bridge = { "GenuineIntel", .pcid = true };
+static const struct cpu_kind only_invpcid = { "GenuineIntel", .invpcid = true };
+static const struct cpu_kind nehalem = { .vendor = "GenuineIntel" };
+static const struct cpu_kind cascade_lake = { "GenuineIntel", true, true, .rdcl_no = true };
+static const struct cpu_kind zen_2 = { .vendor = "AuthenticAMD" };
+static const struct cpu_kind zen_3 = { "AuthenticAMD", .pcid = true, .invpcid = true };
+static const struct cpu_kind virtual_zen = { "AuthenticAMD", .virtualised = true };
+static const struct cpu_kind virtual_hygon = { "HygonGenuine", .virtualised = true };
+static const struct cpu_kind virtual_nehalem = { "GenuineIntel", .virtualised = true };
 
-static const struct cpu_model *tested_cpu;
-struct tlb_settings tlb_settings = { .selective = true };
-
-struct cpuid_leaf hw_cpuid(uint32_t leaf, UNUSED uint32_t subleaf)
+static void become(const struct cpu_kind *cpu)
 {
-    struct cpuid_leaf result = { 0 };
-
-    if (leaf == 0) {
-        result.a = 7;
-        memcpy(&result.b, tested_cpu->vendor, 4);
-        memcpy(&result.d, tested_cpu->vendor + 4, 4);
-        memcpy(&result.c, tested_cpu->vendor + 8, 4);
-    } else if (leaf == 1) {
-        result.c = tested_cpu->pcid * BIT(17) | tested_cpu->virtualised * BIT(31);
-    } else if (leaf == 7) {
-        result.b = tested_cpu->invpcid * BIT(10);
-        result.d = tested_cpu->rdcl_no * BIT(29);
-    }
-    return result;
-}
-
-uint64_t hw_read_msr(uint32_t msr)
-{
-    CHECK(msr == MSR_ARCH_CAPABILITIES && tested_cpu->rdcl_no);
-    return 1;
+    memcpy(&cpu_leaf(0, 0)->b, cpu->vendor, 4);
+    memcpy(&cpu_leaf(0, 0)->d, cpu->vendor + 4, 4);
+    memcpy(&cpu_leaf(0, 0)->c, cpu->vendor + 8, 4);
+    cpu_set_feature(FEATURE(PCID), cpu->pcid);
+    cpu_set_feature(FEATURE(INVPCID), cpu->invpcid);
+    cpu_set_feature(FEATURE(HYPERVISOR), cpu->virtualised);
+    cpu_set_feature(FEATURE(ARCH_CAPS), cpu->rdcl_no);
+    cpu_set_feature(FEATURE(RDCL_NO), cpu->rdcl_no);
 }
 
 /* Each side is X or - for XPTI, and the first letter of its TLB mode. A complaint adds "!". */
-static const char *boot(const struct cpu_model *cpu, const char *line)
+static const char *boot(const struct cpu_kind *cpu, const char *line)
 {
     static char outcome[16];
     struct isolation dom0, guests;
 
-    tested_cpu = cpu;
+    become(cpu);
     cpu_features_detect();
     command_line_parse(line);
     xpti_settle_isolation_policy();
@@ -74,7 +60,7 @@ static const char *boot(const struct cpu_model *cpu, const char *line)
 }
 
 /* Options last for a whole boot, so each line gets a process. */
-static void expect(const struct cpu_model *cpu, const char *line, const char *outcome,
+static void expect(const struct cpu_kind *cpu, const char *line, const char *outcome,
                    const char *log)
 {
     int status;
