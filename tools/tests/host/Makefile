@@ -92,7 +92,7 @@ $(OUT)/include/xen:
 
 $(OUT)/objects/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
 	@mkdir -p $(@D)
-	@$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+	@$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MMD -MP -MT $@ -c -o $@ $<
 
 $(LIBRARY): $(call objects_of,fuzz.c $(filter-out $(MACHINE),$(HELPERS)))
 	@rm -f $@

@@ -56,17 +56,17 @@ static void prepare_cpu(unsigned int cpu)
     fake_cpus[cpu].stack_top.cpu = &cpus[cpu];
     fake_cpus[cpu].timer_due = NANOS_NEVER;
     fake_cpus[cpu].activity = CPU_IN_HYPERVISOR;
-    CHECK_EQ(xpti_prepare_cpu(cpu), 0);
+    CHECK_EQ(space_prepare_cpu(cpu), 0);
     CHECK_EQ(sched_prepare_cpu(cpu), 0);
     timers_init_cpu(cpu);
 }
 
 static void start_boot_cpu(void)
 {
-    speculation_init();
+    defences_init();
     xpti_init();
     prepare_cpu(0);
-    xpti_start_cpu();
+    space_start_cpu();
     cpu_state_init();
     cpu_state_init_cpu();
     sched_init_cpu(0);
@@ -77,7 +77,7 @@ static void start_other_cpu(unsigned int cpu)
 {
     prepare_cpu(cpu);
     cpu_select(cpu);
-    xpti_start_cpu();
+    space_start_cpu();
     cpu_state_init_cpu();
     platform_init_cpu();
     sched_init_cpu(cpu);

@@ -39,6 +39,8 @@ WRAP(int, copy_from_guest, void *to, gva_t from, size_t size)
 
 WRAP(int, copy_to_guest, gva_t to, const void *from, size_t size)
 {
+    if (machine.on_copy_to_guest)
+        machine.on_copy_to_guest(to, size);
     if (!is_test_memory(to))
         return real_copy_to_guest(to, from, size);
     memcpy((void *)gva_value(to), from, size);
@@ -127,14 +129,19 @@ void guest_release(struct domain *d)
     CHECK_EQ(domain_toolstack_unpause(d), 0);
 }
 
-struct domain *guest_start(domid_t id, unsigned int vcpus)
+struct xen_domctl_createdomain guest_config(unsigned int vcpus)
 {
-    const struct xen_domctl_createdomain config = {
+    return (struct xen_domctl_createdomain){
         .max_vcpus = vcpus,
         .max_evtchn_port = 1023,
         .max_grant_frames = -1,
         .max_maptrack_frames = -1,
     };
+}
+
+struct domain *guest_start(domid_t id, unsigned int vcpus)
+{
+    const struct xen_domctl_createdomain config = guest_config(vcpus);
     struct domain *d = guest_build(id, &config);
 
     guest_release(d);

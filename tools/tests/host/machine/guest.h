@@ -27,6 +27,9 @@
 /* An address that no guest of these has mapped. */
 #define BAD_ADDRESS 0x10
 
+/* The usual limits, for a domain with this many vCPUs. */
+struct xen_domctl_createdomain guest_config(unsigned int vcpus);
+
 /*
  * Builds a domain as a toolstack would. It is paused, with its vCPUs ready but down. Id 0 is dom0,
  * and DOMID_INVALID takes a free id.

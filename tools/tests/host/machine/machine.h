@@ -40,6 +40,9 @@ struct machine {
      */
     bool shares_test_memory;
 
+    /* If set, this hears of each copy_to_guest() before it happens. */
+    void (*on_copy_to_guest)(gva_t to, size_t size);
+
     long allocations_left; /* of objects and frames, before one fails; negative for none */
     long objects;          /* allocated since the boot, and not freed */
 

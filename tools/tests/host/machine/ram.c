@@ -39,19 +39,19 @@ void ram_start_heap(void)
     hw_zero_page(mfn_to_virt(as_mfn(IMAGE_FRAME)));
 }
 
-mfn_t m2p_extent(unsigned long index)
+mfn_t space_m2p_extent(unsigned long index)
 {
     CHECK_EQ(index, 0);
     return virt_to_mfn(m2p_table);
 }
 
-unsigned long m2p_extent_count(void)
+unsigned long space_m2p_extent_count(void)
 {
     return 1;
 }
 
 /* One frame of zeros stands for every page of the image. */
-mfn_t image_mfn(const void *address UNUSED)
+mfn_t space_image_mfn(const void *address UNUSED)
 {
     return as_mfn(IMAGE_FRAME);
 }
@@ -62,18 +62,18 @@ const char *symbol_name(unsigned long address UNUSED, unsigned long *offset UNUS
     return NULL;
 }
 
-struct stack_top *stack_top_of(unsigned int cpu)
+struct stack_top *space_stack_top(unsigned int cpu)
 {
     return &fake_cpus[cpu].stack_top;
 }
 
-void *map_firmware(paddr_t address, size_t size)
+void *space_map_firmware(paddr_t address, size_t size)
 {
     return address < MIB(1) && size <= MIB(1) - address ? direct_map + address : NULL;
 }
 
 /* The PCI function's table answers wherever its BAR has been put. */
-void *map_device(paddr_t address, size_t size)
+void *space_map_device(paddr_t address, size_t size)
 {
     if (address == IOAPIC_ADDRESS)
         return ioapic_registers();

@@ -1,10 +1,7 @@
 /* The priority queue, the host's timers, and the timers that guests see. */
 #include <stdlib.h>
 
-#include "sim_host.h"
-#include "test.h"
-#include "common/event/vcpu_timers.h"
-#include "common/lifecycle/lifecycle.h"
+#include "sched/busy_host.h"
 
 struct probe {
     struct timer timer;
@@ -16,8 +13,8 @@ static void note_firing(struct timer *timer)
 {
     struct probe *probe = container_of(timer, struct probe, timer);
 
-    probe->fired_at = sim.now;
-    probe->cpu = sim_this_cpu;
+    probe->fired_at = machine.now;
+    probe->cpu = this_cpu()->id;
     probe->firings++;
 }
 
@@ -49,15 +46,15 @@ TEST(each_timer_fires_once_at_its_last_deadline_on_its_last_cpu)
 {
     static struct probe probes[1000];
 
-    sim_start(4);
+    start_host(4);
     for (unsigned int i = 0; i < ARRAY_SIZE(probes); i++) {
         timer_init(&probes[i].timer, note_firing);
-        sim_this_cpu = i % 3;
+        cpu_enter(i % 3);
         timer_set(&probes[i].timer, 1 + i * 7919 % 1000);
-        sim_this_cpu = i % 4;
+        cpu_enter(i % 4);
         timer_set(&probes[i].timer, 1 + i * 104729 % 1000);
     }
-    sim_run(SECONDS(1));
+    machine_run(SECONDS(1));
     for (unsigned int i = 0; i < ARRAY_SIZE(probes); i++) {
         CHECK_EQ(probes[i].firings, 1);
         CHECK_EQ(probes[i].fired_at, 1 + i * 104729 % 1000);
@@ -69,14 +66,14 @@ TEST(stopped_and_killed_timers_do_not_fire)
 {
     struct probe stopped = { 0 }, killed = { 0 };
 
-    sim_start(1);
+    start_host(1);
     timer_init(&stopped.timer, note_firing);
     timer_init(&killed.timer, note_firing);
     timer_set(&stopped.timer, 10);
     timer_stop(&stopped.timer);
     timer_kill(&killed.timer);
     timer_set(&killed.timer, 10);
-    sim_run(100);
+    machine_run(100);
     CHECK_EQ(stopped.firings + killed.firings, 0);
 }
 
@@ -84,11 +81,11 @@ TEST(early_interrupt_is_programmed_again)
 {
     struct probe probe = { 0 };
 
-    sim_start(1);
+    start_host(1);
     timer_init(&probe.timer, note_firing);
     timer_set(&probe.timer, 100);
-    sim.cpus[0].interrupt_at = 60;
-    sim_run(1000);
+    fake_cpus[0].timer_due = 60;
+    machine_run(1000);
     CHECK_EQ(probe.fired_at, 100);
 }
 
@@ -96,72 +93,75 @@ TEST(timers_of_an_offline_cpu_fire_on_the_one_that_adopts_them)
 {
     struct probe probe = { 0 };
 
-    sim_start(2);
+    start_host(2);
     timer_init(&probe.timer, note_firing);
-    sim_this_cpu = 1;
+    cpu_enter(1);
     timer_set(&probe.timer, 100);
-    sim_this_cpu = 0;
+    cpu_enter(0);
     timers_adopt(1);
-    sim_run(1000);
+    machine_run(1000);
     CHECK_EQ(probe.fired_at, 100);
     CHECK_EQ(probe.cpu, 0);
 }
 
 TEST(periodic_timer_ticks_at_100_hz_but_not_while_blocked)
 {
-    struct xen_domctl_createdomain config = { .max_vcpus = 1 };
-    struct domain *d;
+    const struct xen_domctl_createdomain config = guest_config(1);
 
-    sim_start(1);
-    CHECK_EQ(domain_create(DOMID_INVALID, &config, &d), 0);
+    start_host(1);
+
+    struct domain *d = guest_build(1, &config);
+
     vcpu_set_up(d->vcpus[0], true);
     domain_toolstack_unpause(d);
-    sim_run(SECONDS(1) - 1);
-    CHECK_EQ(sim.timer_virqs, 100);
-    sim_call(d->vcpus[0], do_sched_op, SCHEDOP_block, 0, 0);
-    sim_run(SECONDS(1));
-    CHECK_EQ(sim.timer_virqs, 100);
+    machine_run(SECONDS(1) - 1);
+    CHECK_EQ(counts.timer_virqs, 100);
+    CALL(d->vcpus[0], sched_op, SCHEDOP_block);
+    machine_run(SECONDS(1));
+    CHECK_EQ(counts.timer_virqs, 100);
 }
 
 TEST(period_out_of_range_is_refused)
 {
     static const uint64_t periods[] = { 0, MILLISECONDS(1) - 1, INT64_MAX, UINT64_MAX };
 
-    sim_start(1);
-    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+    start_host(1);
+    struct vcpu *v = busy_domain(1)->vcpus[0];
 
-    sim_run(0);
+    machine_run(0);
     for (unsigned int i = 0; i < ARRAY_SIZE(periods); i++)
-        CHECK_EQ(sim_call(v, do_vcpu_op, VCPUOP_set_periodic_timer, 0, (gva_t)&periods[i]),
+        CHECK_EQ(CALL(v, vcpu_op, VCPUOP_set_periodic_timer, 0, (unsigned long)&periods[i]),
                  -XEN_EINVAL);
 }
 
 TEST(singleshot_timer_wakes_a_guest_by_its_own_clock)
 {
     struct vcpu_set_singleshot_timer request = { .timeout_abs_ns = SECONDS(501) };
+    struct evtchn_bind_virq binding = { .virq = VIRQ_TIMER };
 
-    sim_start(1);
-    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+    start_host(1);
+    struct vcpu *v = busy_domain(1)->vcpus[0];
 
     v->domain->clock_origin = -SECONDS(500);
-    sim_run(0);
-    CHECK_EQ(sim_call(v, do_vcpu_op, VCPUOP_set_singleshot_timer, 0, (gva_t)&request), 0);
-    sim_call(v, do_sched_op, SCHEDOP_block, 0, 0);
-    sim_run(SECONDS(1) - 1);
-    CHECK(!sim_is_running(v));
-    sim_run(1);
-    CHECK(sim_is_running(v));
+    machine_run(0);
+    CHECK_EQ(CALL(v, event_channel_op, EVTCHNOP_bind_virq, (unsigned long)&binding), 0);
+    CHECK_EQ(CALL(v, vcpu_op, VCPUOP_set_singleshot_timer, 0, (unsigned long)&request), 0);
+    CALL(v, sched_op, SCHEDOP_block);
+    machine_run(SECONDS(1) - 1);
+    CHECK(!guest_is_running(v));
+    machine_run(1);
+    CHECK(guest_is_running(v));
 }
 
 TEST(deadlines_beyond_the_clock_never_come)
 {
-    sim_start(1);
-    struct vcpu *v = sim_busy_domain(1)->vcpus[0];
+    start_host(1);
+    struct vcpu *v = busy_domain(1)->vcpus[0];
 
     v->domain->clock_origin = SECONDS(500);
-    sim_run(0);
-    sim_call(v, do_set_timer_op, UINT64_MAX, 0, 0);
-    sim_call(v, do_set_timer_op, INT64_MAX, 0, 0);
-    sim_run(SECONDS(1000));
-    CHECK_EQ(sim.timer_virqs, 0);
+    machine_run(0);
+    CALL(v, set_timer_op, UINT64_MAX);
+    CALL(v, set_timer_op, INT64_MAX);
+    machine_run(SECONDS(1000));
+    CHECK_EQ(counts.timer_virqs, 0);
 }

@@ -1,172 +1,90 @@
 /* Event channels, driven through the hypercall by guests that follow either ABI. */
-#include "base_rig.h"
+#include "arch/x86/platform/irq/irq.h"
 #include "common/event/event.h"
+#include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
 #include "common/port/device_events.h"
 #include "common/port/guest_frames.h"
 #include "common/sched/sched.h"
 #include "common/work.h"
+#include "machine/guest.h"
 #include "test.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <xen/event_channel.h>
 
-#define DOMAINS 3
+#define DOMAINS 4
 #define VCPUS   2
-
-/* Each domain's frames. */
-enum {
-    CONTROL_FRAME,
-    ARRAY_FRAME,
-    FRAMES_EACH
-};
 
 #define WORD(bit) (1U << EVTCHN_FIFO_##bit)
 
 static struct guest {
-    struct domain d;
-    struct vcpu vcpus[VCPUS], *pointers[VCPUS];
+    struct domain *d;
+    mfn_t control_frame, array_frame;
+    bool control_is_dirty, array_is_dirty;
     unsigned int kicks[VCPUS], poll_wakes;
-    int references, frame_references;
     uint32_t heads[VCPUS][EVTCHN_FIFO_MAX_QUEUES];
 } guests[DOMAINS];
 
-static char memory[DOMAINS * FRAMES_EACH][PAGE_SIZE] PAGE_ALIGNED;
-static bool dirty[DOMAINS * FRAMES_EACH];
-static int allocations, pirq_port;
+static bool in_threads;
 
-char *direct_map = memory[0];
-struct domain *dom0 = &guests[0].d;
-
-#define ADD(counter, n) __atomic_add_fetch(&(counter), n, __ATOMIC_SEQ_CST)
-
-void *object_alloc(size_t size)
+WRAP(void, vcpu_kick, struct vcpu *v)
 {
-    ADD(allocations, 1);
-    return calloc(1, size);
+    __atomic_add_fetch(&guests[v->domain->id].kicks[v->id], 1, __ATOMIC_RELAXED);
+    real_vcpu_kick(v);
 }
 
-void object_free(void *object)
+WRAP(void, domain_wake_pollers, struct domain *d)
 {
-    ADD(allocations, object ? -1 : 0);
-    free(object);
+    __atomic_add_fetch(&guests[d->id].poll_wakes, 1, __ATOMIC_RELAXED);
+    real_domain_wake_pollers(d);
 }
 
-void *page_alloc(void)
+WRAP(void, arch_mark_dirty, struct domain *d, mfn_t mfn)
 {
-    return object_alloc(PAGE_SIZE);
+    struct guest *g = &guests[d->id];
+
+    g->control_is_dirty |= mfn_equal(mfn, g->control_frame);
+    g->array_is_dirty |= mfn_equal(mfn, g->array_frame);
+    real_arch_mark_dirty(d, mfn);
 }
 
-void page_free(void *page)
+static void build_guest(unsigned int id, unsigned int max_port)
 {
-    object_free(page);
-}
+    struct xen_domctl_createdomain config = guest_config(VCPUS);
+    struct guest *g = &guests[id];
 
-void domain_hold(struct domain *d)
-{
-    ADD(guests[d->id].references, 1);
-}
-
-void domain_put(struct domain *d)
-{
-    ADD(guests[d->id].references, -1);
-}
-
-struct domain *domain_get(domid_t id)
-{
-    if (id >= DOMAINS)
-        return NULL;
-    domain_hold(&guests[id].d);
-    return &guests[id].d;
-}
-
-int domain_get_target(struct domain *caller, domid_t id, struct domain **target)
-{
-    if (id != DOMID_SELF && !caller->controls_domains)
-        return -XEN_EPERM;
-    *target = domain_get(id == DOMID_SELF ? caller->id : id);
-    return *target ? 0 : -XEN_ESRCH;
-}
-
-void vcpu_kick(struct vcpu *v)
-{
-    ADD(guests[v->domain->id].kicks[v->id], 1);
-}
-
-void domain_wake_pollers(struct domain *d)
-{
-    ADD(guests[d->id].poll_wakes, 1);
-}
-
-int arch_frame_get(struct domain *d, mfn_t mfn, UNUSED bool writable)
-{
-    if (mfn / FRAMES_EACH != d->id)
-        return -XEN_EINVAL;
-    guests[d->id].frame_references++;
-    return 0;
-}
-
-void arch_frame_put(struct domain *d, UNUSED mfn_t mfn, UNUSED bool writable)
-{
-    guests[d->id].frame_references--;
-}
-
-void arch_mark_dirty(UNUSED struct domain *d, mfn_t mfn)
-{
-    WRITE_ONCE(dirty[mfn], true);
-}
-
-int arch_pirq_bind(UNUSED struct domain *d, UNUSED unsigned int pirq, unsigned int port,
-                   UNUSED struct vcpu *v)
-{
-    if (pirq_port)
-        return -XEN_EEXIST;
-    pirq_port = port;
-    return 0;
-}
-
-void arch_pirq_unbind(UNUSED struct domain *d, UNUSED unsigned int pirq)
-{
-    pirq_port = 0;
-}
-
-void arch_pirq_move(UNUSED struct domain *d, UNUSED unsigned int pirq, UNUSED struct vcpu *v)
-{
+    config.max_evtchn_port = max_port;
+    g->d = guest_build(id, &config);
+    g->control_frame = guest_add_frame(g->d);
+    g->array_frame = guest_add_frame(g->d);
 }
 
 static void start(unsigned int max_port)
 {
+    machine.shares_test_memory = true;
+    machine_boot(DOMAINS * VCPUS);
     for (unsigned int id = 0; id < DOMAINS; id++) {
-        struct guest *g = &guests[id];
-
-        g->d = (struct domain){
-            .id = id, .controls_domains = !id, .owns_hardware = !id, .vcpu_count = VCPUS
-        };
-        g->d.vcpus = g->pointers;
-        g->d.shared = calloc(1, PAGE_SIZE);
-        for (unsigned int i = 0; i < VCPUS; i++) {
-            g->vcpus[i] = (struct vcpu){ .domain = &g->d, .id = i };
-            g->vcpus[i].info = &g->d.shared->vcpu_info[i];
-            g->pointers[i] = &g->vcpus[i];
-        }
-        CHECK_EQ(events_init(&g->d, max_port), 0);
+        build_guest(id, max_port);
+        guest_release(guests[id].d);
     }
 }
 
-/* Frees the shared page, so that any later use of it is caught. */
-static void kill_domain(unsigned int id)
+/* The references to a guest's FIFO frames, beyond the one that its owning them counts for. */
+static unsigned int frame_references(unsigned int id)
 {
-    WRITE_ONCE(guests[id].d.dying, true);
-    do
-        rig_work_left = WORK_BUDGET;
-    while (events_close_all(&guests[id].d));
-    free(guests[id].d.shared);
+    return frame_of(guests[id].control_frame)->references +
+           frame_of(guests[id].array_frame)->references - 2;
 }
 
+/* A thread is one CPU, which cannot wait for the others to give a vCPU its turn. */
 static long call(unsigned int id, unsigned int command, void *op)
 {
-    return HYPERCALL(do_event_channel_op, &guests[id].vcpus[0], command, (gva_t)op);
+    unsigned long args[HYPERCALL_ARGS] = { command, (unsigned long)op };
+    struct vcpu *v = guests[id].d->vcpus[0];
+
+    return in_threads ? do_event_channel_op(v, args)
+                      : guest_call(v, __HYPERVISOR_event_channel_op, args);
 }
 
 #define OP(id, name, ...) call(id, EVTCHNOP_##name, &(struct evtchn_##name){ __VA_ARGS__ })
@@ -205,26 +123,26 @@ static struct evtchn_status status(unsigned int id, unsigned int port)
 
 static bool pending(unsigned int id, unsigned int port)
 {
-    return event_port_is_pending(&guests[id].d, port);
+    return event_port_is_pending(guests[id].d, port);
 }
 
 static event_word_t *words(unsigned int id)
 {
-    return (event_word_t *)memory[id * FRAMES_EACH + ARRAY_FRAME];
+    return mfn_to_virt(guests[id].array_frame);
 }
 
 static struct evtchn_fifo_control_block *control(unsigned int id, unsigned int vcpu)
 {
-    return (struct evtchn_fifo_control_block *)memory[id * FRAMES_EACH + CONTROL_FRAME] + vcpu;
+    return (struct evtchn_fifo_control_block *)mfn_to_virt(guests[id].control_frame) + vcpu;
 }
 
 static void use_fifo(unsigned int id)
 {
     for (unsigned int i = 0; i < VCPUS; i++)
-        CHECK_EQ(OP(id, init_control, .control_gfn = id * FRAMES_EACH + CONTROL_FRAME,
+        CHECK_EQ(OP(id, init_control, .control_gfn = mfn_number(guests[id].control_frame),
                     .offset = i * sizeof(*control(id, i)), .vcpu = i),
                  0);
-    CHECK_EQ(OP(id, expand_array, id * FRAMES_EACH + ARRAY_FRAME), 0);
+    CHECK_EQ(OP(id, expand_array, mfn_number(guests[id].array_frame)), 0);
 }
 
 /* The guest's side of the FIFO ABI: the most urgent queued port, or 0. */
@@ -260,8 +178,8 @@ TEST(a_send_reaches_the_peer_and_kicks_once)
     CHECK_EQ(OP(0, send, local), 0);
     CHECK_EQ(OP(0, send, local), 0);
     CHECK(pending(1, port));
-    CHECK_EQ(guests[1].vcpus[1].info->evtchn_pending_sel, 1);
-    CHECK_EQ(guests[1].vcpus[1].info->evtchn_upcall_pending, 1);
+    CHECK_EQ(guests[1].d->vcpus[1]->info->evtchn_pending_sel, 1);
+    CHECK_EQ(guests[1].d->vcpus[1]->info->evtchn_upcall_pending, 1);
     CHECK(guests[1].kicks[0] == 0 && guests[1].kicks[1] == 1);
 }
 
@@ -270,7 +188,7 @@ TEST(a_masked_port_wakes_pollers_and_waits_for_its_unmask)
     start(100);
     long port = bind_ipi(1, 0);
 
-    bitmap_set(guests[1].d.shared->evtchn_mask, port);
+    bitmap_set(guests[1].d->shared->evtchn_mask, port);
     CHECK_EQ(OP(1, send, port), 0);
     CHECK(guests[1].poll_wakes == 1 && guests[1].kicks[0] == 0);
     CHECK_EQ(OP(1, unmask, port), 0);
@@ -296,6 +214,8 @@ TEST(bad_requests_get_the_abis_errors)
 {
     start(100);
     long ipi = bind_ipi(1, 0);
+    unsigned long own = mfn_number(guests[1].control_frame);
+    unsigned long foreign = mfn_number(guests[0].control_frame);
 
     CHECK_EQ(OP(1, send, 0), -XEN_EINVAL);
     CHECK_EQ(OP(1, send, 101), -XEN_EINVAL);
@@ -309,20 +229,23 @@ TEST(bad_requests_get_the_abis_errors)
     CHECK_EQ(OP(1, alloc_unbound, .dom = 2), -XEN_EPERM);
     CHECK_EQ(OP(1, reset, 2), -XEN_EPERM);
     CHECK_EQ(OP(1, set_priority, .port = ipi), -XEN_ENOSYS);
-    CHECK_EQ(OP(1, expand_array, FRAMES_EACH), -XEN_EOPNOTSUPP);
-    CHECK_EQ(OP(1, init_control, .control_gfn = 0), -XEN_EINVAL);
-    CHECK_EQ(OP(1, init_control, .control_gfn = FRAMES_EACH, .offset = 4088), -XEN_EINVAL);
+    CHECK_EQ(OP(1, expand_array, own), -XEN_EOPNOTSUPP);
+    CHECK_EQ(OP(1, init_control, .control_gfn = foreign), -XEN_EINVAL);
+    CHECK_EQ(OP(1, init_control, .control_gfn = own, .offset = 4088), -XEN_EINVAL);
     CHECK_EQ(call(1, EVTCHNOP_bind_ipi, (void *)BAD_ADDRESS), -XEN_EFAULT);
     CHECK_EQ(call(1, 99, NULL), -XEN_ENOSYS);
     CHECK_EQ(bind_ipi(1, 0), ipi + 1);
-    CHECK_EQ(guests[1].frame_references, 0);
+    CHECK_EQ(frame_references(1), 0);
 }
 
 TEST(virqs_and_pirqs_bind_once_and_follow_their_port)
 {
     struct evtchn_bind_virq op = { .virq = VIRQ_DOM_EXC };
+    int pirq = 9;
 
+    machine.has_ioapic = true;
     start(100);
+    CHECK_EQ(pirq_map_gsi(9, &pirq), 0);
     CHECK_EQ(call(0, EVTCHNOP_bind_virq, &op), 0);
     CHECK_EQ(OP(0, bind_virq, .virq = VIRQ_DOM_EXC), -XEN_EEXIST);
     CHECK_EQ(OP(0, bind_vcpu, .port = op.port, .vcpu = 1), 0);
@@ -334,9 +257,9 @@ TEST(virqs_and_pirqs_bind_once_and_follow_their_port)
 
     CHECK_EQ(OP(0, bind_pirq, .pirq = 9), 0);
     CHECK_EQ(OP(0, bind_pirq, .pirq = 9), -XEN_EEXIST);
-    CHECK_EQ(status(0, pirq_port + 1).status, EVTCHNSTAT_closed);
-    CHECK_EQ(OP(0, close, pirq_port), 0);
-    CHECK_EQ(pirq_port, 0);
+    CHECK_EQ(status(0, irqs[9]->port + 1).status, EVTCHNSTAT_closed);
+    CHECK_EQ(OP(0, close, irqs[9]->port), 0);
+    CHECK_EQ(irqs[9]->port, 0);
 }
 
 TEST(ports_end_at_the_limit_of_the_abi_and_of_the_domain)
@@ -351,7 +274,7 @@ TEST(ports_end_at_the_limit_of_the_abi_and_of_the_domain)
     CHECK_EQ(offer(1, 0), -XEN_ENOSPC);
 
     CHECK_EQ(OP(1, reset, DOMID_SELF), 0);
-    CHECK_EQ(guests[1].frame_references, 0);
+    CHECK_EQ(frame_references(1), 0);
     CHECK_EQ(OP(1, unmask, 4096), -XEN_EINVAL);
     CHECK_EQ(offer(1, 0), 1);
 }
@@ -377,11 +300,11 @@ TEST(fifo_delivers_by_priority_and_then_in_order)
 TEST(the_fifo_frames_are_dirty_in_the_last_round)
 {
     start(100);
-    events_mark_frames_dirty(domain_get(1));
-    CHECK(!dirty[FRAMES_EACH + CONTROL_FRAME]);
+    events_mark_frames_dirty(guests[1].d);
+    CHECK(!guests[1].control_is_dirty);
     use_fifo(1);
-    events_mark_frames_dirty(domain_get(1));
-    CHECK(dirty[FRAMES_EACH + CONTROL_FRAME] && dirty[FRAMES_EACH + ARRAY_FRAME]);
+    events_mark_frames_dirty(guests[1].d);
+    CHECK(guests[1].control_is_dirty && guests[1].array_is_dirty);
 }
 
 TEST(a_port_that_is_still_queued_is_not_reused)
@@ -447,41 +370,43 @@ TEST(garbage_in_the_fifo_pages_stops_no_send)
     }
 }
 
-static void *churn(void *argument)
+/* CPU n plays domain n + 1. The first is done early, and destroys its domain. */
+static void churn(unsigned int cpu)
 {
-    unsigned int id = (uintptr_t)argument, seed = id;
+    unsigned int id = cpu + 1, seed = id;
 
-    rig_cpu = id;
-    for (unsigned int i = 0; i < 3000; i++) {
-        unsigned int peer = rand_r(&seed) % DOMAINS, port = 1 + rand_r(&seed) % 4;
+    for (unsigned int i = 0; i < (cpu ? 3000 : 1500); i++) {
+        unsigned int peer = 1 + rand_r(&seed) % (DOMAINS - 1), port = 1 + rand_r(&seed) % 4;
 
+        cpu_enter(cpu);
         offer(id, peer);
         join(id, peer, port);
         OP(id, send, port);
         OP(id, close, 1 + rand_r(&seed) % 4);
     }
-    return NULL;
+    if (cpu)
+        return;
+    while (domain_destroy(guests[id].d) == -XEN_ERESTART)
+        cpu_enter(cpu);
+    CHECK_EQ(offer(id, 2), -XEN_EINVAL);
 }
 
 TEST(a_domain_dies_while_its_peers_bind_send_and_close)
 {
-    pthread_t threads[DOMAINS];
+    machine.shares_test_memory = in_threads = true;
+    machine_boot(DOMAINS - 1);
 
-    start(4);
-    use_fifo(2);
-    for (uintptr_t id = 1; id < DOMAINS; id++)
-        CHECK_EQ(pthread_create(&threads[id], NULL, churn, (void *)id), 0);
-    churn(NULL);
-    kill_domain(0);
-    CHECK_EQ(offer(0, 1), -XEN_EINVAL);
+    long objects = machine.objects;
+    unsigned long frames = heap_free_frames();
 
     for (unsigned int id = 1; id < DOMAINS; id++)
-        pthread_join(threads[id], NULL);
-    for (unsigned int id = 1; id < DOMAINS; id++)
-        kill_domain(id);
-    for (unsigned int id = 0; id < DOMAINS; id++) {
-        events_destroy(&guests[id].d);
-        CHECK(!guests[id].references && !guests[id].frame_references);
-    }
-    CHECK_EQ(allocations, 0);
+        build_guest(id, 4);
+    use_fifo(3);
+    domain_hold(guests[1].d);
+    machine_run_in_threads(churn);
+    domain_put(guests[1].d);
+    for (unsigned int id = 2; id < DOMAINS; id++)
+        guest_destroy(guests[id].d);
+    CHECK_EQ(machine.objects, objects);
+    CHECK_EQ(heap_free_frames(), frames);
 }

@@ -1,4 +1,4 @@
-/* The clocks, on a fake machine whose time moves only when a device or the TSC is read. */
+/* The clocks, each started by itself, on a machine whose ports take time to answer. */
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -13,137 +13,56 @@
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/port/time.h"
-#include "quiet_log.h"
+#include "machine/cpu.h"
+#include "machine/devices.h"
+#include "machine/machine.h"
 #include "test.h"
 
 #include <xen/domctl.h>
+#include <xen/arch-x86/cpufeatureset.h>
 
-#define PM_TIMER_PORT 0x608
-#define HPET_PERIOD   1
-#define HPET_CONFIG   4
-#define HPET_COUNTER  60
+#define FIRST_HZ 2893417000
 
-struct cpu_features cpu_features;
-struct acpi_info acpi;
-unsigned int cpu_count = 2;
-char *direct_map;
-
-static uint64_t hz = 2893417000, nanos = SECONDS(3), stall_at = UINT64_MAX;
-static int64_t tsc_skew;
-static bool has_pit, pit_high_byte;
-static uint16_t pit_latch;
-static uint32_t hpet[256] = { [HPET_PERIOD] = 69841279 };
-static uint8_t cmos[128], cmos_index;
-static struct cpuid_leaf tsc_leaf;
+static nanos_t stall_at = NANOS_NEVER;
 
 static struct shared_info shared;
 static struct vcpu vcpu = { .info = &shared.vcpu_info[0] }, *vcpus[] = { &vcpu };
 static struct domain guest = { .id = 1, .vcpu_count = 1, .vcpus = vcpus, .shared = &shared };
 static struct vcpu_time_info time_area;
 
-static uint64_t ticks_at(uint64_t rate)
+/* As an SMI or an outer hypervisor would. */
+WRAP(uint32_t, hw_in, uint16_t port, unsigned int bytes)
 {
-    return (__uint128_t)nanos * rate / SECONDS(1);
-}
-
-uint64_t hw_read_tsc(void)
-{
-    /* Reading the HPET is a plain load, which the fake cannot see. */
-    if (hpet[HPET_CONFIG] & 1) {
-        nanos += 500;
-        hpet[HPET_COUNTER] = ticks_at(14318180);
+    if (machine.now > stall_at) {
+        machine.now += MILLISECONDS(300);
+        stall_at = NANOS_NEVER;
     }
-    return ticks_at(hz) + tsc_skew;
+    return real_hw_in(port, bytes);
 }
 
-static void take_bus_time(void)
-{
-    nanos += 700;
-    if (nanos > stall_at) {
-        nanos += MILLISECONDS(300);
-        stall_at = UINT64_MAX;
-    }
-}
-
-uint32_t hw_in(uint16_t port, unsigned int bytes UNUSED)
-{
-    take_bus_time();
-    if (port == PM_TIMER_PORT)
-        return ticks_at(3579545) & 0xffffff;
-    if (port == 0x71)
-        return cmos[cmos_index];
-    if (port != 0x40 || !has_pit)
-        return 0xff;
-    pit_high_byte = !pit_high_byte;
-    return pit_high_byte ? pit_latch & 0xff : pit_latch >> 8;
-}
-
-void hw_out(uint16_t port, unsigned int bytes UNUSED, uint32_t value)
-{
-    take_bus_time();
-    if (port == 0x43)
-        pit_latch = -ticks_at(1193182);
-    if (port == 0x70)
-        cmos_index = value;
-}
-
-struct cpuid_leaf hw_cpuid(uint32_t leaf, uint32_t subleaf UNUSED)
-{
-    return leaf ? tsc_leaf : (struct cpuid_leaf){ .a = 0x15 };
-}
-
-bool hw_try_read_msr(uint32_t msr UNUSED, uint64_t *value UNUSED)
-{
-    return false;
-}
-
-bool hw_try_write_msr(uint32_t msr UNUSED, uint64_t value UNUSED)
-{
-    return false;
-}
-
-void hw_write_msr(uint32_t msr UNUSED, uint64_t value UNUSED)
-{
-}
-
-void *map_device(paddr_t address UNUSED, size_t size UNUSED)
-{
-    return hpet;
-}
-
-void *page_alloc(void)
-{
-    return NULL;
-}
-
-void page_free(void *page UNUSED)
-{
-}
-
-void spin_lock(struct spinlock *lock UNUSED)
-{
-}
-
-void spin_unlock(struct spinlock *lock UNUSED)
-{
-}
-
-struct cpu *this_cpu(void)
-{
-    return &cpus[0];
-}
-
-int copy_to_guest(gva_t to UNUSED, const void *from, size_t size)
+static void check_version_is_odd(gva_t to UNUSED, size_t size)
 {
     CHECK(size == sizeof(time_area.version) || time_area.version % 2);
-    memcpy(&time_area, from, size);
-    return 0;
+}
+
+/* Two CPUs, whose TSC is neither described by CPUID nor called invariant. */
+static void power_on(void)
+{
+    machine.now = SECONDS(3);
+    machine.bus_time = 700;
+    machine.tsc_hz = FIRST_HZ;
+    machine.shares_test_memory = true;
+    machine.on_copy_to_guest = check_version_is_odd;
+    *cpu_leaf(0x15, 0) = (struct cpuid_leaf){ 0 };
+    cpu_set_feature(XEN_X86_FEATURE_ITSC, false);
+    cpu_count = 2;
 }
 
 static void start_clock(void)
 {
     acpi.pm_timer = (struct acpi_register){ .space = ACPI_SPACE_PORT, .address = PM_TIMER_PORT };
     vcpu.domain = &guest;
+    cpu_features_detect();
     clock_init();
 }
 
@@ -151,7 +70,7 @@ static void check_rate(const char *expected_source)
 {
     const char *source;
 
-    CHECK(labs((long)(tsc_find_rate(&source) - hz)) < (long)hz / 5000);
+    CHECK(labs((long)(tsc_find_rate(&source) - machine.tsc_hz)) < (long)machine.tsc_hz / 5000);
     CHECK_STR(source, expected_source);
 }
 
@@ -172,23 +91,26 @@ static nanos_t guest_wallclock(void)
 
 TEST(tsc_rate_is_measured_briefly_across_a_wrap_of_the_pm_timer)
 {
+    power_on();
     acpi.pm_timer = (struct acpi_register){ .space = ACPI_SPACE_PORT, .address = PM_TIMER_PORT };
-    nanos = MILLISECONDS(4684);
+    machine.now = MILLISECONDS(4684);
     check_rate("the ACPI PM timer");
-    CHECK(nanos < MILLISECONDS(4684 + 100));
+    CHECK(machine.now < MILLISECONDS(4684 + 100));
 }
 
 TEST(tsc_rate_survives_a_stall_that_hides_wraps_of_the_pit)
 {
-    has_pit = true;
-    stall_at = nanos + MILLISECONDS(2);
+    power_on();
+    devices.has_pit = true;
+    stall_at = machine.now + MILLISECONDS(2);
     check_rate("the PIT");
 }
 
 TEST(tsc_rate_comes_from_the_hpet_if_the_pm_timer_is_dead)
 {
+    power_on();
     acpi.pm_timer = (struct acpi_register){ .space = ACPI_SPACE_PORT, .address = 0x408 };
-    acpi.hpet = 0xfed00000;
+    acpi.hpet = HPET_ADDRESS;
     check_rate("the HPET");
 }
 
@@ -196,9 +118,10 @@ TEST(tsc_rate_from_cpuid_needs_no_timer)
 {
     const char *source;
 
+    power_on();
     CHECK_EQ(tsc_find_rate(&source), 0);
-    tsc_leaf = (struct cpuid_leaf){ .a = 2, .b = 200, .c = 24000000 };
-    hz = 2400000000;
+    *cpu_leaf(0x15, 0) = (struct cpuid_leaf){ .a = 2, .b = 200, .c = 24000000 };
+    machine.tsc_hz = 2400000000;
     check_rate("CPUID");
 }
 
@@ -207,15 +130,16 @@ TEST(records_of_any_age_agree_with_the_host_to_the_nanosecond)
     static const uint64_t rates[] = { 100000000, 1000000000, 2000000001, 5800000000 };
     unsigned int seed = 1;
 
+    power_on();
     cpu_count = 1;
     for (unsigned int i = 0; i < ARRAY_SIZE(rates); i++) {
         struct vcpu_time_info first, latest;
 
-        hz = rates[i];
+        machine.tsc_hz = rates[i];
         start_clock();
         clock_make_record(&first);
         for (unsigned int step = 0; step < 1000; step++) {
-            nanos += (uint64_t)rand_r(&seed) * 100000;
+            machine.now += (nanos_t)rand_r(&seed) * 100000;
             CHECK(clock_make_record(&latest) > hw_read_tsc());
             CHECK_EQ(guest_time(&first), arch_now());
             CHECK_EQ(guest_time(&latest), arch_now());
@@ -227,7 +151,8 @@ TEST(time_never_runs_backwards_on_a_cpu_that_is_out_of_step)
 {
     struct vcpu_time_info record;
 
-    cpu_features.invariant_tsc = true;
+    power_on();
+    cpu_set_feature(XEN_X86_FEATURE_ITSC, true);
     start_clock();
     clock_make_record(&record);
     CHECK_EQ(record.flags, XEN_PVCLOCK_TSC_STABLE_BIT);
@@ -235,11 +160,11 @@ TEST(time_never_runs_backwards_on_a_cpu_that_is_out_of_step)
     clock_distrust_tsc();
     clock_make_record(&record);
     CHECK_EQ(record.flags, 0);
-    nanos += SECONDS(1);
+    machine.now += SECONDS(1);
 
     nanos_t seen = arch_now();
 
-    tsc_skew = -3 * (int64_t)hz;
+    selected_cpu->tsc_skew = -3 * (int64_t)machine.tsc_hz;
     CHECK_EQ(arch_now(), seen);
 }
 
@@ -247,10 +172,11 @@ TEST(restored_guest_clock_carries_on_under_the_right_date)
 {
     struct xen_domctl_tsc_info saved = { .elapsed_nsec = SECONDS(86400), .incarnation = 1 };
 
+    power_on();
     start_clock();
-    nanos += SECONDS(100);
+    machine.now += SECONDS(100);
     wallclock_set(SECONDS(5000000000), arch_now());
-    vcpu.time_area = 0x1000;
+    vcpu.time_area = as_gva((unsigned long)&time_area);
     CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
     pvclock_vcpu_loaded(&vcpu);
 
@@ -267,11 +193,12 @@ TEST(restored_guest_clock_carries_on_under_the_right_date)
 
 TEST(fresh_records_are_not_rewritten)
 {
+    power_on();
     start_clock();
     pvclock_vcpu_loaded(&vcpu);
     pvclock_vcpu_loaded(&vcpu);
     CHECK_EQ(vcpu.info->time.version, 2);
-    nanos += SECONDS(5);
+    machine.now += SECONDS(5);
     pvclock_vcpu_loaded(&vcpu);
     CHECK_EQ(vcpu.info->time.version, 4);
 }
@@ -282,7 +209,7 @@ static bool move_guest(uint64_t new_hz)
     struct xen_domctl_tsc_info saved;
 
     pvclock_get_tsc_info(&guest, &saved);
-    hz = new_hz;
+    machine.tsc_hz = new_hz;
     cpu_count = 1;
     start_clock();
     CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
@@ -293,25 +220,26 @@ static bool move_guest(uint64_t new_hz)
 TEST(a_guest_keeps_the_tsc_rate_of_its_first_host)
 {
     static const uint64_t rates[] = { 100000000, 2400000000, 5800000000 };
-    const uint64_t first_hz = hz;
+    const uint64_t first_hz = FIRST_HZ;
     unsigned int seed = 1;
 
-    nanos = SECONDS(400 * 86400);
+    power_on();
+    machine.now = SECONDS(400 * 86400);
     cpu_count = 1;
     start_clock();
     for (unsigned int i = 0; i < ARRAY_SIZE(rates); i++) {
         uint64_t before = pvclock_guest_tsc(&guest);
 
-        nanos += MILLISECONDS(1);
+        machine.now += MILLISECONDS(1);
         CHECK(move_guest(rates[i]) && logged("RDTSC is emulated at 2893"));
         CHECK(pvclock_guest_tsc(&guest) >= before);
 
         before = pvclock_guest_tsc(&guest);
-        nanos += SECONDS(1);
+        machine.now += SECONDS(1);
         CHECK(labs((long)(pvclock_guest_tsc(&guest) - before - first_hz)) < 1000000);
 
         for (unsigned int step = 0; step < 1000; step++) {
-            nanos += (uint64_t)rand_r(&seed) * 10000;
+            machine.now += (nanos_t)rand_r(&seed) * 10000;
             CHECK(labs(deadline_from_guest(&guest, guest_time(&vcpu.info->time)) - arch_now()) < 2);
         }
     }
@@ -320,15 +248,17 @@ TEST(a_guest_keeps_the_tsc_rate_of_its_first_host)
 
 TEST(the_tsc_mode_overrides_the_rate_and_moves_with_the_guest)
 {
+    power_on();
     start_clock();
     CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 2 }), 0);
-    CHECK(!move_guest(hz / 2) && !move_guest(hz / 2));
+    CHECK(!move_guest(machine.tsc_hz / 2) && !move_guest(machine.tsc_hz / 2));
     CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 1 }), 0);
-    CHECK(move_guest(hz) && move_guest(hz));
+    CHECK(move_guest(machine.tsc_hz) && move_guest(machine.tsc_hz));
 }
 
 TEST(invalid_tsc_settings_change_nothing)
 {
+    power_on();
     start_clock();
     CHECK_EQ(pvclock_set_tsc_info(&guest, &(struct xen_domctl_tsc_info){ .tsc_mode = 3 }),
              -XEN_EINVAL);
@@ -358,16 +288,19 @@ TEST(battery_clock_is_read_in_bcd_with_twelve_hours)
 {
     const uint8_t registers[] = { 0x59, 0, 0x30, 0, 0x92, 0, 0, 0x29, 0x02, 0x24 };
 
+    power_on();
     start_clock();
-    memcpy(cmos, registers, sizeof(registers));
+    memset(devices.cmos, 0, sizeof(devices.cmos));
+    memcpy(devices.cmos, registers, sizeof(registers));
     wallclock_init();
     CHECK_EQ(arch_wallclock(), SECONDS(1709209859)); /* 2024-02-29 12:30:59 */
 }
 
 TEST(missing_battery_clock_is_reported)
 {
+    power_on();
     start_clock();
-    memset(cmos, 0xff, sizeof(cmos));
+    memset(devices.cmos, 0xff, sizeof(devices.cmos));
     wallclock_init();
     CHECK(logged("No battery clock"));
 }

@@ -2,42 +2,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/hw/hw.h"
-#include "arch/x86/tlb/tlb.h"
 #include "common/control/command_line.h"
+#include "machine/machine.h"
 #include "fuzz.h"
-#include "arch/x86/cpu/features.h"
-#include "common/cpu.h"
 #include "lib/options.h"
 #include "test.h"
 
 extern const struct boot_option first_option[] __asm__("__start_boot_options");
 extern const struct boot_option options_end[] __asm__("__stop_boot_options");
 
-struct cpu_features cpu_features;
-struct tlb_settings tlb_settings;
-
 static char line[4 * COMMAND_LINE_SIZE];
 static unsigned int options_given, complaints;
 
-uint64_t hw_read_tsc(void)
+/* A line that an option had broken in two would show as one without the prefix. */
+static void check_complaints(void)
 {
-    return 0;
-}
-
-struct cpu *this_cpu(void)
-{
-    return &cpus[0];
-}
-
-void check_log_line(const char *text, size_t length) __asm__("__wrap_console_write_log");
-
-void check_log_line(const char *text, size_t length)
-{
-    CHECK(length && text[length - 1] == '\n');
-    for (size_t i = 0; i + 1 < length; i++)
-        CHECK(text[i] >= ' ' && text[i] <= '~');
-    complaints++;
+    for (const char *text = log_text(); *text; text++, complaints++) {
+        CHECK_EQ(strncmp(text, "(XEN) ", strlen("(XEN) ")), 0);
+        for (; *text != '\n'; text++)
+            CHECK(*text >= ' ' && *text <= '~');
+    }
+    log_forget();
 }
 
 static void append(const char *text)
@@ -85,6 +70,7 @@ void fuzz_run(void)
 
     command_line_parse(copy);
     free(copy);
+    check_complaints();
     line[COMMAND_LINE_SIZE - 1] = '\0';
     CHECK_STR(command_line(), line);
 }

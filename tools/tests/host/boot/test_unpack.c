@@ -3,19 +3,19 @@
 #include "arch/x86/boot/unpack/unpack.h"
 #include "common/mem/heap.h"
 #include "lib/assert.h"
-#include "lib/format.h"
+#include "machine/machine.h"
 #include "fuzz.h"
 #include "test.h"
 
 #include <elf.h>
 #include <lz4.h>
 #include <lzma.h>
-#include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xen/elfnote.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <sanitizer/asan_interface.h>
 
 #define BASE        0xffffffff80000000
 #define SETUP_SIZE  1024
@@ -62,48 +62,36 @@ static struct {
 static uint8_t image[SETUP_SIZE + PACKED_ROOM];
 static uint8_t *const packed = image + SETUP_SIZE;
 static struct unpacked_kernel kernel;
-static unsigned long frames_in_use, frames_in_all = MIB(256) / PAGE_SIZE;
-static jmp_buf on_panic;
-static char message[256];
 
-char *direct_map;
+/* The run that the unpacker holds. The rest of RAM is poisoned, so that ASan sees an overrun. */
+static mfn_t held_run;
+static unsigned long frames_in_use;
 
-mfn_t heap_alloc_run(unsigned long count)
+WRAP(mfn_t, heap_alloc_run, unsigned long count)
 {
-    if (count > heap_free_frames())
-        return INVALID_MFN;
-    free(direct_map);
-    direct_map = malloc(count * PAGE_SIZE);
-    frames_in_use += count;
-    return 0;
+    CHECK_EQ(frames_in_use, 0);
+    held_run = real_heap_alloc_run(count);
+    if (!mfn_is_invalid(held_run)) {
+        frames_in_use = count;
+        ASAN_UNPOISON_MEMORY_REGION(mfn_to_virt(held_run), count * PAGE_SIZE);
+    }
+    return held_run;
 }
 
-void heap_free_run(UNUSED mfn_t first, unsigned long count)
+WRAP(void, heap_free_run, mfn_t first, unsigned long count)
 {
+    ASAN_POISON_MEMORY_REGION(mfn_to_virt(first), count * PAGE_SIZE);
     frames_in_use -= count;
+    real_heap_free_run(first, count);
 }
 
-unsigned long heap_free_frames(void)
+static void start_heap(unsigned long bytes)
 {
-    return frames_in_all - frames_in_use;
-}
-
-void decoders_begin(void)
-{
-}
-
-void decoders_end(void)
-{
-}
-
-void panic(const char *pattern, ...)
-{
-    va_list arguments;
-
-    va_start(arguments, pattern);
-    vformat(message, sizeof(message), pattern, arguments);
-    va_end(arguments);
-    longjmp(on_panic, 1);
+    machine.frames = bytes / PAGE_SIZE + 2;
+    machine_plug_in_ram();
+    ASAN_POISON_MEMORY_REGION(direct_map, machine.frames * PAGE_SIZE);
+    heap_declare_ram(as_mfn(1), bytes / PAGE_SIZE);
+    heap_add_frames(as_mfn(1), bytes / PAGE_SIZE);
 }
 
 /* Gives the refusal, or "". Works on an exact copy, so that a read past its end is caught. */
@@ -113,11 +101,11 @@ static const char *unpack(const void *module, size_t size)
 
     free(copy);
     copy = memcpy(malloc(size + !size), module, size);
-    frames_in_use = 0;
-    if (setjmp(on_panic))
-        return message;
-    unpack_kernel(copy, size, &kernel);
-    return "";
+    if (!frame_table)
+        start_heap(MIB(128));
+    if (frames_in_use)
+        wrapped_heap_free_run(held_run, frames_in_use);
+    return PANICS(unpack_kernel(copy, size, &kernel)) ? panic_message : "";
 }
 
 #define CHECK_REFUSED(module, size, cause)                                                         \
@@ -241,7 +229,7 @@ TEST(other_refusals_name_their_cause)
     CHECK_REFUSED(image, size, "packed with bzip2");
     CHECK_REFUSED("hello", 5, "is not an ELF file");
 
-    frames_in_all = MIB(8) / PAGE_SIZE;
+    real_heap_alloc_run(heap_free_frames() - MIB(8) / PAGE_SIZE);
     CHECK_REFUSED(packed, pack(GZIP, &elf, sizeof(elf)), "and 8 MiB are free");
 
     elf.notes[1].value = 0;
@@ -291,7 +279,8 @@ void fuzz_run(void)
 
     if (choose(8) == 0) {
         memset(image, 0, SETUP_SIZE);
-        frames_in_all = MIB(1) / PAGE_SIZE;
+        if (!frame_table)
+            start_heap(MIB(1));
 
         size_t size = make_bzimage(choose(PACKERS));
 
@@ -300,7 +289,7 @@ void fuzz_run(void)
         if (choose(2))
             damage(packed, size - SETUP_SIZE);
         if (!*unpack(image, rarely() ? choose_number() % size : size) && kernel.frames) {
-            check_segments(&kernel.elf, direct_map, kernel.frames * PAGE_SIZE);
+            check_segments(&kernel.elf, mfn_to_virt(held_run), kernel.frames * PAGE_SIZE);
             accepted_kernels++;
         }
     }

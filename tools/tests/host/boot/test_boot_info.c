@@ -12,10 +12,14 @@
 /* The information is at address 0. */
 static uint32_t memory[1024];
 static size_t used = 128;
-char *direct_map = (char *)memory;
 
 static struct boot_info info;
-static struct firmware_info machine;
+static struct firmware_info sanitised;
+
+__attribute__((constructor)) static void map_memory(void)
+{
+    direct_map = (char *)memory;
+}
 
 static uint32_t put(const void *bytes, size_t size)
 {
@@ -59,9 +63,9 @@ static void put_memory_tag(void)
 
 static void check_entry(unsigned int index, uint64_t start, uint64_t end, uint32_t type)
 {
-    CHECK_EQ(machine.memory_map[index].start, start);
-    CHECK_EQ(machine.memory_map[index].size, end - start);
-    CHECK_EQ(machine.memory_map[index].type, type);
+    CHECK_EQ(sanitised.memory_map[index].start, start);
+    CHECK_EQ(sanitised.memory_map[index].size, end - start);
+    CHECK_EQ(sanitised.memory_map[index].type, type);
 }
 
 TEST(first_word_is_a_file_name_except_from_grub_2)
@@ -90,7 +94,7 @@ TEST(multiboot1_without_a_map_has_the_two_basic_ranges)
     CHECK_EQ(info.problem, NULL);
     CHECK_EQ(info.modules[0].size, 100);
     CHECK_EQ(info.screen.video_type, XEN_VGATYPE_TEXT_MODE_3);
-    CHECK(memory_map_sanitise(&info.memory, &machine));
+    CHECK(memory_map_sanitise(&info.memory, &sanitised));
     check_entry(0, 0, KIB(639), E820_RAM);
     check_entry(1, MIB(1), MIB(2), E820_RAM);
 }
@@ -101,8 +105,8 @@ TEST(multiboot1_map_entries_have_their_own_lengths)
     memory[11] = 28 + 24;
     memory[12] = put(WORDS(24, 0, 1, 0, 1, E820_RAM, 99, 20, 0x1000, 0, 0x1000, 0, E820_ACPI));
     read_multiboot1("qemu", "");
-    CHECK(memory_map_sanitise(&info.memory, &machine));
-    CHECK_EQ(machine.memory_map_entries, 2);
+    CHECK(memory_map_sanitise(&info.memory, &sanitised));
+    CHECK_EQ(sanitised.memory_map_entries, 2);
     check_entry(0, 0x1000, 0x2000, E820_ACPI);
     check_entry(1, GIB(4), GIB(8), E820_RAM);
 }
@@ -134,7 +138,7 @@ TEST(multiboot2_from_uefi_gives_tables_and_a_framebuffer)
     CHECK_EQ(info.screen.u.vesa_lfb.red_pos, 16);
     CHECK_EQ(info.screen.u.vesa_lfb.rsvd_pos, 24);
 
-    CHECK(memory_map_sanitise(&info.memory, &machine));
+    CHECK(memory_map_sanitise(&info.memory, &sanitised));
     check_entry(0, 0x1000, 0x3000, E820_RESERVED);
     check_entry(1, GIB(4), GIB(12), E820_RAM);
 }
@@ -193,9 +197,9 @@ TEST(random_maps_keep_the_strongest_type_of_every_byte)
                 expected[at] = MAX(expected[at], type);
         }
 
-        CHECK(memory_map_sanitise(&info.memory, &machine));
-        for (unsigned int i = 0; i < machine.memory_map_entries; i++) {
-            const struct e820_entry *entry = &machine.memory_map[i];
+        CHECK(memory_map_sanitise(&info.memory, &sanitised));
+        for (unsigned int i = 0; i < sanitised.memory_map_entries; i++) {
+            const struct e820_entry *entry = &sanitised.memory_map[i];
 
             if (i)
                 CHECK(entry[-1].start + entry[-1].size + (entry[-1].type == entry->type) <=
@@ -216,9 +220,9 @@ TEST(only_whole_frames_below_the_limit_are_ram)
     memory_map_add(&info.memory, 0x0800, 0x2000, E820_RAM);
     memory_map_add(&info.memory, 0x8000, 0x1000, E820_RAM);
     memory_map_add(&info.memory, 0x8fff, 1, E820_RESERVED);
-    CHECK(memory_map_sanitise(&info.memory, &machine));
+    CHECK(memory_map_sanitise(&info.memory, &sanitised));
 
-    CHECK_EQ(memory_map_ram(&machine, BIT(28), ram), 2);
+    CHECK_EQ(memory_map_ram(&sanitised, BIT(28), ram), 2);
     CHECK_EQ(ram[0].first, 1);
     CHECK_EQ(ram[0].end, 4);
     CHECK_EQ(ram[1].first, BIT(20));
@@ -229,8 +233,8 @@ TEST(overlong_map_loses_its_top_and_says_so)
 {
     for (unsigned int i = RAW_MAP_MAX; i > 0; i--)
         memory_map_add(&info.memory, MIB(2 * i), MIB(1), E820_RAM);
-    CHECK(!memory_map_sanitise(&info.memory, &machine));
-    CHECK_EQ(machine.memory_map_entries, E820_MAX);
+    CHECK(!memory_map_sanitise(&info.memory, &sanitised));
+    CHECK_EQ(sanitised.memory_map_entries, E820_MAX);
     check_entry(0, MIB(2), MIB(3), E820_RAM);
 
     memory_map_add(&info.memory, 0, MIB(1), E820_RAM);
@@ -287,8 +291,8 @@ static void check_memory_map(void)
     static struct frame_range ram[E820_MAX];
     mfn_t end = 0;
 
-    memory_map_sanitise(&info.memory, &machine);
-    for (unsigned int i = 0, count = memory_map_ram(&machine, BIT(30), ram); i < count; i++) {
+    memory_map_sanitise(&info.memory, &sanitised);
+    for (unsigned int i = 0, count = memory_map_ram(&sanitised, BIT(30), ram); i < count; i++) {
         CHECK(end <= ram[i].first && ram[i].first < ram[i].end && ram[i].end <= BIT(30));
         end = ram[i].end;
     }

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "drivers/acpi/acpi.h"
+#include "machine/machine.h"
 #include "fuzz.h"
-#include "quiet_log.h"
 #include "test.h"
 
 enum {

@@ -1,14 +1,13 @@
 /* Formatting, option values, dates and locks. */
-#include "base_rig.h"
+#include "common/lock.h"
 #include "common/port/processor.h"
 #include "lib/assert.h"
 #include "lib/calendar.h"
 #include "lib/format.h"
 #include "lib/options.h"
+#include "machine/machine.h"
 #include "test.h"
 
-#include <pthread.h>
-#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -120,50 +119,48 @@ TEST(dates_agree_with_libc)
 static struct spinlock counter_lock = SPINLOCK_INIT(LOCK_HEAP, 0);
 static unsigned int counter;
 
-static void *count_up(void *cpu)
+static void count_up(void)
 {
-    rig_cpu = (uintptr_t)cpu;
     for (unsigned int i = 0; i < ROUNDS; i++) {
         if (i % 2 || !spin_trylock(&counter_lock))
             spin_lock(&counter_lock);
         counter++;
         spin_unlock(&counter_lock);
     }
-    return NULL;
 }
 
-TEST(a_lock_excludes_other_cpus)
+/* CPU 0 holds the lock at first, and lets go only once CPU 1 waits for it. */
+static void contend(unsigned int cpu)
 {
-    pthread_t other;
-
-    /* On one core each hand-over would cost a time slice, so the threads overlap only briefly. */
-    count_up(NULL);
-    counter_lock.next_ticket = counter_lock.now_serving = UINT16_MAX - 5;
-    spin_lock(&counter_lock);
-    CHECK(!spin_trylock(&counter_lock));
-    CHECK_EQ(pthread_create(&other, NULL, count_up, (void *)1), 0);
+    if (cpu == 1) {
+        count_up();
+        return;
+    }
     while (READ_ONCE(counter_lock.next_ticket) != (uint16_t)(counter_lock.now_serving + 2))
         arch_spin_relax();
     CHECK_EQ(counter, ROUNDS);
     spin_unlock(&counter_lock);
-    pthread_join(other, NULL);
-    CHECK_EQ(counter, 2 * ROUNDS);
 }
 
-static jmp_buf on_panic;
-
-void panic(UNUSED const char *pattern, ...)
+TEST(a_lock_excludes_other_cpus)
 {
-    longjmp(on_panic, 1);
+    machine_boot(2);
+
+    /* On one core each hand-over would cost a time slice, so the threads overlap only briefly. */
+    count_up();
+    counter_lock.next_ticket = counter_lock.now_serving = UINT16_MAX - 5;
+    spin_lock(&counter_lock);
+    CHECK(!spin_trylock(&counter_lock));
+    machine_run_in_threads(contend);
+    CHECK_EQ(counter, 2 * ROUNDS);
 }
 
 static bool may_take(enum lock_rank rank, unsigned int key)
 {
     struct spinlock lock = SPINLOCK_INIT(rank, key);
 
-    if (setjmp(on_panic))
+    if (PANICS(spin_lock(&lock)))
         return false;
-    spin_lock(&lock);
     spin_unlock(&lock);
     return true;
 }

@@ -5,14 +5,12 @@
 #include "arch/x86/boot/dom0/plan.h"
 #include "arch/x86/boot/dom0_options.h"
 #include "arch/x86/hw/layout.h"
-#include "lib/options.h"
+#include "machine/machine.h"
 #include "test.h"
 
 #define PAGES(mib) (MIB(mib) >> PAGE_SHIFT)
 #define HOST_MIB   8000
 #define LINUX_BASE 0xffffffff80000000
-
-extern const struct boot_option __start_boot_options[], __stop_boot_options[];
 
 static const struct elf_kernel linux_kernel = {
     .virt_base = LINUX_BASE,
@@ -21,18 +19,9 @@ static const struct elf_kernel linux_kernel = {
     .initrd_by_pfn = true,
 };
 
-static bool set(const char *name, const char *value)
-{
-    for (const struct boot_option *o = __start_boot_options; o < __stop_boot_options; o++) {
-        if (strcmp(o->name, name) == 0)
-            return o->parse(value);
-    }
-    test_fail(__FILE__, __LINE__, "no option %s", name);
-}
-
 static unsigned long pages_after(const char *value)
 {
-    CHECK(set("dom0_mem", value));
+    CHECK(machine_option("dom0_mem", value));
     return dom0_choose_size(PAGES(HOST_MIB)).pages;
 }
 
@@ -86,14 +75,14 @@ TEST(bad_size_changes_nothing)
 
     pages_after("512M");
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-        CHECK(!set("dom0_mem", bad[i]));
+        CHECK(!machine_option("dom0_mem", bad[i]));
         CHECK_EQ(dom0_choose_size(PAGES(HOST_MIB)).pages, PAGES(512));
     }
 }
 
 static unsigned long vcpus_after(const char *value, bool good)
 {
-    CHECK_EQ(set("dom0_max_vcpus", value), good);
+    CHECK_EQ(machine_option("dom0_max_vcpus", value), good);
     return dom0_choose_vcpus(4);
 }
 

@@ -1,8 +1,8 @@
 /* Hypfs, used as libxenhypfs uses it. */
-#include "base_rig.h"
 #include "common/control/hypfs.h"
 #include "lib/format.h"
 #include "lib/options.h"
+#include "machine/guest.h"
 #include "test.h"
 
 #include <string.h>
@@ -10,8 +10,7 @@
 
 #define SLOTS 10
 
-static struct domain host = { .controls_domains = true, .owns_hardware = true };
-static struct vcpu caller = { .domain = &host };
+static struct vcpu *caller;
 
 static struct {
     struct xen_hypfs_direntry entry;
@@ -55,10 +54,17 @@ HYPFS_DIRECTORY(slots, .path = "/slot", .next = next_slot, .accepts = is_slot);
 HYPFS_LEAF(slot, .path = "/slot/*/value", .type = HYPFS_UINT32, .read = read_slot,
            .write = write_slot);
 
+static void start(void)
+{
+    machine.shares_test_memory = true;
+    machine_boot(1);
+    caller = guest_start(0, 1)->vcpus[0];
+}
+
 static long call(unsigned int command, const char *path, const void *buffer, size_t size)
 {
-    return HYPERCALL(do_hypfs_op, &caller, command, (gva_t)path, strlen(path) + 1, (gva_t)buffer,
-                     size);
+    return HYPERCALL(caller, hypfs_op, command, (unsigned long)path, strlen(path) + 1,
+                     (unsigned long)buffer, size);
 }
 
 static long fetch(const char *path)
@@ -97,13 +103,15 @@ static const char *ls(const char *path)
 
 TEST(directories_list_each_child_once)
 {
-    CHECK_EQ(strlen(ls("/")), strlen("buildinfo params slot "));
+    start();
+    CHECK_EQ(strlen(ls("/")), strlen("buildinfo isolation params slot "));
     CHECK_EQ(strlen(ls("/buildinfo//version/")), strlen("extra major minor "));
     CHECK(strstr(ls("/buildinfo"), "compileinfo "));
 }
 
 TEST(leaves_have_xens_types_and_values)
 {
+    start();
     CHECK_EQ(cat("/buildinfo/version/minor")[0], 17);
     CHECK(reply.entry.type == XEN_HYPFS_TYPE_UINT && reply.entry.content_len == 4);
     CHECK_EQ(reply.entry.max_write_len, 0);
@@ -113,6 +121,7 @@ TEST(leaves_have_xens_types_and_values)
 
 TEST(a_short_buffer_learns_the_size)
 {
+    start();
     CHECK_EQ(call(XEN_HYPFS_OP_read, "/params", &reply, sizeof(reply.entry)), -XEN_ENOBUFS);
     CHECK_EQ(reply.contents[0], 0);
 
@@ -126,6 +135,7 @@ TEST(a_bad_name_or_value_changes_nothing)
 {
     char too_long[HYPFS_TEXT_SIZE + 1] = "";
 
+    start();
     memset(too_long, 'x', HYPFS_TEXT_SIZE);
     CHECK_EQ(store("/params/loglvl", "info/all"), 0);
     CHECK_EQ(store("/params/loglvl", "error/bogus"), -XEN_EINVAL);
@@ -141,8 +151,9 @@ TEST(a_bad_name_or_value_changes_nothing)
 
 TEST(only_dom0_may_call)
 {
-    CHECK_EQ(HYPERCALL(do_hypfs_op, &caller, XEN_HYPFS_OP_get_version), XEN_HYPFS_VERSION);
-    host.controls_domains = host.owns_hardware = false;
+    start();
+    CHECK_EQ(HYPERCALL(caller, hypfs_op, XEN_HYPFS_OP_get_version), XEN_HYPFS_VERSION);
+    caller = guest_start(1, 1)->vcpus[0];
     CHECK_EQ(fetch("/"), -XEN_EPERM);
 }
 
@@ -150,6 +161,7 @@ TEST(a_write_creates_a_member_of_a_dynamic_directory)
 {
     uint32_t value = 42;
 
+    start();
     CHECK_EQ(cat("/slot/3/value")[0], 0);
     CHECK_STR(ls("/slot"), "");
     CHECK_EQ(call(XEN_HYPFS_OP_write_contents, "/slot/3/value", &value, 2), -XEN_EDOM);

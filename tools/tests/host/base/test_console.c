@@ -1,6 +1,5 @@
-/* The command line, the log and the console, over a model of a 16550 and screens in memory. */
+/* The command line, the log and the console, on the machine's 16550 and on screens in memory. */
 #include "arch/x86/hw/hw.h"
-#include "base_rig.h"
 #include "common/console/console.h"
 #include "common/console/device.h"
 #include "common/control/command_line.h"
@@ -10,6 +9,8 @@
 #include "drivers/console/font.h"
 #include "drivers/console/screen.h"
 #include "drivers/console/uart.h"
+#include "machine/devices.h"
+#include "machine/guest.h"
 #include "test.h"
 
 #include <stdlib.h>
@@ -22,81 +23,37 @@
             test_fail(__FILE__, __LINE__, "no \"%s\" in \"%s\"", part, text);                      \
     } while (0)
 
-static struct {
-    uint16_t port;
-    uint8_t registers[8], divisor[2];
-    bool stalled;
-    const char *input;
-    char output[KIB(256)];
-    size_t sent;
-} chip = { .port = 0x3f8, .input = "" };
-
-static struct domain host = { .controls_domains = true, .owns_hardware = true },
-                     guest = { .id = 7 };
-static struct vcpu host_vcpu = { .domain = &host }, guest_vcpu = { .domain = &guest };
-static struct timer *armed;
+static struct fake_uart *const chip = &devices.uart;
+static struct vcpu *host, *guest;
 static unsigned int console_virqs;
 
-uint32_t hw_in(uint16_t port, UNUSED unsigned int bytes)
-{
-    unsigned int index = port - chip.port;
-
-    if (index >= 8)
-        return 0xff;
-    if (index < 2 && chip.registers[3] & 0x80)
-        return chip.divisor[index];
-    if (index == 0)
-        return *chip.input++;
-    if (index == 5)
-        return (chip.stalled ? 0 : 0x60) | (*chip.input != '\0');
-    return index == 2 ? 0xc1 : chip.registers[index];
-}
-
-void hw_out(uint16_t port, UNUSED unsigned int bytes, uint32_t value)
-{
-    unsigned int index = port - chip.port;
-
-    if (index < 2 && chip.registers[3] & 0x80)
-        chip.divisor[index] = value;
-    else if (index == 0)
-        chip.output[chip.sent++ % (sizeof(chip.output) - 1)] = value;
-    else if (index < 8)
-        chip.registers[index] = value;
-}
-
-void event_send_global_virq(unsigned int virq)
+WRAP(void, event_send_global_virq, unsigned int virq)
 {
     console_virqs += virq == VIRQ_CONSOLE;
-}
-
-void timer_init(struct timer *timer, void (*expire)(struct timer *timer))
-{
-    timer->expire = expire;
-}
-
-void timer_set(struct timer *timer, UNUSED nanos_t deadline)
-{
-    armed = timer;
-}
-
-void *object_alloc(size_t size)
-{
-    return calloc(1, size);
+    real_event_send_global_virq(virq);
 }
 
 static void run_interrupts(void)
 {
-    while (*chip.input || (chip.registers[1] & 2 && !chip.stalled))
-        uart_interrupt();
+    while (*chip->input || (chip->registers[1] & 2 && !chip->stalled)) {
+        ioapic_raise(UART_IRQ);
+        machine_run(0);
+    }
+}
+
+/* The console is still the hypervisor's alone after this. */
+static void build_domains(const char *line)
+{
+    machine.command_line = line;
+    machine.has_ioapic = machine.shares_test_memory = true;
+    machine_boot(2);
+    host = guest_start(0, 1)->vcpus[0];
+    guest = guest_start(7, 1)->vcpus[0];
 }
 
 static void boot(const char *line)
 {
-    command_line_parse(line);
-    uart_init();
-    console_grow_ring();
-    if (uart_irq() >= 0)
-        uart_use_interrupt();
+    build_domains(line);
     console_give_to_dom0();
 }
 
@@ -106,6 +63,7 @@ static const char *dmesg(bool clear)
     struct xen_sysctl_readconsole op = { .incremental = true, .clear = clear };
     size_t length = 0;
 
+    machine.shares_test_memory = true;
     do {
         op.buffer.p = text + length;
         op.count = 1000;
@@ -118,7 +76,7 @@ static const char *dmesg(bool clear)
 
 static long write_text(struct vcpu *v, const char *text)
 {
-    return HYPERCALL(do_console_io, v, CONSOLEIO_write, strlen(text), (gva_t)text);
+    return HYPERCALL(v, console_io, CONSOLEIO_write, strlen(text), (unsigned long)text);
 }
 
 TEST(grubs_words_and_any_spacing_draw_no_complaint)
@@ -135,37 +93,37 @@ TEST(complaints_name_the_cause_and_reach_the_serial_line)
     memset(line + strlen(line), 'x', 1500);
     memcpy(line + strlen(line), " com1=9600", sizeof(" com1=9600"));
     boot(line);
-    CHECK_HAS(chip.output, "(XEN) Unknown option \"bogus\" is ignored\r\n");
-    CHECK_HAS(chip.output, "the name is spelt \"sync_console\"");
-    CHECK_HAS(chip.output, "\"loglvl=ALL\" has a bad value (words are case-sensitive)");
-    CHECK_HAS(chip.output, "takes no value");
-    CHECK_HAS(chip.output, "\"iommu=on\" is not honoured");
-    CHECK_HAS(chip.output, "more than 255 characters");
-    CHECK_EQ(chip.divisor[0], 12);
+    CHECK_HAS(chip->output, "(XEN) Unknown option \"bogus\" is ignored\r\n");
+    CHECK_HAS(chip->output, "the name is spelt \"sync_console\"");
+    CHECK_HAS(chip->output, "\"loglvl=ALL\" has a bad value (words are case-sensitive)");
+    CHECK_HAS(chip->output, "takes no value");
+    CHECK_HAS(chip->output, "\"iommu=on\" is not honoured");
+    CHECK_HAS(chip->output, "more than 255 characters");
+    CHECK_EQ(chip->divisor[0], 12);
 }
 
 TEST(com_options_set_the_port_and_a_bad_one_changes_nothing)
 {
-    chip.port = 0x2e8;
+    chip->port = 0x2e8;
     boot("console=com2 com2=38400/460800,7E2,0x2e8,5 com2=9600,8x1 com2=230400 com2=,,,16");
-    CHECK(chip.divisor[0] == 12 && chip.registers[3] == 0x1e && uart_irq() == 5);
+    CHECK(chip->divisor[0] == 12 && chip->registers[3] == 0x1e && uart_irq() == 5);
     CHECK(uart_owns_port(0x2ef) && !uart_owns_port(0x2f0));
-    CHECK_HAS(chip.output, "\"com2=230400\" has a bad value");
+    CHECK_HAS(chip->output, "\"com2=230400\" has a bad value");
 }
 
 TEST(a_machine_with_no_uart_keeps_its_log)
 {
-    chip.port = 0;
+    chip->port = 0;
     boot("");
     for (unsigned int i = 0; i < 10000; i++)
-        CHECK_EQ(write_text(&host_vcpu, "to nowhere\n"), 0);
+        CHECK_EQ(write_text(host, "to nowhere\n"), 0);
     CHECK(uart_irq() < 0 && !uart_owns_port(0x3f8));
     CHECK_HAS(dmesg(false), "no serial port at 0x3f8");
 }
 
 TEST(a_stuck_uart_does_not_hang_the_boot)
 {
-    chip.stalled = true;
+    chip->stalled = true;
     boot("bogus");
     CHECK_HAS(dmesg(false), "bogus");
 }
@@ -173,40 +131,40 @@ TEST(a_stuck_uart_does_not_hang_the_boot)
 TEST(a_port_with_no_interrupt_is_polled_by_a_timer)
 {
     boot("com1=auto,8n1,0x3f8,0");
-    chip.input = "x";
-    armed->expire(armed);
+    chip->input = "x";
+    machine_run(MILLISECONDS(10));
     CHECK_EQ(console_virqs, 1);
 }
 
 TEST(dom0_restarts_while_the_line_is_behind_and_loses_nothing)
 {
     static char text[KIB(40)];
-    unsigned long args[HYPERCALL_ARGS] = { CONSOLEIO_write, sizeof(text), (gva_t)text };
+    unsigned long args[HYPERCALL_ARGS] = { CONSOLEIO_write, sizeof(text), (unsigned long)text };
 
     for (size_t i = 0; i < sizeof(text); i++)
         text[i] = 'a' + i % 23;
     boot("");
-    chip.sent = 0;
-    chip.stalled = true;
+    chip->sent = 0;
+    chip->stalled = true;
     for (unsigned int i = 0; i < 500; i++)
-        CHECK_EQ(do_console_io(&host_vcpu, args), -XEN_ERESTART);
+        CHECK_EQ(guest_call_once(host, __HYPERVISOR_console_io, args), -XEN_ERESTART);
 
-    chip.stalled = false;
-    CHECK_EQ(rig_call(do_console_io, &host_vcpu, args), 0);
+    chip->stalled = false;
+    CHECK_EQ(guest_call(host, __HYPERVISOR_console_io, args), 0);
     run_interrupts();
-    CHECK(chip.sent == sizeof(text) && !memcmp(chip.output, text, sizeof(text)));
+    CHECK(chip->sent == sizeof(text) && !memcmp(chip->output, text, sizeof(text)));
     CHECK(!strstr(dmesg(false), "abc"));
 }
 
 TEST(log_lines_that_the_line_cannot_take_are_counted)
 {
     boot("");
-    chip.stalled = true;
+    chip->stalled = true;
     for (unsigned int i = 0; i < 1000; i++)
         printk("%80u", i);
-    chip.stalled = false;
+    chip->stalled = false;
     run_interrupts();
-    CHECK_HAS(chip.output, "The serial line fell behind");
+    CHECK_HAS(chip->output, "The serial line fell behind");
     CHECK_HAS(dmesg(false), " 999\n");
 }
 
@@ -226,12 +184,12 @@ TEST(three_ctrl_a_switch_the_input_and_fewer_pass)
     char text[16] = "";
 
     boot("");
-    chip.input = "a\1\1b\1\1\1h\1\1\1c";
+    chip->input = "a\1\1b\1\1\1h\1\1\1c";
     run_interrupts();
-    CHECK_HAS(chip.output, "h  show the debug keys");
-    CHECK_EQ(HYPERCALL(do_console_io, &guest_vcpu, CONSOLEIO_read, 15, (gva_t)text), -XEN_EPERM);
-    CHECK_EQ(HYPERCALL(do_console_io, &host_vcpu, CONSOLEIO_read, 15, BAD_ADDRESS), -XEN_EFAULT);
-    CHECK_EQ(HYPERCALL(do_console_io, &host_vcpu, CONSOLEIO_read, 15, (gva_t)text), 5);
+    CHECK_HAS(chip->output, "h  show the debug keys");
+    CHECK_EQ(HYPERCALL(guest, console_io, CONSOLEIO_read, 15, (unsigned long)text), -XEN_EPERM);
+    CHECK_EQ(HYPERCALL(host, console_io, CONSOLEIO_read, 15, BAD_ADDRESS), -XEN_EFAULT);
+    CHECK_EQ(HYPERCALL(host, console_io, CONSOLEIO_read, 15, (unsigned long)text), 5);
     CHECK_STR(text, "a\1\1bc");
     CHECK(console_virqs);
 }
@@ -239,24 +197,30 @@ TEST(three_ctrl_a_switch_the_input_and_fewer_pass)
 /* Only a debug build lets a guest write to the log. */
 TEST(a_guests_text_stays_text)
 {
-    CHECK_EQ(write_text(&guest_vcpu, "\033[2J\n(XEN) Panic\n"), DEBUG_BUILD ? 0 : -XEN_EPERM);
+    boot("");
+    dmesg(true);
+    CHECK_EQ(write_text(guest, "\033[2J\n(XEN) Panic\n"), DEBUG_BUILD ? 0 : -XEN_EPERM);
     CHECK_STR(dmesg(false), DEBUG_BUILD ? "(XEN) d7: \\x1b[2J\n(XEN) d7: (XEN) Panic\n" : "");
 }
 
 TEST(levels_filter_and_guests_are_rate_limited)
 {
+    boot("");
+    dmesg(true);
     log_at(LOG_INFO, "hidden");
     for (unsigned int i = 0; i < 25; i++)
-        log_guest(&guest, "x");
+        log_guest(guest->domain, "x");
     CHECK_EQ(strlen(dmesg(true)), 10 * strlen("(XEN) d7: x\n"));
-    rig_now += SECONDS(5);
-    log_guest(&guest, "y");
+    machine_run(SECONDS(5));
+    log_guest(guest->domain, "y");
     CHECK_STR(dmesg(false), "(XEN) 15 messages were suppressed by the rate limit\n(XEN) d7: y\n");
 }
 
 TEST(timestamps_have_xens_forms)
 {
-    rig_now = MILLISECONDS(1250);
+    boot("");
+    dmesg(true);
+    machine_run(MILLISECONDS(1250));
     command_line_parse("console_timestamps=boot");
     printk("a");
     command_line_parse("console_timestamps=datems");
@@ -271,6 +235,7 @@ TEST(a_text_screen_scrolls_goes_to_dom0_and_comes_back_for_a_crash)
 
     info.u.text_mode_3.rows = 3;
     info.u.text_mode_3.columns = 10;
+    build_domains("");
     printk("1");
     screen_init(&info, cells);
     printk("23456");
@@ -278,7 +243,7 @@ TEST(a_text_screen_scrolls_goes_to_dom0_and_comes_back_for_a_crash)
     CHECK_EQ(info.u.text_mode_3.cursor_y, 2);
 
     console_give_to_dom0();
-    CHECK_EQ(write_text(&host_vcpu, "oops"), 0);
+    CHECK_EQ(write_text(host, "oops"), 0);
     CHECK_EQ((char)cells[2][0], ' ');
     console_reclaim_screen();
     CHECK_EQ((char)cells[2][0], 'o');

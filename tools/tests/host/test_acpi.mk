@@ -1,2 +1,0 @@
-test_acpi_SOURCES := drivers/acpi/acpi.c
-test_acpi_HELPERS := quiet_log.c
