@@ -1,8 +1,9 @@
 /* The end of the boot. It frees the boot-only part of the image, so it is not in that part. */
 #include "arch/x86/boot/boot.h"
 
+#include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/run.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/lifecycle/lifecycle.h"

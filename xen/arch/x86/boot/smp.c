@@ -8,7 +8,7 @@
 #include "arch/x86/cpu/microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/run.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/space/hypervisor_root.h"
 #include "arch/x86/space/page_tables.h"

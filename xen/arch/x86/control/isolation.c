@@ -33,14 +33,14 @@ int isolation_change(struct domain *d, struct isolation_request request)
 
 static void add_counts(struct isolation_report *report, const struct xpti_vcpu *state)
 {
-    uint64_t switching = READ_ONCE(state->entry->fast_switching);
+    uint64_t switching = READ_ONCE(state->entry_page->fast_switching);
 
-    report->fast_entries += switching + READ_ONCE(state->entry->fast_staying);
+    report->fast_entries += switching + READ_ONCE(state->entry_page->fast_staying);
     report->slow_entries += READ_ONCE(state->slow_entries);
     report->root_switches += switching + READ_ONCE(state->tlb.counters.root_switches);
     report->l4_refills += READ_ONCE(state->refills);
     report->page_flushes +=
-        READ_ONCE(state->entry->fast_flushes) + READ_ONCE(state->tlb.counters.page_flushes);
+        READ_ONCE(state->entry_page->fast_flushes) + READ_ONCE(state->tlb.counters.page_flushes);
     report->full_flushes += READ_ONCE(state->tlb.counters.full_flushes);
     report->shootdowns += READ_ONCE(state->tlb.counters.shootdowns);
 }

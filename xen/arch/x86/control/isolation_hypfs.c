@@ -48,7 +48,7 @@ static int amend(struct isolation_request *request, enum feature feature, const 
 {
     int error = parse_choice(text, feature == FEATURE_XPTI ? &request->xpti : &request->pcid);
 
-    if (!error && request->pcid == CHOICE_ON && !cpu_features.pcid) {
+    if (!error && request->pcid == CHOICE_ON && !cpu_has(PCID)) {
         printk("pcid=on is refused, as this CPU has no PCID");
         return -XEN_EOPNOTSUPP;
     }

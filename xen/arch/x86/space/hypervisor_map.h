@@ -16,8 +16,7 @@ extern pte_t hypervisor_l4[TABLE_ENTRIES];
 
 /* hypervisor_map.c: what is added while the hypervisor runs, and stays for good. */
 
-/* The first maps device registers uncached, the second firmware's memory cached. NULL on failure.
- */
+/* Device registers are mapped uncached, and firmware's memory cached. NULL on failure. */
 void *space_map_device(paddr_t address, size_t size);
 void *space_map_firmware(paddr_t address, size_t size);
 

@@ -2,9 +2,8 @@
  * Each CPU's hypervisor root, and the part of the image that every root maps.
  *
  * A hypervisor root maps all of the hypervisor and no guest address, so it never changes with the
- * guest that runs, and its TLB entries never go stale. It is the CPU's own only for the sake of its
- * window, which shows the CPU's entry page, and one scratch page in place of every GDT and LDT
- * page.
+ * guest that runs, and its TLB entries never go stale. Each CPU has its own only for the sake of
+ * the window, which shows the CPU's entry page, and a scratch page for every GDT and LDT page.
  */
 #include "arch/x86/space/hypervisor_root.h"
 

@@ -23,6 +23,5 @@ void space_attach_entry_page(struct entry_page *vcpu_page, struct cpu_regs *regs
 /* Gives the loaded vCPU an LDT of this many descriptors, in its window. */
 void space_load_ldt(unsigned int descriptors);
 
-/* Loads one of the loaded vCPU's selectors, given the descriptor that it names. False on a fault.
- */
+/* Loads one of the loaded vCPU's selectors, given its descriptor. False if that faults. */
 bool space_load_selector(enum data_segment segment, uint16_t selector, uint64_t descriptor);

@@ -37,7 +37,7 @@ static unsigned long frames_at_level(unsigned int level)
 /* The level of the largest page that can begin at this frame and end by `end`. */
 static unsigned int largest_level(unsigned long frame, unsigned long end)
 {
-    unsigned int level = cpu_features.gigabyte_pages ? 3 : 2;
+    unsigned int level = cpu_has(PAGE1GB) ? 3 : 2;
 
     while (level > 1 && (frame % frames_at_level(level) || frame + frames_at_level(level) > end))
         level--;

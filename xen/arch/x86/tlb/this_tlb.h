@@ -1,5 +1,4 @@
-/* The small steps on the calling CPU's TLB that the files of tlb share. No other layer uses them.
- */
+/* The small steps on the calling CPU's TLB that the files of tlb share among themselves. */
 #pragma once
 
 #include "arch/x86/hw/hw.h"

@@ -63,5 +63,5 @@ void arch_flush_domain(struct domain *d)
 
 struct walk_cache *xpti_walk_cache(struct vcpu *v)
 {
-    return &v->xpti->entry->tlb.walked;
+    return &v->xpti->entry_page->tlb.walked;
 }

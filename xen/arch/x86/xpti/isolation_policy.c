@@ -1,6 +1,8 @@
 /* The boot options of the isolation policy, and what follows from them and from the CPU. */
 #include "arch/x86/xpti/isolation_policy.h"
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/spec_ctrl_option.h"
+#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
 #include "lib/options.h"
@@ -108,7 +110,7 @@ bool xpti_uses_fast_paths(void)
 /* Hypervisors on AMD trap CR4 writes, which makes flushing global pages slow below them. */
 bool xpti_uses_global_pages(void)
 {
-    return resolve(global_pages, !(cpu_features.vendor == VENDOR_AMD && cpu_features.virtualised));
+    return resolve(global_pages, !(cpu_features.vendor == VENDOR_AMD && cpu_has(HYPERVISOR)));
 }
 
 static bool rule_wants_pcid(enum pcid_rule rule, bool xpti)
@@ -119,11 +121,11 @@ static bool rule_wants_pcid(enum pcid_rule rule, bool xpti)
 struct isolation xpti_decide_isolation_under(enum pcid_rule rule, bool is_dom0,
                                              struct isolation_request request)
 {
-    bool needed = cpu_features.meltdown && !cpu_features.mitigations_off;
+    bool needed = affected_by_meltdown() && !spec_ctrl_option.all_off;
     bool xpti = resolve(request.xpti, resolve(is_dom0 ? xpti_for_dom0 : xpti_for_guests, needed));
 
     /* The best mode that is allowed. Global pages would undo XPTI, as tlb/modes.h explains. */
-    if (cpu_features.pcid && resolve(request.pcid, rule_wants_pcid(rule, xpti)))
+    if (cpu_has(PCID) && resolve(request.pcid, rule_wants_pcid(rule, xpti)))
         return (struct isolation){ xpti, TLB_TAGGED };
     if (!xpti && xpti_uses_global_pages())
         return (struct isolation){ xpti, TLB_GLOBAL };
@@ -139,7 +141,7 @@ static const char *why_no_xpti(enum choice choice)
 {
     if (choice == CHOICE_OFF)
         return "off, by xpti=";
-    if (!cpu_features.meltdown)
+    if (!affected_by_meltdown())
         return "off, as this CPU is not affected by Meltdown";
     return "off, by spec-ctrl=no";
 }
@@ -163,9 +165,9 @@ void xpti_settle_isolation_policy(void)
     struct isolation host = xpti_decide_isolation(true, defaults),
                      guests = xpti_decide_isolation(false, defaults);
     bool any_xpti = host.xpti || guests.xpti;
-    bool tagged = cpu_features.pcid && rule_wants_pcid(pcid_rule, any_xpti);
+    bool tagged = cpu_has(PCID) && rule_wants_pcid(pcid_rule, any_xpti);
 
-    tlb_settings.use_invpcid = cpu_features.invpcid && invpcid_allowed;
+    tlb_settings.use_invpcid = cpu_has(INVPCID) && invpcid_allowed;
 
     /* Scripts search for this line. Its bracket speaks of the isolated side, if there is one. */
     printk("XPTI (64-bit PV only): Dom0 %s, DomU %s (%s PCID)", host.xpti ? "enabled" : "disabled",
@@ -174,6 +176,6 @@ void xpti_settle_isolation_policy(void)
     log_side("guests", xpti_for_guests, guests);
     printk("TLB flushes: %s, %s", tlb_settings.selective ? "selective" : "full",
            tlb_settings.use_invpcid ? "with INVPCID"
-           : cpu_features.invpcid   ? "without INVPCID, by invpcid="
+           : cpu_has(INVPCID)       ? "without INVPCID, by invpcid="
                                     : "without INVPCID, as this CPU has none");
 }

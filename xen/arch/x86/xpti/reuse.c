@@ -1,5 +1,6 @@
 /*
- * Why a process switch need not flush (F6). tlb/modes.h and tlb/freshness.h define the terms.
+ * Why a process switch need not flush (F6). tlb/modes.h and tlb/freshness.h define the terms. A
+ * *shadow* is the copy of a guest's L4 that a vCPU really runs on (shadow.c).
  *
  * A guest switches processes by naming a new L4, and expects what a CR3 load gives on bare
  * hardware: afterwards no stale translation is left. It relies on that. When it changes the tables
@@ -28,7 +29,7 @@
  *
  * There is one count for the whole domain, since a lower table may hang under many L4s and nothing
  * records which. So a change anywhere costs each shadow one flush, which is no more than a switch
- * would cost anyway. Processes that only pass messages to each other pay nothing.
+ * would cost anyway. A few processes that only pass messages to each other pay nothing.
  */
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/mem/heap.h"
@@ -105,7 +106,7 @@ bool xpti_switch_root(struct mm_locked held, struct vcpu *v, enum guest_mode mod
     bool unchanged, must_copy;
 
     if (mode == MODE_USER)
-        note_user_root(state->entry, !mfn_is_invalid(l4));
+        note_user_root(state->entry_page, !mfn_is_invalid(l4));
     if (mfn_is_invalid(l4)) {
         state->current[mode] = NULL;
         return false;

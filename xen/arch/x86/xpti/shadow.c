@@ -87,7 +87,7 @@ void xpti_write_through(struct mm_locked held, mfn_t l4, unsigned int l4_slot, p
 
 bool xpti_is_tracked(const struct vcpu *v)
 {
-    return v->xpti->entry->slow & SLOW_LOG_DIRTY;
+    return v->xpti->entry_page->slow & SLOW_LOG_DIRTY;
 }
 
 void xpti_set_tracked(UNUSED struct mm_locked held, struct vcpu *v, bool tracked)
@@ -95,9 +95,9 @@ void xpti_set_tracked(UNUSED struct mm_locked held, struct vcpu *v, bool tracked
     struct xpti_vcpu *state = v->xpti;
 
     if (tracked)
-        state->entry->slow |= SLOW_LOG_DIRTY;
+        state->entry_page->slow |= SLOW_LOG_DIRTY;
     else
-        state->entry->slow &= ~SLOW_LOG_DIRTY;
+        state->entry_page->slow &= ~SLOW_LOG_DIRTY;
 
     /* Every shadow leads into the wrong tree. With no source, each will be refilled and flushed. */
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {

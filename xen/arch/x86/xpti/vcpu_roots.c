@@ -1,4 +1,4 @@
-/* Creates and frees a domain's and a vCPU's roots, and applies a choice of isolation to them. */
+/* Creates, loads and frees a vCPU's roots, and applies its domain's isolation to them. */
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "arch/x86/xpti/settings.h"
 #include "common/console/console.h"
@@ -64,8 +64,8 @@ static int allocate_pages(struct xpti_vcpu *state)
                 return -XEN_ENOMEM;
         }
     }
-    state->entry = page_alloc();
-    if (!state->entry || space_small_map_alloc(&state->window) ||
+    state->entry_page = page_alloc();
+    if (!state->entry_page || space_small_map_alloc(&state->window) ||
         space_small_map_alloc(&state->info))
         return -XEN_ENOMEM;
     return 0;
@@ -81,9 +81,9 @@ int xpti_vcpu_init(struct vcpu *v)
         return -XEN_ENOMEM;
     }
 
-    entry_page_init(state->entry);
-    state->entry->slow = SLOW_NO_USER_ROOT | SLOW_GUEST_STATE;
-    tlb_vcpu_init(&state->tlb, v->domain->xpti->id, &state->entry->tlb);
+    entry_page_init(state->entry_page);
+    state->entry_page->slow = SLOW_NO_USER_ROOT | SLOW_GUEST_STATE;
+    tlb_vcpu_init(&state->tlb, v->domain->xpti->id, &state->entry_page->tlb);
     xpti_window_init(v);
     xpti_window_map_vcpu_info(v);
     xpti_apply_isolation(v);
@@ -92,7 +92,7 @@ int xpti_vcpu_init(struct vcpu *v)
 
 void xpti_load(struct vcpu *v, struct cpu_regs *regs)
 {
-    space_attach_entry_page(v->xpti->entry, regs);
+    space_attach_entry_page(v->xpti->entry_page, regs);
     tlb_load(&v->xpti->tlb);
 }
 
@@ -109,7 +109,7 @@ void xpti_vcpu_destroy(struct vcpu *v)
     }
     space_small_map_free(&state->window);
     space_small_map_free(&state->info);
-    page_free(state->entry);
+    page_free(state->entry_page);
     object_free(state);
     v->xpti = NULL;
 }

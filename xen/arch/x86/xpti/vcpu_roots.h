@@ -22,7 +22,9 @@ struct shadow {
 
 struct xpti_vcpu {
     struct tlb_vcpu tlb;
-    struct entry_page *entry;
+    union {
+        struct entry_page *entry_page, *entry;
+    };
     uint64_t slow_entries;
 
     /* Guarded by the domain's mm lock. A shadow's place in the array selects its PCID. */

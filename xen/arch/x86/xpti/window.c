@@ -21,7 +21,7 @@ static pte_t zero_page_pte(void)
 
 void xpti_window_init(struct vcpu *v)
 {
-    space_window_init(&v->xpti->window, v->xpti->entry, zero_page_pte());
+    space_window_init(&v->xpti->window, v->xpti->entry_page, zero_page_pte());
 }
 
 /* Descriptors are mapped writable, because the CPU sets a bit in each one that it loads. */
@@ -58,6 +58,6 @@ void xpti_window_flush(struct vcpu *v)
 void xpti_window_map_vcpu_info(struct vcpu *v)
 {
     WRITE_ONCE(v->xpti->info.l1[0], space_window_pte(virt_to_mfn(v->info), true));
-    v->xpti->entry->vcpu_info = VCPU_INFO_START + PAGE_OFFSET(v->info);
+    v->xpti->entry_page->vcpu_info = VCPU_INFO_START + PAGE_OFFSET(v->info);
     xpti_window_flush(v);
 }

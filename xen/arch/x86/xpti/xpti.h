@@ -30,13 +30,15 @@ void xpti_load(struct vcpu *v, struct cpu_regs *regs);
 
 /* reuse.c */
 
-/* A domain's change count. mm keeps it beside the lock that guards it; only reuse.c looks inside.
- */
+/* A domain's change count. mm keeps it beside its lock, and only reuse.c looks inside. */
 struct xpti_changes {
     uint64_t count;
 };
 
-/* Call for each write over a present table entry, each write to an L4, and each table torn down. */
+/*
+ * Call for each write over a present table entry, each write to an L4 and each table torn down, and
+ * whenever else a parked shadow must not be used again as it is.
+ */
 void xpti_note_change(struct mm_locked held, struct xpti_changes *changes);
 
 /*

@@ -9,7 +9,7 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/firmware/firmware.h"
-#include "arch/x86/pv/hypercall/hypercalls.h"
+#include "arch/x86/pv/hypercall/stub_page.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/lifecycle/lifecycle.h"
