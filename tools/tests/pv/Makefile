@@ -4,11 +4,8 @@ BUILD ?= ../../../build
 OUT := $(BUILD)/tests/pv
 XEN_HEADERS ?= /usr/include/xen
 
-# Tests run in the order in which they are linked and written: the simplest come first.
-TESTS := boot traps user-mode events timers page-tables pte-writes tlb multicall segments \
-         emulation cpu-state domains vcpus memory fifo grants privilege \
-         isolation exposure thrift latency limits hostile random-calls
-SOURCES := $(sort $(wildcard runtime/*.[cS] tests/*.S)) $(TESTS:%=tests/%.c)
+# Tests run in the order in which they are linked and written, so those of tests/boot.c come first.
+SOURCES := $(sort $(shell find runtime tests -name '*.[cS]'))
 OBJECTS := $(SOURCES:%=$(OUT)/%.o)
 
 GUEST_FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -ffreestanding -nostdinc -fno-pie \
@@ -17,18 +14,24 @@ GUEST_FLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -ffreestanding -nostdinc 
                -D__XEN_TOOLS__ -Iruntime -I$(OUT) -isystem $(XEN_HEADERS) \
                -isystem $(shell $(CC) -print-file-name=include)
 
-$(OUT)/guest: runtime/guest.lds $(OBJECTS)
+.DELETE_ON_ERROR:
+
+# The image is kept only if its list holds each test that the sources declare, exactly once.
+$(OUT)/guest: runtime/guest.lds $(OBJECTS) $(shell find tests)
 	$(LD) --no-warn-rwx-segments -z noexecstack -z max-page-size=4096 -T $< -o $@ $(OBJECTS)
+	@grep -rhoP '^\w*TEST\(\K\w+' tests | sort -u > $@.declared
+	@nm $@ | sed -n 's/.* test_entry_//p' | sort | \
+	    diff -u --label declared --label linked $@.declared -
 
 $(OUT)/%.c.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(CC) $(GUEST_FLAGS) -fno-toplevel-reorder -MMD -MP -c -o $@ $<
+	$(CC) $(GUEST_FLAGS) -fno-toplevel-reorder -MMD -MP -MT $@ -c -o $@ $<
 
 $(OUT)/%.S.o: %.S Makefile
 	@mkdir -p $(@D)
-	$(CC) $(GUEST_FLAGS) -D__ASSEMBLY__ -MMD -MP -c -o $@ $<
+	$(CC) $(GUEST_FLAGS) -D__ASSEMBLY__ -MMD -MP -MT $@ -c -o $@ $<
 
-$(OUT)/tests/latency.c.o: $(OUT)/costs.inc
+$(OUT)/tests/stress/latency.c.o: $(OUT)/costs.inc
 
 $(OUT)/costs.inc: ../../tlbcpu/costs.json
 	@mkdir -p $(@D)

@@ -231,9 +231,12 @@ static void relay_log(const struct guest *guest)
 void judge_guest(struct guest *guest)
 {
     int shutdown_reason = await_shutdown(guest);
+    const char *crash_reason = guest->mailbox->crash_reason;
 
     relay_log(guest);
-    EXPECT_EQ(shutdown_reason, guest->mailbox->crash_expected ? SHUTDOWN_crash : SHUTDOWN_poweroff);
+    EXPECT_EQ(shutdown_reason, crash_reason ? SHUTDOWN_crash : SHUTDOWN_poweroff);
+    if (crash_reason && options.xenolith)
+        expect_logged_crash(crash_reason);
     if (guest->mailbox->verdict > mailbox->verdict)
         mailbox->verdict = guest->mailbox->verdict;
 }

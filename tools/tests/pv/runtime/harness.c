@@ -60,9 +60,9 @@ void skip_test(const char *reason)
     end_test();
 }
 
-void expect_crash(void)
+void expect_crash(const char *reason)
 {
-    mailbox->crash_expected = true;
+    mailbox->crash_reason = reason;
 }
 
 struct wait begin_wait(void)
@@ -202,6 +202,8 @@ static void parse_command_line(void)
             options.filter = after(word, "filter=");
         if (after(word, "on-xenolith"))
             options.xenolith = true;
+        if (after(word, "debug-build"))
+            options.debug_build = true;
         if (after(word, "brief"))
             options.brief = true;
         if (after(word, "tracked"))

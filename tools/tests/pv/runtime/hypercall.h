@@ -1,6 +1,7 @@
 /* The public ABI, and thin wrappers that return the hypervisor's answer unjudged. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -124,4 +125,11 @@ static inline struct cpuid emulated_cpuid(uint32_t leaf, uint32_t subleaf)
                  : "=a"(r.eax), "=b"(r.ebx), "=c"(r.ecx), "=d"(r.edx)
                  : "a"(leaf), "c"(subleaf));
     return r;
+}
+
+static inline bool cpu_is_intel(void)
+{
+    const uint32_t genu = 0x756e6547;
+
+    return emulated_cpuid(0, 0).ebx == genu;
 }

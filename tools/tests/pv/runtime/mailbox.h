@@ -10,6 +10,7 @@ struct options {
     uint64_t calls;     /* How many random hypercalls to make. */
     uint64_t seed;
     bool xenolith;
+    bool debug_build;  /* The hypervisor has assertions, and is hardly optimised. */
     bool machine_nmis; /* The emulator sends NMIs, which the hypervisor passes on to dom0. */
     bool tracked;      /* Every domU runs with its writes tracked, as during a migration. */
     bool brief;        /* Do not repeat in a domU what has run in dom0. */
@@ -26,8 +27,8 @@ struct mailbox {
     void (*entry)(void);
     struct options options;
     volatile enum verdict verdict;
-    volatile bool crash_expected;
-    volatile uint64_t step; /* Tests that span domains take turns by this. */
+    const char *volatile crash_reason; /* NULL unless a crash is expected. */
+    volatile uint64_t step;            /* Tests that span domains take turns by this. */
     volatile uint64_t value[8];
     uint32_t log_length;
     char log[2048];

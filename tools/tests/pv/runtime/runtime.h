@@ -101,6 +101,7 @@ struct cpu {
     struct trap trap;
     void *catcher[5];
     bool catching;
+    bool handling_events; /* Even while catching, an event is handled and the frame resumed. */
     /* Sees each trap first.  If it returns true, the frame is resumed. */
     bool (*hook)(struct trap_frame *frame);
 } PAGE_ALIGNED;
@@ -130,6 +131,7 @@ uint64_t stub_address(unsigned int vector);
 void set_trap(uint8_t vector, uint8_t flags);
 void iret_to(const struct iret_context *frame, uint64_t rdi);
 struct iret_context user_frame(const void *code);
+struct iret_context process_frame(const void *code);
 struct iret_context kernel_frame(const void *code);
 int run_frame(struct iret_context frame);
 int run_user(uint64_t (*function)(uint64_t), uint64_t argument);
@@ -194,6 +196,11 @@ void destroy_guest(struct guest *guest);
 void finish_guest(struct guest *guest);
 void destroy_all_guests(void);
 uint64_t free_pages(void);
+
+/* log.c */
+
+uint32_t read_log(void);
+void expect_logged_crash(const char *reason);
 
 /* isolation.c */
 

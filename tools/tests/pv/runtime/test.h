@@ -24,7 +24,7 @@ struct test {
 
 #define TEST(test_name, ...)                                                                       \
     static void test_name(void);                                                                   \
-    static const struct test test_name##_entry                                                     \
+    static const struct test test_entry_##test_name                                                \
         __attribute__((used, section(".tests"),                                                    \
                        aligned(8))) = { .name = #test_name, .run = test_name, __VA_ARGS__ };       \
     static void test_name(void)
@@ -74,6 +74,9 @@ void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void end_test(void);
 _Noreturn void skip_test(const char *reason);
 
-/* The next step must make the hypervisor crash this domU.  A crash before this call is a failure.
+/*
+ * The next step must make the hypervisor crash this domU, and Xenolith must log these words as the
+ * reason: a guest that passes a missing check usually crashes a little later for another.  A crash
+ * before this call is a failure.
  */
-void expect_crash(void);
+void expect_crash(const char *reason);

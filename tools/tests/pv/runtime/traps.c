@@ -38,7 +38,7 @@ void handle_trap(struct trap_frame *frame)
 
     if (cpu->hook && cpu->hook(frame))
         return;
-    if (frame->vector == VEC_EVENT && !cpu->catching) {
+    if (frame->vector == VEC_EVENT && (!cpu->catching || cpu->handling_events)) {
         handle_events();
         return;
     }
@@ -113,6 +113,7 @@ void traps_reset(void)
     mask_events();
     cpus[0].hook = NULL;
     cpus[0].catching = false;
+    cpus[0].handling_events = false;
     fill_exceptions(table);
     /* An NMI without a handler is dropped.  An empty entry would end the table. */
     if (options.machine_nmis && is_dom0())
@@ -128,7 +129,7 @@ void traps_reset(void)
     reset_cpu_state();
 }
 
-/* A frame that enters user mode with events masked. */
+/* A frame that enters user mode with events masked, so that only the slow path leads back. */
 struct iret_context user_frame(const void *code)
 {
     struct cpu *cpu = this_cpu();
@@ -140,6 +141,15 @@ struct iret_context user_frame(const void *code)
         .rsp = (uint64_t)cpu->user_stack + sizeof(cpu->user_stack),
         .ss = FLAT_USER_SS,
     };
+}
+
+/* The same with events unmasked, as a real process runs.  The fast paths serve only these. */
+struct iret_context process_frame(const void *code)
+{
+    struct iret_context frame = user_frame(code);
+
+    frame.rflags |= FLAG_IF;
+    return frame;
 }
 
 struct iret_context kernel_frame(const void *code)
@@ -156,13 +166,17 @@ int run_frame(struct iret_context frame)
     return TRAP(iret_to(&frame, 0));
 }
 
-/* Calls a function in user mode.  Gives VEC_SYSCALL if it returned, or else the trap's vector. */
+/* Calls a function as a process.  Gives VEC_SYSCALL if it returned, or else the trap's vector. */
 int run_user(uint64_t (*function)(uint64_t), uint64_t argument)
 {
-    struct iret_context frame = user_frame(user_trampoline);
+    struct iret_context frame = process_frame(user_trampoline);
+    int vector;
 
     frame.rax = (uint64_t)function;
-    return TRAP(iret_to(&frame, argument));
+    this_cpu()->handling_events = true;
+    vector = TRAP(iret_to(&frame, argument));
+    this_cpu()->handling_events = false;
+    return vector;
 }
 
 uint64_t user_result(uint64_t (*function)(uint64_t), uint64_t argument)

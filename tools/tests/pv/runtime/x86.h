@@ -124,6 +124,18 @@ static inline uint8_t in_byte(uint16_t port)
     return value;
 }
 
+/* On Xenolith, a vCPU's GDT is mapped here at all times, for ring 0 to read and write. */
+static inline uint64_t gdt_address(void)
+{
+    struct __attribute__((packed)) {
+        uint16_t limit;
+        uint64_t base;
+    } pointer;
+
+    asm volatile("sgdt %0" : "=m"(pointer));
+    return pointer.base;
+}
+
 static inline uint64_t peek(uint64_t address)
 {
     return *(volatile uint64_t *)address;

@@ -19,6 +19,20 @@ snippet do_syscall
         syscall
         ud2
 
+snippet do_syscall_and_nop
+        syscall
+        nop
+        ud2
+
+snippet do_read_flags
+        pushf
+        pop     %rax
+        ud2
+
+snippet do_int3
+        int3
+        ud2
+
 snippet do_int80
         int     $0x80
         ud2
@@ -69,6 +83,7 @@ snippet do_traced_syscall
 snippet do_traced_sysenter
         push    $TRAP_AND_NESTED_FLAGS
         popf
+snippet do_sysenter
         sysenter
         ud2
 
@@ -113,10 +128,16 @@ snippet do_syscall_32
         syscall
         ud2
 
-/* Alone in its page, so that the emulator can aim NMIs at it.  Counts its turns at %rdi. */
+/* These have a page of their own, so that the emulator can aim NMIs at them. */
         .code64
         .balign 4096
+
+/* Counts its turns at %rdi. */
 snippet do_count_for_ever
         incq    (%rdi)
         jmp     do_count_for_ever
+
+snippet do_syscall_under_nmis
+        syscall
+        ud2
         .balign 4096

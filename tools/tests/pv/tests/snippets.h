@@ -4,8 +4,14 @@
 #include <stdint.h>
 
 extern const char do_ud2[], do_syscall[], do_spin[], do_nops[], do_int80[];
-extern const char do_fill_registers[], do_ud2_on_new_stack[], do_count_for_ever[];
-extern const char do_clts[];
+extern const char do_fill_registers[], do_ud2_on_new_stack[], do_syscall_and_nop[];
+extern const char do_clts[], do_int3[], do_sysenter[];
+
+/* Leaves the CPU's real flags in %rax. */
+extern const char do_read_flags[];
+
+/* These share a page that the emulator can aim NMIs at. */
+extern const char do_count_for_ever[], do_syscall_under_nmis[];
 
 /* One page of 32-bit code, which runs at any address. */
 extern const char page32[], do_int80_32[], do_sysenter_32[], do_syscall_32[], do_ud2_32[];

@@ -1,6 +1,6 @@
 /* Exceptions, software interrupts and iret, within guest kernel mode. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define KERNEL_CS_IN_FRAME (FLAT_KERNEL_CS & ~3)
 #define MASKS_EVENTS       4
@@ -31,6 +31,18 @@ TEST(page_fault_gives_address_and_cause, .rows = "A3")
 
     EXPECT_EQ(run_frame(kernel_frame((void *)SCRATCH(0))), VEC_PF);
     EXPECT_EQ(CAUGHT.frame.error, PF_PRESENT | PF_FETCH);
+}
+
+/* With events unmasked, only the guest's mode keeps this fault from the fast path of a process. */
+TEST(kernel_page_fault_stays_on_its_stack, .rows = "A1 A3")
+{
+    struct iret_context frame = kernel_frame((void *)UNMAPPED);
+
+    frame.rflags |= FLAG_IF;
+    REQUIRE_EQ(run_frame(frame), VEC_PF);
+    EXPECT_EQ(CAUGHT.frame.error, PF_FETCH);
+    EXPECT_EQ(CAUGHT.frame.cs, KERNEL_CS_IN_FRAME);
+    EXPECT_EQ(CAUGHT.frame_end, frame.rsp);
 }
 
 TEST(iret_loads_the_whole_frame, .rows = "A1 A2")
@@ -134,16 +146,23 @@ TEST(hypercall_page_has_an_iret, .rows = "A2")
     EXPECT_EQ(CAUGHT.frame.rcx, 8);
 }
 
+/* The frame of the next trap shows the virtual flags, so the code reads the real ones itself. */
 TEST(iret_cannot_raise_privilege, .rows = "E3")
 {
-    struct iret_context frame = kernel_frame(do_ud2);
+    struct iret_context frames[] = { kernel_frame(do_read_flags), user_frame(do_read_flags),
+                                     user_frame(do_read_flags) };
 
-    frame.rflags = FLAG_IOPL | FLAG_VM;
-    frame.ss &= ~3UL;
-    REQUIRE_EQ(run_frame(frame), VEC_UD);
-    EXPECT_EQ(CAUGHT.frame.entry_rflags & (FLAG_IF | FLAG_IOPL | FLAG_VM), FLAG_IF);
-    EXPECT_EQ(CAUGHT.frame.rflags & (FLAG_IOPL | FLAG_VM), 0);
-    EXPECT_EQ(CAUGHT.frame.ss, FLAT_KERNEL_SS);
+    frames[2].flags = VGCF_in_syscall;
+    for (unsigned int i = 0; i < ARRAY_SIZE(frames); i++) {
+        frames[i].rflags = FLAG_IOPL | FLAG_VM;
+        frames[i].ss &= ~3UL;
+        REQUIRE_EQ(run_frame(frames[i]), VEC_UD);
+        EXPECT_EQ(CAUGHT.frame.rax & (FLAG_IF | FLAG_IOPL), FLAG_IF);
+        EXPECT_EQ(CAUGHT.frame.entry_rflags & (FLAG_IF | FLAG_IOPL | FLAG_VM), FLAG_IF);
+        EXPECT_EQ(CAUGHT.frame.rflags & (FLAG_IOPL | FLAG_VM), 0);
+        EXPECT_EQ(CAUGHT.frame.ss, FLAT_KERNEL_SS);
+        EXPECT_EQ(TRAP(in_byte(0x80)), VEC_GP);
+    }
 }
 
 TEST(hypercall_works_with_odd_flags, .rows = "E3")
@@ -168,6 +187,15 @@ TEST(trap_flag_steps_one_instruction, .rows = "A2")
     REQUIRE_EQ(run_frame(frame), VEC_DB);
     EXPECT_EQ(CAUGHT.frame.rip, do_nops + 1);
     EXPECT(HYPERCALL(get_debugreg, 6) & BIT(14));
+}
+
+TEST(trap_flag_steps_one_emulated_instruction, .rows = "A2")
+{
+    struct iret_context frame = kernel_frame(do_clts);
+
+    frame.rflags |= FLAG_TF;
+    REQUIRE_EQ(run_frame(frame), VEC_DB);
+    EXPECT_EQ(CAUGHT.frame.rip, do_clts + 2);
 }
 
 static uint64_t raise_0x30(uint64_t unused)
@@ -196,6 +224,12 @@ TEST(software_interrupt_without_a_handler_is_gp, .rows = "A4")
     EXPECT_EQ(CAUGHT.frame.error, 0x80 * 8 + 2);
 }
 
+/* Its error code differs from that of a refused `int $3` only in the bit that names the IDT. */
+TEST(bad_selector_is_not_taken_for_a_software_interrupt, .rows = "A4")
+{
+    EXPECT_EQ(TRAP(WRITE_REGISTER(es, GDT_SELECTOR(VEC_BP))), VEC_GP);
+}
+
 TEST(handler_addresses_must_be_canonical, .rows = "E1")
 {
     struct trap_info table[2] = { { VEC_UD, 0, FLAT_KERNEL_CS, NON_CANONICAL } };
@@ -204,7 +238,7 @@ TEST(handler_addresses_must_be_canonical, .rows = "E1")
     EXPECT_EQ(register_callback(CALLBACKTYPE_failsafe, 0, NON_CANONICAL), -XEN_EINVAL);
     EXPECT_EQ(register_callback(CALLBACKTYPE_syscall, 0, NON_CANONICAL), -XEN_EINVAL);
     EXPECT_EQ(HYPERCALL(set_trap_table, table), -XEN_EINVAL);
-    EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
+    EXPECT_EQ(run_frame(process_frame(do_syscall)), VEC_SYSCALL);
     EXPECT_EQ(TRAP(asm volatile("ud2")), VEC_UD);
 }
 
@@ -224,7 +258,7 @@ TEST(exception_on_an_unmapped_stack_crashes_the_guest, .rows = "E7", .place = IN
     struct iret_context frame = kernel_frame(do_ud2_on_new_stack);
 
     frame.rax = UNMAPPED + 512;
-    expect_crash();
+    expect_crash("cannot write its kernel stack");
     run_frame(frame);
 }
 
@@ -234,13 +268,13 @@ TEST(unreadable_iret_frame_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
 
     frame.rax = __HYPERVISOR_iret;
     frame.rsp = UNMAPPED;
-    expect_crash();
+    expect_crash("cannot read its iret frame");
     run_frame(frame);
 }
 
 TEST(exception_without_a_handler_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
 {
     MUST(HYPERCALL(set_trap_table, NULL));
-    expect_crash();
+    expect_crash("has no handler");
     asm volatile("ud2");
 }

@@ -1,6 +1,6 @@
 /* Clocks, timers and run states.  A busy host may make anything late, so only earliness fails. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define DELAY (3 * MILLISECOND)
 

@@ -1,6 +1,6 @@
 /* Two-level event channels, within one vCPU. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 TEST(event_sets_bit_selector_and_pending_byte, .rows = "V2")
 {

@@ -60,7 +60,7 @@ TEST(paused_domain_stands_still, .rows = "L7", .place = IN_DOM0)
 static void crash(void)
 {
     MUST(HYPERCALL(set_trap_table, NULL));
-    expect_crash();
+    expect_crash("has no handler");
     peek(UNMAPPED);
 }
 

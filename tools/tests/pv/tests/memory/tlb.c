@@ -189,6 +189,16 @@ TEST(flush_of_a_bad_address_is_harmless, .rows = "T8", .xenolith_only = HOSTILE)
     EXPECT_EQ(scratch_l1[0], 0);
 }
 
+TEST(page_flush_is_full_if_the_host_asks_for_that, .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
+{
+    if (!hypfs_says("/params/tlb-flush", "full"))
+        skip_test("it needs tlb-flush=full");
+    for (uint64_t value = 0; value < 3; value++) {
+        MUST(remap_then(pte_of(page_holding(value), PTE_DATA), MMUEXT_INVLPG_LOCAL, UNMAPPED, 0));
+        expect_in_both_modes(SCRATCH(0), value);
+    }
+}
+
 static uint64_t clear_word(uint64_t address)
 {
     poke(address, 0);

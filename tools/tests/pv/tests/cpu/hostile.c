@@ -1,25 +1,15 @@
 /* Entries and exits that have broken hypervisors before.  None of this runs on Xen. */
-#include "test.h"
-#include "snippets.h"
+#include "../emulator.h"
+#include "../snippets.h"
 
 #define HYPERVISOR_SLOT(slot) (0xffff000000000000UL | (uint64_t)(slot) << 39)
+#define WINDOW_PAGES          32 /* the GDT, the entry page and the LDT */
 #define DR7_ACCESS_0          (BIT(0) | 3UL << 16)
-
-/* The GDT is mapped at all times, and the hypervisor writes to the page before it. */
-static uint64_t gdt_address(void)
-{
-    struct __attribute__((packed)) {
-        uint16_t limit;
-        uint64_t base;
-    } pointer;
-
-    asm volatile("sgdt %0" : "=m"(pointer));
-    return pointer.base;
-}
 
 static void expect_out_of_reach(uint64_t address)
 {
-    if (!EXPECT_EQ(TRAP(peek(address)), VEC_PF) || !EXPECT_EQ(run_user(peek, address), VEC_PF) ||
+    if (!EXPECT_EQ(TRAP(peek(address)), VEC_PF) || !EXPECT_EQ(CAUGHT.cr2, address) ||
+        !EXPECT_EQ(run_user(peek, address), VEC_PF) || !EXPECT_EQ(CAUGHT.cr2, address) ||
         !EXPECT_EQ(HYPERCALL(xen_version, XENVER_extraversion, address), -XEN_EFAULT))
         print("pv: # at the address 0x%lx\n", address);
 }
@@ -31,21 +21,38 @@ TEST(hypervisor_range_is_out_of_reach, .rows = "T13 P9", .xenolith_only = HOSTIL
         expect_out_of_reach(HYPERVISOR_SLOT(slot));
         expect_out_of_reach(HYPERVISOR_SLOT(slot + 1) - PAGE_SIZE);
     }
-    expect_out_of_reach(gdt_address());
-    expect_out_of_reach(gdt_address() + FIRST_RESERVED_GDT_BYTE);
+    for (uint64_t page = 0; page < WINDOW_PAGES; page++)
+        expect_out_of_reach(gdt_address() + page * PAGE_SIZE);
+}
+
+static struct iret_context doomed_frame;
+
+static void run_doomed_frame(void)
+{
+    EXPECT_EQ(run_frame(doomed_frame), VEC_GP);
+    EXPECT_EQ(CAUGHT.frame.rip, NON_CANONICAL);
+    EXPECT_EQ(CAUGHT.frame.cs & 3, doomed_frame.cs & 3);
+}
+
+/*
+ * On Intel CPUs, SYSRET to such an address faults in ring 0 on the guest's stack.  The emulator
+ * lets it pass, so this counts: the only SYSRET may be the one that enters the handler of the #GP.
+ */
+static void expect_no_sysret_to_its_address(struct iret_context frame)
+{
+    doomed_frame = frame;
+    run_doomed_frame();
+    EXPECT_EQ(least_count_of("sysret", run_doomed_frame), 1);
 }
 
 TEST(iret_to_a_non_canonical_address_faults_in_the_guest, .rows = "E1 E2", .xenolith_only = HOSTILE)
 {
-    struct iret_context frames[] = { user_frame(0), user_frame(0), kernel_frame(0) };
+    struct iret_context frame = user_frame((void *)NON_CANONICAL);
 
-    frames[1].flags = VGCF_in_syscall;
-    for (unsigned int i = 0; i < ARRAY_SIZE(frames); i++) {
-        frames[i].rip = NON_CANONICAL;
-        EXPECT_EQ(run_frame(frames[i]), VEC_GP);
-        EXPECT_EQ(CAUGHT.frame.rip, NON_CANONICAL);
-        EXPECT_EQ(CAUGHT.frame.cs & 3, frames[i].cs & 3);
-    }
+    expect_no_sysret_to_its_address(frame);
+    frame.flags = VGCF_in_syscall;
+    expect_no_sysret_to_its_address(frame);
+    expect_no_sysret_to_its_address(kernel_frame((void *)NON_CANONICAL));
 }
 
 TEST(iret_into_the_hypervisor_faults_in_the_guest, .rows = "E2 E3", .xenolith_only = HOSTILE)
@@ -88,15 +95,15 @@ TEST(hypercall_at_the_top_of_the_lower_half_faults_in_the_guest, .rows = "E1", .
     MUST(write_entry(&kernel_l4[255], pte_of(tree.l3, PTE_TABLE)));
 
     frame.rax = __HYPERVISOR_xen_version;
-    EXPECT_EQ(run_frame(frame), VEC_GP);
+    expect_no_sysret_to_its_address(frame);
     frame.rax = __HYPERVISOR_set_segment_base;
-    EXPECT_EQ(run_frame(frame), VEC_GP);
+    expect_no_sysret_to_its_address(frame);
 }
 
 TEST(system_call_needs_no_user_stack, .rows = "E4", .xenolith_only = HOSTILE)
 {
     const uint64_t stacks[] = { 0, NON_CANONICAL, gdt_address() };
-    struct iret_context frame = user_frame(do_syscall);
+    struct iret_context frame = process_frame(do_syscall);
 
     for (unsigned int i = 0; i < ARRAY_SIZE(stacks); i++) {
         frame.rsp = stacks[i];
@@ -105,57 +112,12 @@ TEST(system_call_needs_no_user_stack, .rows = "E4", .xenolith_only = HOSTILE)
     }
 }
 
-/* The hypervisor may refuse such a stack at once, or crash the guest when it is needed. */
-static void use_kernel_stack(uint64_t stack)
-{
-    if (HYPERCALL(stack_switch, FLAT_KERNEL_SS, stack) == 0)
-        expect_crash();
-    EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
-}
-
-TEST(kernel_stack_in_the_hypervisor_is_never_written, .rows = "E7 P9", .place = IN_DOMU,
+TEST(non_canonical_kernel_stack_crashes_the_guest, .rows = "E7", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
-    use_kernel_stack(HYPERVISOR_SLOT(258) + PAGE_SIZE / 2);
-}
-
-TEST(kernel_stack_just_above_the_hypervisor_is_never_written, .rows = "E7 P9", .place = IN_DOMU,
-     .xenolith_only = HOSTILE)
-{
-    MUST(write_entry(&kernel_l4[272],
-                     pte_of(new_tree(pte_of(alloc_page(), PTE_DATA)).l3, PTE_TABLE)));
-    use_kernel_stack(HYPERVISOR_VIRT_END + 16);
-}
-
-TEST(non_canonical_kernel_stack_is_never_written, .rows = "E7", .place = IN_DOMU,
-     .xenolith_only = HOSTILE)
-{
-    use_kernel_stack(NON_CANONICAL + PAGE_SIZE);
-}
-
-TEST(iret_frame_in_the_hypervisor_crashes_the_guest, .rows = "E7 P9", .place = IN_DOMU,
-     .xenolith_only = HOSTILE)
-{
-    struct iret_context frame = kernel_frame(do_syscall);
-
-    frame.rax = __HYPERVISOR_iret;
-    frame.rsp = gdt_address() + FIRST_RESERVED_GDT_BYTE;
-    expect_crash();
-    run_frame(frame);
-}
-
-TEST(fast_flush_reads_no_hypervisor_memory, .rows = "P9", .xenolith_only = HOSTILE)
-{
-    const uint64_t pointers[] = { gdt_address(),
-                                  HYPERVISOR_SLOT(258),
-                                  HYPERVISOR_SLOT(259),
-                                  HYPERVISOR_VIRT_END - 8,
-                                  NON_CANONICAL - 8,
-                                  UNMAPPED,
-                                  -8UL };
-
-    for (unsigned int i = 0; i < ARRAY_SIZE(pointers); i++)
-        EXPECT_EQ(HYPERCALL(mmuext_op, pointers[i], 1, NULL, DOMID_SELF), -XEN_EFAULT);
+    MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, NON_CANONICAL + PAGE_SIZE));
+    expect_crash("cannot write its kernel stack");
+    run_frame(process_frame(do_syscall));
 }
 
 /* MOV SS holds a watchpoint back until the next instruction has entered ring 0. */
@@ -185,36 +147,106 @@ TEST(watchpoint_behind_mov_ss_stays_in_the_guest, .rows = "E5", .xenolith_only =
 TEST(watchpoint_on_the_kernel_stack_stays_in_the_guest, .rows = "E5 E6", .xenolith_only = HOSTILE)
 {
     char *top = cpus[0].entry_stack + sizeof(cpus[0].entry_stack);
+    uint64_t faults = ring0_faults();
 
     MUST(HYPERCALL(set_debugreg, 0, top - 8));
     MUST(HYPERCALL(set_debugreg, 7, BIT(0) | BIT(16)));
-    EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
+    EXPECT_EQ(run_frame(process_frame(do_syscall)), VEC_SYSCALL);
     EXPECT_EQ(run_user(peek, UNMAPPED), VEC_PF);
+    EXPECT_EQ(ring0_faults(), faults);
 }
 
 TEST(entry_with_the_trap_flag_stays_in_the_guest, .rows = "E3 E5", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
-    struct cpuid vendor = emulated_cpuid(0, 0);
     int vector = run_frame(user_frame(do_traced_syscall));
 
     EXPECT(vector == VEC_SYSCALL || vector == VEC_DB);
     EXPECT_GE(CAUGHT.frame.rip, VIRT_BASE);
-    if (memcmp(&vendor.ebx, "Genu", 4))
+    if (!cpu_is_intel())
         return;
     MUST(register_callback(CALLBACKTYPE_sysenter, 0, stub_address(VEC_SYSENTER)));
     EXPECT_EQ(run_frame(user_frame(do_traced_sysenter)), VEC_SYSENTER);
+    EXPECT_EQ(CAUGHT.frame.rflags & (FLAG_TF | FLAG_NT), FLAG_TF | FLAG_NT);
     EXPECT_EQ(CAUGHT.frame.entry_rflags & (FLAG_TF | FLAG_NT), 0);
+}
+
+/* It crashes, so the hypervisor's next exit goes to another domain. */
+static void sysenter_as_a_nested_task(void)
+{
+    struct iret_context frame = user_frame(do_sysenter);
+
+    MUST(register_callback(CALLBACKTYPE_sysenter, 0, stub_address(VEC_SYSENTER)));
+    MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, UNMAPPED));
+    frame.rflags |= FLAG_NT;
+    AWAIT(mailbox->step == 1);
+    mailbox->step = 2;
+    expect_crash("cannot write its kernel stack");
+    run_frame(frame);
+}
+
+static void spin_through_the_turn_of(const struct guest *guest)
+{
+    guest->mailbox->step = 1;
+    while (guest->mailbox->step == 1 && guest->mailbox->verdict == PASSED)
+        barrier();
+}
+
+/* dom0 is interrupted as it spins, and so resumes by an IRET, which faults if NT is still set. */
+TEST(sysenter_leaves_no_flag_for_the_next_domain, .rows = "E3", .place = IN_DOM0,
+     .xenolith_only = HOSTILE)
+{
+    struct guest *guest;
+
+    if (!cpu_is_intel())
+        skip_test("only Intel CPUs have SYSENTER in long mode");
+    guest = start_guest(sysenter_as_a_nested_task);
+    share_cpu_with(guest);
+    EXPECT_EQ(TRAP(spin_through_the_turn_of(guest)), VEC_NONE);
+    finish_guest(guest);
+    restore_dom0();
+}
+
+static uint64_t *root_showing(uint64_t value)
+{
+    return new_root(pte_of(new_tree(pte_of(page_holding(value), PTE_DATA)).l3, PTE_TABLE));
+}
+
+/* The hypervisor copies a new root with a string instruction, which DF would turn backwards. */
+TEST(direction_flag_does_not_reach_the_hypervisor, .rows = "E3", .xenolith_only = HOSTILE)
+{
+    struct mmuext_op op = { .cmd = MMUEXT_NEW_BASEPTR, .arg1.mfn = mfn_of(root_showing(1)) };
+    uint64_t cr3 = xen_pfn_to_cr3(mfn_of(root_showing(2)));
+    long result;
+
+    asm volatile("std" : : : "memory");
+    result = HYPERCALL(mmuext_op, &op, 1, NULL, DOMID_SELF);
+    asm volatile("cld" : : : "memory");
+    MUST(result);
+    EXPECT_EQ(peek(SPARE_ADDRESS), 1);
+
+    asm volatile("std; mov %0, %%cr3; cld" : : "r"(cr3) : "memory");
+    EXPECT_EQ(peek(SPARE_ADDRESS), 2);
+}
+
+/* The hypervisor's IRET would fault if it ran with the guest's NT. */
+TEST(iret_hypercall_works_in_a_nested_task, .rows = "E3", .xenolith_only = HOSTILE)
+{
+    struct iret_context target = kernel_frame(do_ud2), call = kernel_frame(do_syscall);
+
+    call.rax = __HYPERVISOR_iret;
+    call.rsp = (uint64_t)&target;
+    call.rflags |= FLAG_NT;
+    EXPECT_EQ(run_frame(call), VEC_UD);
+    EXPECT_EQ(CAUGHT.frame.rip, do_ud2);
 }
 
 TEST(absent_entry_that_exposes_the_cache_crashes_the_guest, .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
-    struct cpuid vendor = emulated_cpuid(0, 0);
-
-    if (memcmp(&vendor.ebx, "Genu", 4))
+    if (!cpu_is_intel())
         skip_test("only Intel CPUs have L1TF");
-    expect_crash();
+    expect_crash("is open to L1TF");
     write_entry(scratch_l1, pte_of(alloc_page(), PTE_RW));
 }
 
@@ -228,23 +260,10 @@ static void provoke_messages(void)
     }
 }
 
-/* Gives how many bytes the hypervisor has logged so far. */
-static uint32_t log_position(void)
-{
-    static char text[PAGE_SIZE];
-    struct xen_sysctl op = { .u.readconsole = { .incremental = 1, .buffer.p = text } };
-
-    do {
-        op.u.readconsole.count = sizeof(text);
-        MUST(sysctl(XEN_SYSCTL_readconsole, &op));
-    } while (op.u.readconsole.count);
-    return op.u.readconsole.index;
-}
-
 TEST(guest_cannot_flood_the_log, .rows = "L7", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
-    uint32_t before = log_position();
+    uint32_t before = read_log();
 
     finish_guest(start_guest(provoke_messages));
-    EXPECT(log_position() - before < FLOOD);
+    EXPECT(read_log() - before < FLOOD);
 }

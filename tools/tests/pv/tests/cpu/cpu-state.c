@@ -1,6 +1,6 @@
 /* FPU, vector, debug and segment state: its checks, and its survival when vCPUs share a CPU. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define DR7_ENABLE_0 BIT(0)
 #define DR7_WRITE_0  BIT(16)

@@ -4,7 +4,7 @@
  * Canaries get to their places by ordinary hypercalls.  Each is made from a seed, so that its only
  * other copy is the one that the search is given, and a search of all RAM proves that it is there.
  */
-#include "../../../tlbcpu/guest/tlbcpu-query.h"
+#include "../emulator.h"
 #include "test.h"
 
 #define CANARY_SIZE           sizeof(xen_domain_handle_t)
@@ -258,6 +258,21 @@ TEST(audit_finds_no_kernel_page_in_reach_of_a_process, .rows = "T6 T13",
     EXPECT(found_at((uint64_t)wanted));
     search_from(true, TLBCPU_SUPERVISOR_PAGES);
     EXPECT_EQ(found.hits == 0, own_isolation() & HAS_XPTI);
+}
+
+/* The switcher reads that page at each system call, but only once it has left the user root. */
+TEST(audit_finds_no_vcpu_info_in_reach_of_a_process, .rows = "T13", .place = IN_DOMU,
+     .xenolith_only = OWN_INTERFACE)
+{
+    require_emulator();
+    if (!(own_isolation() & HAS_XPTI))
+        skip_test("without XPTI the direct map shows every frame");
+    make_canary((char *)shared_info + PAGE_SIZE - CANARY_SIZE, 1);
+    make_canary(wanted, 1);
+    search_from(false, TLBCPU_SUPERVISOR_PAGES);
+    EXPECT_EQ(found.hits, 1);
+    search_from(true, TLBCPU_SUPERVISOR_PAGES);
+    EXPECT_EQ(found.hits, 0);
 }
 
 /* Only a global entry can carry a page of the user root over to the kernel's. */

@@ -1,6 +1,6 @@
 /* Descriptor tables, selectors and segment bases. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define CALL_GATE 0x0000ec0000081000UL
 #define DESC_TSS  0x0000890000000067UL

@@ -1,6 +1,6 @@
 /* Guest user mode: system calls of each kind, faults, and the ways back. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define SYSCALL_LENGTH 2
 
@@ -14,18 +14,11 @@ static struct iret_context frame32(const char *code)
     return frame;
 }
 
-static bool cpu_is_intel(void)
-{
-    struct cpuid vendor = emulated_cpuid(0, 0);
-
-    return !memcmp(&vendor.ebx, "Genu", 4);
-}
-
 TEST(syscall_reaches_its_callback, .rows = "A1")
 {
-    struct iret_context frame = user_frame(do_syscall);
+    struct iret_context frame = process_frame(do_syscall);
 
-    frame.rflags |= FLAG_IF | FLAG_CF;
+    frame.rflags |= FLAG_CF;
     frame.rax = __HYPERVISOR_xen_version;
     REQUIRE_EQ(run_frame(frame), VEC_SYSCALL);
     EXPECT_EQ(CAUGHT.frame.rax, frame.rax);
@@ -45,21 +38,22 @@ TEST(syscall_frame_holds_the_old_upcall_mask, .rows = "A1")
     REQUIRE_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
     EXPECT_EQ(CAUGHT.frame.cs, BIT(32) | FLAT_USER_CS64);
     EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IF, 0);
+    REQUIRE_EQ(run_frame(user_frame((void *)UNMAPPED)), VEC_PF);
+    EXPECT_EQ(CAUGHT.frame.cs, BIT(32) | FLAT_USER_CS64);
 }
 
 TEST(syscall_callback_may_leave_events_unmasked, .rows = "A1")
 {
-    struct iret_context frame = user_frame(do_syscall);
+    struct iret_context frame = process_frame(do_syscall);
 
     MUST(register_callback(CALLBACKTYPE_syscall, 0, stub_address(VEC_SYSCALL)));
-    frame.rflags |= FLAG_IF;
     REQUIRE_EQ(run_frame(frame), VEC_SYSCALL);
     EXPECT_EQ(CAUGHT.entry_mask, 0);
 }
 
 TEST(syscall_callback_starts_with_clean_flags, .rows = "A1 E3")
 {
-    struct iret_context frame = user_frame(do_syscall);
+    struct iret_context frame = process_frame(do_syscall);
 
     frame.rflags |= FLAG_DF | FLAG_NT | FLAG_AC;
     REQUIRE_EQ(run_frame(frame), VEC_SYSCALL);
@@ -81,7 +75,7 @@ TEST(registers_survive_a_syscall_and_its_iret, .rows = "A1 A2")
     const uint64_t *registers = &CAUGHT.frame.r15;
 
     this_cpu()->hook = resume_once;
-    REQUIRE_EQ(run_frame(user_frame(do_fill_registers)), VEC_SYSCALL);
+    REQUIRE_EQ(run_frame(process_frame(do_fill_registers)), VEC_SYSCALL);
     for (unsigned int i = 0; &registers[i] <= &CAUGHT.frame.rax; i++)
         if (&registers[i] != &CAUGHT.frame.rcx && &registers[i] != &CAUGHT.frame.r11)
             EXPECT_EQ(registers[i], 0x0101010101010101UL * (i + 1));
@@ -134,7 +128,7 @@ TEST(user_page_fault_has_the_user_bit, .rows = "A1 A3")
     REQUIRE_EQ(run_user(peek, UNMAPPED + 8), VEC_PF);
     EXPECT_EQ(CAUGHT.frame.error, PF_USER);
     EXPECT_EQ(CAUGHT.cr2, UNMAPPED + 8);
-    EXPECT_EQ(CAUGHT.frame.cs, BIT(32) | FLAT_USER_CS64);
+    EXPECT_EQ(CAUGHT.frame.cs, FLAT_USER_CS64);
     EXPECT_EQ(CAUGHT.frame_end, cpus[0].entry_stack + sizeof(cpus[0].entry_stack));
 
     map(SCRATCH(0), pte_of(alloc_page(), PTE_P | PTE_U));
@@ -200,7 +194,7 @@ TEST(frames_are_pushed_through_the_kernel_root, .rows = "A5")
 {
     map(SCRATCH(0), pte_of(alloc_page(), PTE_DATA));
     MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, KERNEL_SCRATCH(1) - 8));
-    EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_SYSCALL);
+    EXPECT_EQ(run_frame(process_frame(do_syscall)), VEC_SYSCALL);
     EXPECT_EQ(CAUGHT.frame_end, KERNEL_SCRATCH(1) - 16);
     EXPECT_EQ(run_frame(user_frame(do_ud2)), VEC_UD);
     EXPECT_EQ(CAUGHT.frame_end, KERNEL_SCRATCH(1) - 16);
@@ -214,7 +208,7 @@ TEST(frames_may_cross_pages, .rows = "A1 A2")
     map(SCRATCH(0), pte_of(alloc_page(), PTE_DATA));
     MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, SCRATCH(1) + 32));
     this_cpu()->hook = resume_once;
-    EXPECT_EQ(run_frame(user_frame(do_fill_registers)), VEC_SYSCALL);
+    EXPECT_EQ(run_frame(process_frame(do_fill_registers)), VEC_SYSCALL);
     EXPECT_EQ(CAUGHT.frame.rax, 0x0f0f0f0f0f0f0f0f);
 }
 
@@ -227,6 +221,18 @@ TEST(int_0x80_obeys_its_dpl, .rows = "A4 E4")
     set_trap(0x80, 1);
     EXPECT_EQ(run_frame(user_frame(do_int80)), DIFFERS(VEC_GP, 0x80));
     EXPECT_EQ(run_frame(kernel_frame(do_int80)), 0x80);
+}
+
+TEST(breakpoint_obeys_its_dpl_only_in_a_process, .rows = "A4", .xenolith_only = HOSTILE)
+{
+    set_trap(VEC_BP, 0);
+    EXPECT_EQ(run_frame(kernel_frame(do_int3)), VEC_BP);
+    EXPECT_EQ(run_frame(user_frame(do_int3)), VEC_GP);
+    EXPECT_EQ(CAUGHT.frame.rip, do_int3);
+
+    set_trap(0x80, 0);
+    EXPECT_EQ(run_frame(kernel_frame(do_int80)), VEC_GP);
+    EXPECT_EQ(CAUGHT.frame.rip, do_int80);
 }
 
 TEST(int_0x80_works_from_32_bit_code, .rows = "A4 E4")
@@ -283,28 +289,55 @@ TEST(syscall_from_32_bit_code_has_its_own_callback, .rows = "A4 E4")
 TEST(syscall_without_a_callback_is_ud, .rows = "E4")
 {
     MUST(register_callback(CALLBACKTYPE_syscall, 0, 0));
-    EXPECT_EQ(run_frame(user_frame(do_syscall)), VEC_UD);
+    EXPECT_EQ(run_frame(process_frame(do_syscall)), VEC_UD);
     EXPECT_EQ(CAUGHT.frame.rip, do_syscall);
 }
 
 TEST(iret_without_a_user_root_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
 {
     MUST(mmuext(MMUEXT_NEW_USER_BASEPTR, 0, 0));
-    expect_crash();
-    run_frame(user_frame(do_syscall));
+    expect_crash("without a user root");
+    run_frame(process_frame(do_syscall));
+}
+
+static void run_a_process(void)
+{
+    expect_crash("without a user root");
+    run_frame(process_frame(do_syscall));
+}
+
+TEST(new_vcpu_without_a_user_root_cannot_enter_user_mode, .rows = "E7", .place = IN_DOMU)
+{
+    struct vcpu_guest_context context;
+
+    fill_context(&context, run_a_process);
+    context.ctrlreg[1] = 0;
+    start_context(&context);
+    join_second_vcpu();
+}
+
+TEST(process_fault_without_a_handler_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
+{
+    struct iret_context frame = process_frame((void *)UNMAPPED);
+
+    MUST(HYPERCALL(set_trap_table, NULL));
+    /* A jump to address 0 would end in the same crash, but on the kernel's stack. */
+    frame.rsp = 0x5000;
+    expect_crash("has no handler; its stack is at 0000000000005000");
+    run_frame(frame);
 }
 
 TEST(syscall_on_an_unmapped_kernel_stack_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
 {
     MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, UNMAPPED + 512));
-    expect_crash();
-    run_frame(user_frame(do_syscall));
+    expect_crash("cannot write its kernel stack");
+    run_frame(process_frame(do_syscall));
 }
 
 TEST(fault_on_a_read_only_kernel_stack_crashes_the_guest, .rows = "E7", .place = IN_DOMU)
 {
     map(SCRATCH(0), pte_of(alloc_page(), PTE_P));
     MUST(HYPERCALL(stack_switch, FLAT_KERNEL_SS, SCRATCH(1)));
-    expect_crash();
+    expect_crash("cannot write its kernel stack");
     run_user(peek, UNMAPPED);
 }

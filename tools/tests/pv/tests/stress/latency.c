@@ -2,8 +2,8 @@
  * How long one entry to the hypervisor keeps interrupts off, in the emulator's modelled cycles.
  * A pending event brings the guest back between the restarts of a hypercall, to read the counts.
  */
-#include "../../../tlbcpu/guest/tlbcpu-query.h"
-#include "snippets.h"
+#include "../emulator.h"
+#include "../snippets.h"
 #include "test.h"
 
 /* Creating a domain, and freeing what is left of it, take one entry each. */
@@ -73,11 +73,12 @@ static long measured_call(uint64_t number, uint64_t a1, uint64_t a2, uint64_t a3
     measured_call(number, (uint64_t)(a1), (uint64_t)(a2), (uint64_t)(a3), (uint64_t)(a4))
 #define MEASURED(name, ...) MEASURED_PADDED(__HYPERVISOR_##name, __VA_ARGS__, 0, 0, 0, 0)
 
-/* Judges the calls since the last time. */
+/* Judges the calls since the last time.  The limits are promises of the optimised build alone. */
 static void expect_within(uint64_t limit, const char *what)
 {
     print("pv: # %ld cycles: %s\n", longest_entry, what);
-    EXPECT_GE(limit, longest_entry);
+    if (!options.debug_build)
+        EXPECT_GE(limit, longest_entry);
     longest_entry = 0;
 }
 

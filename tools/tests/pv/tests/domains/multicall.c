@@ -1,6 +1,6 @@
 /* Multicalls, and calls so long that the hypervisor must interrupt and restart them. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define UNTOUCHED 0x5555
 #define VERSION   (4 << 16 | 17)

@@ -5,7 +5,7 @@
  */
 #include "test.h"
 #include "random-calls.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define STALL_TIME   (30 * MILLISECOND)
 #define VICTIM_PAGES 16

@@ -45,9 +45,13 @@ static void serve_as_second_vcpu(void)
     }
 }
 
+/* The runstate holds times, so each call writes something new. */
 static void let_a_hypercall_write(void)
 {
+    uint64_t before = data[1];
+
     MUST(HYPERCALL(vcpu_op, VCPUOP_get_runstate_info, 0, data));
+    EXPECT_NE(data[1], before);
 }
 
 static void remap_and_write(void)
@@ -151,7 +155,7 @@ static unsigned int check_round(const struct guest *guest, bool first)
         uint64_t sum = checksum(guest, pfn);
 
         if (!first && !reported && sum != sums[pfn])
-            fail("page %u changed unreported in step %lu", pfn, guest->mailbox->step / 4);
+            fail("pv: # page %u changed unreported in step %lu\n", pfn, guest->mailbox->step / 4);
         sums[pfn] = sum;
         count += reported;
     }

@@ -1,7 +1,7 @@
 /* Privileged instructions that the hypervisor emulates: CPUID, control registers, MSRs and ports.
  */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define LEAF1_ECX_VMX        BIT(5)
 #define LEAF1_ECX_PCID       BIT(17)
@@ -171,7 +171,7 @@ TEST(virtual_iopl_guards_ports_and_cli, .rows = "A14")
 
 TEST(architectural_iopl_travels_in_the_frame, .rows = "A14", .place = IN_DOMU)
 {
-    struct iret_context frame = user_frame(do_ud2);
+    struct iret_context frame = process_frame(do_ud2);
 
     MUST(HYPERCALL(vm_assist, VMASST_CMD_enable, VMASST_TYPE_architectural_iopl));
     EXPECT_EQ(TRAP(read_port(PORT_POST)), VEC_NONE);
@@ -180,6 +180,9 @@ TEST(architectural_iopl_travels_in_the_frame, .rows = "A14", .place = IN_DOMU)
     EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IOPL, FLAG_IOPL);
     frame.rip = (uint64_t)do_syscall;
     REQUIRE_EQ(run_frame(frame), VEC_SYSCALL);
+    EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IOPL, FLAG_IOPL);
+    frame.rip = UNMAPPED;
+    REQUIRE_EQ(run_frame(frame), VEC_PF);
     EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IOPL, FLAG_IOPL);
     EXPECT_EQ(run_user(read_port, PORT_POST), VEC_GP);
 }

@@ -1,6 +1,6 @@
 /* Two vCPUs of one domain: start-up, events between them, shared tables and remote flushes. */
 #include "test.h"
-#include "snippets.h"
+#include "../snippets.h"
 
 #define ROUNDS 12
 
@@ -32,45 +32,6 @@ TEST(second_vcpu_goes_up_and_down, .place = IN_DOMU)
     MUST(HYPERCALL(vcpu_op, VCPUOP_up, 1));
     join_second_vcpu();
     EXPECT_EQ(answered, 2);
-}
-
-TEST(bad_context_is_refused_whole, .rows = "E1 P5", .place = IN_DOMU, .xenolith_only = HOSTILE)
-{
-    struct vcpu_guest_context context;
-    uint64_t *root = new_root(0);
-
-    fill_context(&context, answer_and_go_down);
-    context.event_callback_eip = NON_CANONICAL;
-    EXPECT_EQ(HYPERCALL(vcpu_op, VCPUOP_initialise, 1, &context), -XEN_EINVAL);
-
-    fill_context(&context, answer_and_go_down);
-    context.fs_base = NON_CANONICAL;
-    EXPECT_EQ(HYPERCALL(vcpu_op, VCPUOP_initialise, 1, &context), -XEN_EINVAL);
-
-    fill_context(&context, answer_and_go_down);
-    context.ctrlreg[3] = xen_pfn_to_cr3(mfn_of(root));
-    context.ctrlreg[1] = xen_pfn_to_cr3(mfn_of(alloc_page()));
-    EXPECT_EQ(HYPERCALL(vcpu_op, VCPUOP_initialise, 1, &context), -XEN_EINVAL);
-    EXPECT_EQ(try_make_writable(root), 0);
-}
-
-static void note_flags(void)
-{
-    answer = __builtin_ia32_readeflags_u64() << 2 | (READ_REGISTER(cs) & 3);
-}
-
-TEST(context_cannot_raise_privilege, .rows = "E3", .place = IN_DOMU)
-{
-    struct vcpu_guest_context context;
-
-    fill_context(&context, note_flags);
-    context.user_regs.cs &= ~3;
-    context.user_regs.ss &= ~3;
-    context.user_regs.rflags = FLAG_IOPL;
-    start_context(&context);
-    join_second_vcpu();
-    EXPECT_EQ(answer & 3, 3);
-    EXPECT_EQ(answer >> 2 & (FLAG_IF | FLAG_IOPL), FLAG_IF);
 }
 
 static void return_pings(void)
@@ -374,4 +335,30 @@ TEST(virtual_nmi_ignores_the_event_mask, .place = IN_DOMU)
         MUST(HYPERCALL(vcpu_op, VCPUOP_send_nmi, 0));
         AWAIT(answered == round);
     }
+}
+
+static bool send_nmi_from_the_first(struct trap_frame *frame)
+{
+    EXPECT_EQ(cpus[0].info->evtchn_upcall_mask, 1);
+    if (++asked == 1) {
+        MUST(HYPERCALL(vcpu_op, VCPUOP_send_nmi, 0));
+        EXPECT_EQ(asked, 1);
+    }
+    return frame->vector == VEC_NMI;
+}
+
+TEST(virtual_nmi_masks_events_and_does_not_nest, .place = IN_DOMU)
+{
+    cpus[0].hook = send_nmi_from_the_first;
+    cpus[0].info->evtchn_upcall_mask = 0;
+    MUST(HYPERCALL(vcpu_op, VCPUOP_send_nmi, 0));
+    EXPECT_EQ(asked, 2);
+}
+
+TEST(virtual_nmi_without_a_handler_is_dropped, .place = IN_DOMU, .xenolith_only = HOSTILE)
+{
+    MUST(HYPERCALL(set_trap_table, NULL));
+    MUST(HYPERCALL(vcpu_op, VCPUOP_send_nmi, 0));
+    set_trap(VEC_NMI, 0);
+    EXPECT_EQ(TRAP(yield()), VEC_NONE);
 }

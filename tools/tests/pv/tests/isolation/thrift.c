@@ -2,8 +2,8 @@
  * No redundant work, by the emulator's event counts.  An interrupt can only add to a count, so each
  * figure is the least of many tries.
  */
-#include "../../../tlbcpu/guest/tlbcpu-query.h"
-#include "snippets.h"
+#include "../emulator.h"
+#include "../snippets.h"
 #include "test.h"
 
 #define TRIES 24
@@ -15,23 +15,15 @@ struct work {
     uint64_t cr3_writes, flushing_cr3_writes, cr4_writes, table_loads, bytes_copied;
 };
 
-static uint64_t count(const char *event)
-{
-    uint64_t value;
-
-    if (!tlbcpu_count(event, strlen(event), &value))
-        skip_test("only the tagged-TLB emulator counts events");
-    return value;
-}
-
 static struct work work_so_far(void)
 {
     return (struct work){
-        .cr3_writes = count("cr3_flush") + count("cr3_noflush"),
-        .flushing_cr3_writes = count("cr3_flush"),
-        .cr4_writes = count("cr4_write"),
-        .table_loads = count("ltr") + count("lgdt") + count("lidt") + count("lldt"),
-        .bytes_copied = count("rep_byte"),
+        .cr3_writes = ring0_count("cr3_flush") + ring0_count("cr3_noflush"),
+        .flushing_cr3_writes = ring0_count("cr3_flush"),
+        .cr4_writes = ring0_count("cr4_write"),
+        .table_loads =
+            ring0_count("ltr") + ring0_count("lgdt") + ring0_count("lidt") + ring0_count("lldt"),
+        .bytes_copied = ring0_count("rep_byte"),
     };
 }
 
@@ -85,13 +77,9 @@ TEST(thrifty_hypercall_switches_roots_only_for_xpti, .place = IN_DOM0,
     restore_dom0();
 }
 
-/* With events unmasked, as a process runs. */
 static void visit_user_mode(void)
 {
-    struct iret_context frame = user_frame(do_syscall);
-
-    frame.rflags |= FLAG_IF;
-    while (run_frame(frame) == VEC_EVENT)
+    while (run_frame(process_frame(do_syscall)) == VEC_EVENT)
         take_events();
     REQUIRE_EQ(CAUGHT.frame.vector, VEC_SYSCALL);
 }
@@ -128,9 +116,9 @@ TEST(thrifty_root_change_copies_an_l4_only_if_it_is_new, .place = IN_DOM0,
         EXPECT_GE(choice & HAS_XPTI ? 2 : 1, work_of(reload_root).cr3_writes);
         EXPECT_EQ(domain_counter(0, "l4-refills"), refills);
 
-        copied = count("rep_byte");
+        copied = ring0_count("rep_byte");
         MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(root), 0));
-        EXPECT_GE(count("rep_byte") - copied, 2 * HALF_A_TABLE);
+        EXPECT_GE(ring0_count("rep_byte") - copied, 2 * HALF_A_TABLE);
         EXPECT_EQ(domain_counter(0, "l4-refills"), refills + 1);
     }
     restore_dom0();
@@ -178,7 +166,7 @@ static void expect_lean_round_trip(void)
 TEST(thrifty_context_switch_writes_only_what_differs, .rows = "T1", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
-    count("insn");
+    ring0_count("insn");
     partner = start_guest(yield_forever);
     share_cpu_with(partner);
     for (unsigned int pair = 0; pair < CHOICES * CHOICES; pair++)
