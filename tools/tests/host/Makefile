@@ -49,14 +49,6 @@ endif
 name_of = $(basename $(notdir $(1)))
 PROGRAMS := $(or $(ONLY),$(call name_of,$(TESTS)))
 
-UNPORTED := $(basename $(if $(FUZZ),$(shell grep -l '^void fuzz_run' test_*.c),$(wildcard test_*.c)))
-PROGRAMS += $(if $(ONLY),,$(UNPORTED))
-.PHONY: unported
-unported:
-	@$(MAKE) -s -f unported.mk ONLY='$(filter $(UNPORTED),$(PROGRAMS))' all
-$(UNPORTED:%=$(OUT)/%): unported ;
-.DEFAULT_GOAL := all
-
 CPPFLAGS := -iquote $(ROOT)/xen -iquote $(ROOT)/$(HERE) -isystem $(OUT)/include -D_GNU_SOURCE \
 	$(ASSERTIONS) -DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
 LANGUAGE := -std=gnu11 $(WARNINGS)

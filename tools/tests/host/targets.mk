@@ -6,7 +6,6 @@ FUZZ_PACKAGES := clang libclang-rt-dev
 
 ## make fuzz       run each fuzzer under ASan and UBSan; findings go to build/fuzz
 ##     FUZZ_SECONDS=450   each for this long
-##     ONLY=test_acpi     only this one
 fuzz: build-packages
 	@$(INSTALL_PACKAGES) $(FUZZ_PACKAGES)
 	@$(MAKE) -C tools/tests/host FUZZ=1 fuzz

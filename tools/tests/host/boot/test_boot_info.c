@@ -223,10 +223,10 @@ TEST(only_whole_frames_below_the_limit_are_ram)
     CHECK(memory_map_sanitise(&info.memory, &sanitised));
 
     CHECK_EQ(memory_map_ram(&sanitised, BIT(28), ram), 2);
-    CHECK_EQ(ram[0].first, 1);
-    CHECK_EQ(ram[0].end, 4);
-    CHECK_EQ(ram[1].first, BIT(20));
-    CHECK_EQ(ram[1].end, BIT(28));
+    CHECK_EQ(mfn_number(ram[0].first), 1);
+    CHECK_EQ(mfn_number(ram[0].end), 4);
+    CHECK_EQ(mfn_number(ram[1].first), BIT(20));
+    CHECK_EQ(mfn_number(ram[1].end), BIT(28));
 }
 
 TEST(overlong_map_loses_its_top_and_says_so)
@@ -289,12 +289,15 @@ static void *make_random_multiboot1(void)
 static void check_memory_map(void)
 {
     static struct frame_range ram[E820_MAX];
-    mfn_t end = 0;
+    unsigned long end = 0;
 
     memory_map_sanitise(&info.memory, &sanitised);
     for (unsigned int i = 0, count = memory_map_ram(&sanitised, BIT(30), ram); i < count; i++) {
-        CHECK(end <= ram[i].first && ram[i].first < ram[i].end && ram[i].end <= BIT(30));
-        end = ram[i].end;
+        unsigned long first = mfn_number(ram[i].first);
+
+        CHECK(end <= first);
+        end = mfn_number(ram[i].end);
+        CHECK(first < end && end <= BIT(30));
     }
 }
 

@@ -105,11 +105,11 @@ TEST(linux_has_its_initrd_and_p2m_above_the_mapping)
     struct dom0_layout layout;
 
     CHECK_EQ(dom0_plan_layout(&linux_kernel, MIB(300) + 1, PAGES(2048), &layout), NULL);
-    CHECK_EQ(layout.start_info, 0x4a00);
+    CHECK_EQ(pfn_number(layout.start_info), 0x4a00);
     CHECK_EQ(layout.tables.count, 3 + 38);
     CHECK_EQ(layout.mapped_end, 0x4c00);
-    CHECK_EQ(layout.initrd.first, 0x4c00);
-    CHECK_EQ(layout.p2m.first, 0x4c00 + PAGES(300) + 1);
+    CHECK_EQ(pfn_number(layout.initrd.first), 0x4c00);
+    CHECK_EQ(pfn_number(layout.p2m.first), 0x4c00 + PAGES(300) + 1);
     CHECK_EQ(layout.p2m.count, 1024);
     CHECK_EQ(layout.p2m_tables.count, 4);
 }
@@ -123,10 +123,10 @@ TEST(random_kernels_get_just_enough_tables_and_the_padding)
 
         CHECK_EQ(dom0_plan_layout(&kernel, rand_r(&seed), rand_r(&seed) % BIT(28), &layout), NULL);
         CHECK(layout.kernel_end * PAGE_SIZE >= kernel.end);
-        CHECK_EQ(layout.p2m.first, layout.kernel_end + layout.initrd.count);
+        CHECK_EQ(pfn_number(layout.p2m.first), layout.kernel_end + layout.initrd.count);
         CHECK_EQ(layout.tables.count, 2 + DIV_ROUND_UP(layout.mapped_end, BIT(18)) +
                                           DIV_ROUND_UP(layout.mapped_end, 512));
-        CHECK(layout.mapped_end > layout.stack + 128);
+        CHECK(layout.mapped_end > pfn_number(layout.stack) + 128);
         CHECK_EQ(layout.mapped_end % 1024, 0);
         CHECK_EQ(layout.end, layout.mapped_end);
     }
@@ -134,8 +134,10 @@ TEST(random_kernels_get_just_enough_tables_and_the_padding)
 
 TEST(addresses_that_a_guest_cannot_have_are_refused)
 {
-    static const gva_t bases[] = { HYPERVISOR_START, BIT(47) - MIB(2), BIT(50), -MIB(2) - 1 };
-    static const gva_t lists[] = { HYPERVISOR_START, BIT(47), 0x8000000008, LINUX_BASE - GIB(1) };
+    static const unsigned long bases[] = { HYPERVISOR_START, BIT(47) - MIB(2), BIT(50),
+                                           -MIB(2) - 1 };
+    static const unsigned long lists[] = { HYPERVISOR_START, BIT(47), 0x8000000008,
+                                           LINUX_BASE - GIB(1) };
     struct dom0_layout layout;
 
     for (size_t i = 0; i < ARRAY_SIZE(bases); i++) {

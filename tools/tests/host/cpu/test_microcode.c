@@ -1,65 +1,42 @@
-/* Choosing and loading microcode, on a fake CPU that takes the revision of what it is given. */
+/* Choosing and loading microcode, on a CPU that takes the revision of what it is given. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "arch/x86/hw/msr.h"
+#include "machine/cpu.h"
+#include "machine/machine.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/microcode.h"
-#include "arch/x86/hw/hw.h"
-#include "common/cpu.h"
-#include "common/mem/heap.h"
 #include "lib/cpio.h"
-#include "lib/options.h"
-#include "quiet_log.h"
 #include "test.h"
 
 #define SIGNATURE 0x306f2
 #define PLATFORM  2 /* its number; an update names it by a bit */
 
-extern const struct boot_option __start_boot_options[];
-
-struct cpu_features cpu_features = { .vendor = VENDOR_INTEL };
 static uint32_t revision = 0x10;
 static unsigned int loads;
 static bool refuses;
 
-struct cpu *this_cpu(void)
+WRAP(bool, hw_try_read_msr, uint32_t msr, uint64_t *value)
 {
-    return &cpus[0];
-}
-
-void *object_alloc(size_t size)
-{
-    return aligned_alloc(64, ALIGN_UP(size, 64));
-}
-
-struct cpuid_leaf hw_cpuid(uint32_t leaf UNUSED, uint32_t subleaf UNUSED)
-{
-    return (struct cpuid_leaf){ .a = SIGNATURE };
-}
-
-void hw_flush_caches(void)
-{
-}
-
-bool hw_try_read_msr(uint32_t msr, uint64_t *value)
-{
-    if (msr == 0x17)
-        *value = (uint64_t)PLATFORM << 50;
-    else
-        *value = (uint64_t)revision << (cpu_features.vendor == VENDOR_INTEL ? 32 : 0);
+    if (msr != MSR_MICROCODE_REVISION)
+        return real_hw_try_read_msr(msr, value);
+    *value = (uint64_t)revision << (cpu_features.vendor == VENDOR_INTEL ? 32 : 0);
     return true;
 }
 
-bool hw_try_write_msr(uint32_t msr, uint64_t value)
+WRAP(bool, hw_try_write_msr, uint32_t msr, uint64_t value)
 {
-    if (msr == 0x8b)
-        return true;
-    CHECK_EQ(msr, cpu_features.vendor == VENDOR_INTEL ? 0x79 : 0xc0010020);
+    bool is_intel = cpu_features.vendor == VENDOR_INTEL;
+
+    if (msr != MSR_INTEL_MICROCODE_LOAD && msr != MSR_AMD_MICROCODE_LOAD)
+        return real_hw_try_write_msr(msr, value);
+    CHECK_EQ(msr, is_intel ? MSR_INTEL_MICROCODE_LOAD : MSR_AMD_MICROCODE_LOAD);
     CHECK_EQ(value % 16, 0);
     loads++;
     if (!refuses)
-        revision = ((const uint32_t *)(value - (msr == 0x79 ? 48 : 0)))[1];
+        revision = ((const uint32_t *)(value - (is_intel ? 48 : 0)))[1];
     return !refuses;
 }
 
@@ -121,7 +98,12 @@ static void boot(const char *option)
                                     { initrd.bytes, initrd.size },
                                     { updates.bytes, updates.size } };
 
-    CHECK(__start_boot_options[0].parse(option));
+    if (!frame_table) {
+        cpu_leaf(1, 0)->a = SIGNATURE;
+        cpu_msr(MSR_PLATFORM_ID)->value = (uint64_t)PLATFORM << 50;
+        machine_boot(1);
+    }
+    CHECK(machine_option("ucode", option));
     microcode_init(modules, ARRAY_SIZE(modules));
 }
 
@@ -188,7 +170,7 @@ TEST(microcode_scan_passes_over_the_other_vendors_archive)
 
 TEST(microcode_for_amd_follows_each_containers_table)
 {
-    cpu_features.vendor = VENDOR_AMD;
+    cpu_choose_model(ZEN_2);
     add_amd_container(SIGNATURE + 1, 7);
     add_amd_patch(0x90, 7);
     add_amd_container(SIGNATURE, 7);
@@ -204,7 +186,7 @@ TEST(microcode_for_amd_follows_each_containers_table)
 
 TEST(microcode_option_naming_no_module_is_reported)
 {
-    CHECK(!__start_boot_options[0].parse("sometimes"));
+    CHECK(!machine_option("ucode", "sometimes"));
     boot("3");
     CHECK(logged("ucode=3 names no module"));
     boot("-3");
