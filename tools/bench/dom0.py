@@ -44,6 +44,8 @@ OURS_DEFENDED = System(
 XEN_OFF = System("Xen, no XPTI", debian_xen, "xpti=false")
 XEN_BEST = System("Xen, no XPTI, PCID", debian_xen, "xpti=false pcid=true")
 XEN_ON = System("Xen, XPTI", debian_xen, "xpti=true pcid=true")
+# 4.17.7 flushes a page in all of its PCIDs at each change of guest mode, and 4.17.5 does not.
+OLDER_XEN_ON = System("Xen 4.17.5, XPTI", lambda: debian_xen("4.17.5"), XEN_ON.arguments)
 XEN_PLAIN = System("Xen, XPTI, no PCID", debian_xen, "xpti=true pcid=false")
 XEN_DEFENDED = System(
     "Xen, no XPTI, default spec-ctrl", debian_xen, "xpti=false", "--default-spec-ctrl"
@@ -52,7 +54,7 @@ NATIVE = System("Linux alone, no PTI", None, options="--native")
 
 SYSTEMS = [
     *(OURS, OURS_OFF, OURS_GLOBAL, OURS_NO_INVPCID, OURS_PLAIN, OURS_FULL, OURS_DEFENDED),
-    *(XEN_OFF, XEN_BEST, XEN_ON, XEN_PLAIN, XEN_DEFENDED, NATIVE),
+    *(XEN_OFF, XEN_BEST, XEN_ON, OLDER_XEN_ON, XEN_PLAIN, XEN_DEFENDED, NATIVE),
 ]
 
 

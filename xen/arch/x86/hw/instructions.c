@@ -3,20 +3,25 @@
 #include "arch/x86/hw/recovery.h"
 #include "common/cpu.h"
 
-struct stack_top *hw_stack_top(void)
+static unsigned long last_byte_of_stack_area(void)
 {
     unsigned long last_byte = CPU_AREA_SIZE - 1;
 
     asm("or %%rsp, %0" : "+r"(last_byte));
-    return (struct stack_top *)(last_byte + 1 - STACK_TOP_SIZE);
+    return last_byte;
+}
+
+struct stack_top *hw_stack_top(void)
+{
+    return (struct stack_top *)(last_byte_of_stack_area() + 1 - STACK_TOP_SIZE);
 }
 
 struct cpu *this_cpu(void)
 {
     struct cpu *cpu;
 
-    /* The word never changes. Hiding the load lets the compiler reuse one answer. */
-    asm("mov (%1), %0" : "=r"(cpu) : "r"(hw_stack_top()));
+    /* This is hw_stack_top()->cpu. It never changes, so hiding the load lets one answer be reused. */
+    asm("mov %c2(%1), %0" : "=r"(cpu) : "r"(last_byte_of_stack_area()), "i"(1 - STACK_TOP_SIZE));
     return cpu;
 }
 
