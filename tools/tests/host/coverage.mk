@@ -18,7 +18,7 @@ judge = gcovr --root $(ROOT) $(FILES_$(1):%=--filter '$(ROOT)/xen/%.*\.c$$') \
 
 define judge_part
 	if totals=$$($(judge) --print-summary --fail-under-line $(LEAST_LINES) \
-		--fail-under-branch $(LEAST_BRANCHES) 2> /dev/null) && grep -q '\.c' $(OUT)/$(1).txt; \
+		--fail-under-branch $(LEAST_BRANCHES)) && grep -q '\.c' $(OUT)/$(1).txt; \
 	then verdict=PASS; else verdict=FAIL; failed=1; fi; \
 	echo $$verdict $(1): $$(echo "$$totals" | grep -v ^functions); \
 	$(if $(V),cat $(OUT)/$(1).txt; $(judge) --branches; cat $(OUT)/$(1).txt;)
