@@ -18,7 +18,7 @@ SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 
 OUT := $(BUILD)/host
 DRIVER := runner.c
-TESTS := $(sort $(shell find . -mindepth 2 -name 'test_*.c' -printf '%P\n'))
+TESTS := $(sort $(shell find . -name 'test_*.c' -printf '%P\n'))
 HELPERS := $(sort $(shell find . -mindepth 2 -name '*.c' ! -name 'test_*' -printf '%P\n'))
 MACHINE := $(filter machine/%,$(HELPERS))
 ASSERTIONS := -DXENOLITH_DEBUG
@@ -48,6 +48,14 @@ endif
 
 name_of = $(basename $(notdir $(1)))
 PROGRAMS := $(or $(ONLY),$(call name_of,$(TESTS)))
+
+ifneq ($(words $(TESTS)),$(words $(sort $(notdir $(TESTS)))))
+$(error Two folders have a test program of the same name)
+endif
+MISPLACED := $(shell grep -l '^TEST\b' $(HELPERS))
+ifneq ($(MISPLACED),)
+$(error $(MISPLACED) has tests, which run only in a file named test_*.c)
+endif
 
 CPPFLAGS := -iquote $(ROOT)/xen -iquote $(ROOT)/$(HERE) -isystem $(OUT)/include -D_GNU_SOURCE \
 	$(ASSERTIONS) -DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'

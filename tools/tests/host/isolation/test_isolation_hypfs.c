@@ -37,6 +37,17 @@ WRAP(int, domain_freeze, struct domain *d)
     return had_to_stop ? -XEN_ERESTART : real_domain_freeze(d);
 }
 
+/* How many more searches for a domain succeed, as if it were then destroyed; negative for all. */
+static int searches_left = -1;
+
+WRAP(struct domain *, domain_get, domid_t id)
+{
+    if (searches_left == 0)
+        return NULL;
+    searches_left -= searches_left > 0;
+    return real_domain_get(id);
+}
+
 static void start(void)
 {
     control = start_vcpu(0);
@@ -82,6 +93,29 @@ static const char *cat(const char *path)
 static bool maps_the_hypervisor(const struct vcpu *v)
 {
     return v->xpti->current[MODE_KERNEL]->table[L4_SLOT_PRIVATE];
+}
+
+TEST(a_domain_that_goes_while_a_leaf_is_read_gives_no_value)
+{
+    static const char *const leaves[] = {
+        "uuid",         "xpti",         "pcid",           "tlb-mode",
+        "fast-entries", "slow-entries", "root-switches",  "l4-refills",
+        "page-flushes", "full-flushes", "domain-flushes", "shootdowns",
+    };
+    char path[64];
+
+    start();
+    for (size_t i = 0; i < ARRAY_SIZE(leaves); i++) {
+        int searches = 0;
+        long result;
+
+        snprintf(path, sizeof(path), "/isolation/domains/1/%s", leaves[i]);
+        for (searches_left = 0; (result = fetch(path)); searches_left = ++searches)
+            CHECK_EQ(result, -XEN_ENOENT);
+
+        /* One search checks the path, and a later one reads the value. */
+        CHECK(searches >= 2);
+    }
 }
 
 TEST(a_change_of_xpti_rewrites_the_roots_of_running_vcpus)
