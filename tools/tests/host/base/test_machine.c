@@ -1,5 +1,5 @@
 /* The fake machine itself: it must be strict where the other tests rely on that. */
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/guest_state.h"
 #include "common/port/time.h"
 #include "common/sched/sched.h"
 #include "machine/guest.h"

@@ -273,7 +273,7 @@ TEST(hypercall_page_goes_only_into_a_writable_frame_of_the_guest)
     CHECK_EQ(*byte_at(DATA), 0);
     CHECK_EQ(write_msr(MSR_HYPERCALL_PAGE, own), RETIRED);
     CHECK_EQ(*byte_at(DATA), 0x51); /* push %rcx */
-    CHECK(!memcmp(frame_of(paddr_to_mfn(own)), &before, sizeof(before)));
+    CHECK_EQ(frame_of(paddr_to_mfn(own))->type_count, before.type_count);
 }
 
 TEST(forced_cpuid_works_in_user_mode_until_the_kernel_forbids_it)

@@ -8,11 +8,17 @@
 #define PCIDS        4096
 #define ALWAYS       (CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXMMEXCPT)
 
+#define HAS(cpu, name) cpuid_has(&(cpu).cpuid, FEATURE(name))
+
 static struct cpu_features features_of(unsigned int set)
 {
-    return (struct cpu_features){
-        .fsgsbase = set & 1, .xsave = set & 2, .smep = set & 4, .smap = set & 8
-    };
+    struct cpu_features cpu = { 0 };
+
+    cpuid_set_feature(&cpu.cpuid, FEATURE(FSGSBASE), set & 1);
+    cpuid_set_feature(&cpu.cpuid, FEATURE(XSAVE), set & 2);
+    cpuid_set_feature(&cpu.cpuid, FEATURE(SMEP), set & 4);
+    cpuid_set_feature(&cpu.cpuid, FEATURE(SMAP), set & 8);
+    return cpu;
 }
 
 TEST(each_root_of_each_slot_has_its_own_pcid_and_none_has_the_hypervisors)
@@ -39,7 +45,8 @@ TEST(cr4_has_the_modes_one_bit_and_only_features_that_exist)
 
     for (unsigned int set = 0; set < FEATURE_SETS; set++) {
         struct cpu_features cpu = features_of(set);
-        unsigned long of_cpu = cpu.xsave * CR4_OSXSAVE | cpu.smep * CR4_SMEP | cpu.smap * CR4_SMAP;
+        unsigned long of_cpu =
+            HAS(cpu, XSAVE) * CR4_OSXSAVE | HAS(cpu, SMEP) * CR4_SMEP | HAS(cpu, SMAP) * CR4_SMAP;
 
         for (enum tlb_mode mode = 0; mode < TLB_MODES; mode++)
             CHECK_EQ(tlb_cr4(&cpu, mode, 0), ALWAYS | of_cpu | mode_bits[mode]);
@@ -50,7 +57,7 @@ TEST(guest_chooses_only_tsd_de_and_fsgsbase)
 {
     for (unsigned int set = 0; set < FEATURE_SETS; set++) {
         struct cpu_features cpu = features_of(set);
-        unsigned long allowed = CR4_TSD | CR4_DE | cpu.fsgsbase * CR4_FSGSBASE;
+        unsigned long allowed = CR4_TSD | CR4_DE | HAS(cpu, FSGSBASE) * CR4_FSGSBASE;
 
         for (enum tlb_mode mode = 0; mode < TLB_MODES; mode++) {
             unsigned long base = tlb_cr4(&cpu, mode, 0);

@@ -2,7 +2,7 @@
 #include "machine/guest.h"
 
 #include "arch/x86/mm/mm.h"
-#include "arch/x86/pv/guest.h"
+#include "arch/x86/pv/guest_state.h"
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/port/guest_copy.h"

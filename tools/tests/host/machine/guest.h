@@ -1,7 +1,7 @@
 /* Real domains on the fake machine, whose instructions the test plays. */
 #pragma once
 
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/guest_state.h"
 #include "common/domain/domain.h"
 #include "common/domain/hypercall.h"
 #include "lib/abi.h"

@@ -7,7 +7,7 @@
  */
 #include "arch/x86/entry/page.h"
 #include "arch/x86/entry/setup.h"
-#include "arch/x86/pv/pv.h"
+#include "arch/x86/pv/guest_state.h"
 #include "arch/x86/tlb/tlb.h"
 #include "machine/parts.h"
 

@@ -2,9 +2,9 @@
 #include "arch/x86/boot/boot.h"
 
 #include "arch/x86/boot/smp.h"
+#include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
 #include "arch/x86/cpu/microcode.h"
-#include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
@@ -81,7 +81,7 @@ static void load_microcode(void)
 
 static void start_boot_cpu(void)
 {
-    speculation_init();
+    defences_init();
     xpti_init();
     if (xpti_prepare_cpu(0))
         panic("There is no memory for the first CPU's tables");

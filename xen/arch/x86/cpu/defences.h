@@ -38,5 +38,3 @@ void defences_switch_to(uint64_t *owner);
 
 /* Puts the loaded vCPU's SPEC_CTRL into the CPU. The caller has checked the value. */
 void defences_load_control(uint32_t guest_value);
-
-#define speculation_init defences_init /* until boot/main.c has moved */

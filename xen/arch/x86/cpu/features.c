@@ -67,7 +67,6 @@ void cpu_features_detect(void)
     cpu->physical_bits = cpu->cpuid.extended[8].a & 0xff;
     if (!cpu->physical_bits)
         cpu->physical_bits = DEFAULT_PHYSICAL_BITS;
-    cpu->meltdown = cpu->vendor != VENDOR_AMD && !cpu_has(RDCL_NO);
 }
 
 void cpu_features_probe_platform_info(void)

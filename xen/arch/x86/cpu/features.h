@@ -14,43 +14,7 @@ enum cpu_vendor {
 };
 
 struct cpu_features {
-    union {
-        struct cpuid_table cpuid;
-
-        /* Older names for the same bits. They go when their last user has moved to cpu_has(). */
-        struct {
-            uint32_t before_basic[6];
-            uint32_t : 17;
-            bool pcid : 1;
-            uint32_t : 3;
-            bool x2apic : 1;
-            uint32_t : 2;
-            bool tsc_deadline : 1;
-            uint32_t : 1;
-            bool xsave : 1;
-            uint32_t : 4;
-            bool virtualised : 1;
-            uint32_t before_structured[74];
-            bool fsgsbase : 1;
-            uint32_t : 6;
-            bool smep : 1;
-            uint32_t : 2;
-            bool invpcid : 1;
-            uint32_t : 9;
-            bool smap : 1;
-            uint32_t : 11;
-            uint32_t before_extended[65];
-            uint32_t : 26;
-            bool gigabyte_pages : 1;
-            bool rdtscp : 1;
-            uint32_t : 4;
-            uint32_t before_power[23];
-            uint32_t : 8;
-            bool invariant_tsc : 1;
-            uint32_t : 23;
-        };
-    };
-    bool meltdown, mitigations_off;
+    struct cpuid_table cpuid;
 
     /* The parts of that table that are not single bits, decoded. */
     enum cpu_vendor vendor;

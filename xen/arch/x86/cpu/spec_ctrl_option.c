@@ -1,6 +1,5 @@
 /* Reads `spec-ctrl=`, in all of Xen's spellings. Later items override earlier ones. */
 #include "arch/x86/cpu/spec_ctrl_option.h"
-#include "arch/x86/cpu/features.h"
 #include "common/console/console.h"
 #include "lib/string.h"
 
@@ -72,7 +71,6 @@ static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)
         turn_off_own_defences();
         spec_ctrl_option.guest_controls = CHOICE_OFF;
         spec_ctrl_option.all_off = true;
-        cpu_features.mitigations_off = true;
         return true;
     }
     if (parse_named_boolean(item, "xen", &on) && !on) {

@@ -31,6 +31,3 @@ bool affected_by_store_bypass(void);
 /* One unit of the CPU keeps a value that the next user can see. */
 bool affected_by_zenbleed(void);
 bool affected_by_divider_leak(void);
-
-/* Until boot/main.c includes control/weaknesses_report.h. */
-void weaknesses_log(void);

@@ -40,7 +40,7 @@ static bool wants_x2apic(void)
 {
     if (hw_read_msr(MSR_APIC_BASE) & APIC_BASE_X2APIC)
         return true;
-    if (!cpu_features.x2apic)
+    if (!cpu_has(X2APIC))
         return false;
     for (unsigned int i = 0; i < acpi.cpu_count; i++) {
         if (acpi.cpus[i].apic_id > XAPIC_MAX_ID)
@@ -48,7 +48,7 @@ static bool wants_x2apic(void)
     }
 
     /* An outer hypervisor serves an MSR faster than a store that it must decode. */
-    return cpu_features.virtualised;
+    return cpu_has(HYPERVISOR);
 }
 
 static void start_boot_apic(bool x2apic)
@@ -107,7 +107,7 @@ void cpus_init(void)
 void platform_wake_cpu(unsigned int cpu, paddr_t trampoline)
 {
     /* Only CPUs from before x2APIC need the long wait of the MultiProcessor Specification. */
-    bool quick = cpu_features.x2apic || cpu_features.virtualised;
+    bool quick = cpu_has(X2APIC) || cpu_has(HYPERVISOR);
 
     tsc_sync_prepare();
     lapic_send_init(cpu);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* `words` are the extra words of this kind of callback frame (see entry/callback_frame.h). */
 void pv_enter_callback(struct vcpu *v, struct callback callback, const uint64_t *words,

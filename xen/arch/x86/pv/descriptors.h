@@ -1,7 +1,7 @@
 /* A vCPU's GDT and LDT. The vCPU is loaded here or stopped, unless a function says which. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* A selector is a descriptor's offset in its table, with these in its low bits. */
 #define SELECTOR_RPL    3 /* the ring whose rights it asks for */

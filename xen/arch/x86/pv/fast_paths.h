@@ -1,7 +1,7 @@
 /* Keeping the switcher's knowledge of a vCPU up to date. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* Call after changing anything that the fast paths depend on, with v loaded here or stopped. */
 void pv_update_fast_paths(struct vcpu *v);

@@ -1,7 +1,7 @@
 /* The data selectors and segment bases of the vCPU that is loaded here. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 unsigned long pv_read_base(struct vcpu *v, enum segment_base which);
 

@@ -1,7 +1,7 @@
 /* What the loaded vCPU's exceptions and system calls mean. Its saved registers describe each. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* The bytes of a SYSCALL instruction. */
 #define SYSCALL_LENGTH 2

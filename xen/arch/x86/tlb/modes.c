@@ -13,13 +13,13 @@ unsigned long tlb_cr4(const struct cpu_features *cpu, enum tlb_mode mode, unsign
     unsigned long cr4 = CR4_PAE | CR4_MCE | CR4_OSFXSR | CR4_OSXMMEXCPT;
 
     cr4 |= guest_cr4 & (CR4_TSD | CR4_DE);
-    if (cpu->fsgsbase)
+    if (cpuid_has(&cpu->cpuid, FEATURE(FSGSBASE)))
         cr4 |= guest_cr4 & CR4_FSGSBASE;
-    if (cpu->xsave)
+    if (cpuid_has(&cpu->cpuid, FEATURE(XSAVE)))
         cr4 |= CR4_OSXSAVE;
-    if (cpu->smep)
+    if (cpuid_has(&cpu->cpuid, FEATURE(SMEP)))
         cr4 |= CR4_SMEP;
-    if (cpu->smap)
+    if (cpuid_has(&cpu->cpuid, FEATURE(SMAP)))
         cr4 |= CR4_SMAP;
 
     /* Never both: a global TLB entry would match under every PCID. */

@@ -38,14 +38,14 @@ static uint64_t measure_khz(void)
 
 void apic_timer_init(void)
 {
-    uint64_t khz = cpu_features.tsc_deadline ? platform_tsc_khz() : measure_khz();
+    uint64_t khz = cpu_has(TSC_DEADLINE) ? platform_tsc_khz() : measure_khz();
 
     rate = DIV_ROUND_UP(khz << RATE_SHIFT, MILLISECONDS(1));
 }
 
 void apic_timer_init_cpu(void)
 {
-    if (cpu_features.tsc_deadline) {
+    if (cpu_has(TSC_DEADLINE)) {
         lapic_write(LAPIC_TIMER, LVT_TIMER_DEADLINE | VECTOR_TIMER);
 
         /* The mode must be set before the first write of the deadline, which is not ordered. */
@@ -64,7 +64,7 @@ void arch_program_timer(nanos_t deadline)
     /* A count of zero stops the timer. */
     uint64_t ticks = deadline == NANOS_NEVER ? 0 : (wait * rate >> RATE_SHIFT) + 1;
 
-    if (cpu_features.tsc_deadline)
+    if (cpu_has(TSC_DEADLINE))
         hw_write_msr(MSR_TSC_DEADLINE, ticks ? hw_read_tsc() + ticks : 0);
     else
         lapic_write(LAPIC_TIMER_INITIAL, MIN(ticks, UINT32_MAX));

@@ -147,8 +147,7 @@ void clock_init(void)
     tsc_at_boot = hw_read_tsc();
     tsc_hz = hz;
     scale = tsc_scale_for(hz);
-    tsc_is_stable =
-        tsc_option == TSC_BY_CPUID ? cpu_features.invariant_tsc : tsc_option == TSC_STABLE;
+    tsc_is_stable = tsc_option == TSC_BY_CPUID ? cpu_has(ITSC) : tsc_option == TSC_STABLE;
     needs_clamp = !tsc_is_stable && cpu_count > 1;
     printk("TSC: %lu.%03lu MHz by %s, %s", platform_tsc_khz() / 1000, platform_tsc_khz() % 1000,
            source, tsc_is_stable ? "stable" : "not known to be stable");

@@ -190,7 +190,7 @@ static uint64_t rate_by_kvm_clock(void)
 
 static uint64_t rate_by_hypervisor(void)
 {
-    if (!cpu_features.virtualised)
+    if (!cpu_has(HYPERVISOR))
         return 0;
 
     struct cpuid_leaf leaf = hw_cpuid(CPUID_HYPERVISOR, 0);

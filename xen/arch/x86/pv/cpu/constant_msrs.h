@@ -1,7 +1,7 @@
 /* The MSRs that a guest can read but not change. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 #define MACHINE_CHECK_BANKS 2 /* as under Xen. They never hold an error. */
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "arch/x86/cpu/cpuid_table.h"
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 struct cpu_policy {
     struct cpuid_table cpuid;

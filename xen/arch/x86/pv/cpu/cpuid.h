@@ -1,7 +1,7 @@
 /* A guest's CPUID instruction. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 #define MISC_FEATURES_CPUID_FAULTING BIT(0)
 

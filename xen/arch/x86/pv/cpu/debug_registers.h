@@ -1,7 +1,7 @@
 /* A vCPU's debug registers. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 #define BREAKPOINTS 4
 

@@ -1,7 +1,7 @@
 /* A vCPU's x87, SSE and AVX registers, its XCR0 and its CR0.TS. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 struct xen_domctl_vcpuextstate;
 

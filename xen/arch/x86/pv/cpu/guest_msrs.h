@@ -1,7 +1,7 @@
 /* A guest's RDMSR and WRMSR, and the MSRs that are part of a vCPU's state. */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 struct msr_state {
     uint32_t tsc_aux;

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* For a #GP with error code 0, which is what a privileged instruction raises in ring 3. */
 bool pv_emulate_privileged(struct vcpu *v);

@@ -4,7 +4,7 @@
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/pv/emulate/decode.h"
 #include "arch/x86/pv/emulate/outcome.h"
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* The offsets from `first` to `last` may be used. */
 struct segment {

@@ -3,7 +3,7 @@
 
 #include "arch/x86/pv/emulate/decode.h"
 #include "arch/x86/pv/emulate/outcome.h"
-#include "arch/x86/pv/vcpu.h"
+#include "arch/x86/pv/guest_state.h"
 
 /* Whether the virtual IOPL lets the current mode use every port, CLI and STI. */
 bool iopl_allows(const struct vcpu *v);

@@ -1,7 +1,6 @@
 /* The x86 PV hypercalls. common/domain/hypercall.h gives the calling rules. */
 #pragma once
 
-#include "arch/x86/pv/hypercall/stub_page.h"
 #include "common/domain/hypercall.h"
 
 long do_mmu_update(struct vcpu *v, unsigned long *args);

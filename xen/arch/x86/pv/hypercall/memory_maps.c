@@ -4,8 +4,8 @@
  * it, which the hypervisor only stores.
  */
 #include "arch/x86/platform/firmware/firmware.h"
+#include "arch/x86/pv/guest_state.h"
 #include "arch/x86/pv/hypercall/memory_op.h"
-#include "arch/x86/pv/vcpu.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 

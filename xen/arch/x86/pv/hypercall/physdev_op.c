@@ -4,8 +4,8 @@
  * own code may reach the ports that the domain has. The other commands concern the machine.
  */
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/pv/guest_state.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
-#include "arch/x86/pv/vcpu.h"
 #include "common/port/guest_copy.h"
 
 #include <xen/physdev.h>
