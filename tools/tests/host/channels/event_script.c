@@ -64,18 +64,19 @@ static void connect_ports(struct vcpu *v)
         return;
     CHECK(offer->dom == DOMID_SELF || offer->dom == v->domain->id || v->domain->controls_domains);
 
-    struct evtchn_bind_interdomain *bind = arguments_of(peer->domain->vcpus[0]);
+    struct vcpu *binder = peer->domain->vcpus[0];
+    struct evtchn_bind_interdomain *bind = arguments_of(binder);
     struct evtchn_bind_interdomain request = { .remote_port = offer->port };
 
     request.remote_dom = rarely() ? choose_domain() : v->domain->id;
     *bind = request;
 
-    struct domain *d =
-        request.remote_dom < SCRIPT_GUESTS ? world.guests[request.remote_dom].domain : peer->domain;
+    domid_t remote = request.remote_dom < SCRIPT_GUESTS ? request.remote_dom : peer_id;
+    struct domain *d = world.guests[remote].domain;
     const struct port *port = d && d->shared ? port_find(d, request.remote_port) : NULL;
-    bool offered = port && port->state == PORT_UNBOUND && port->remote_id == peer->domain->id;
+    bool offered = port && port->state == PORT_UNBOUND && port->remote_id == peer_id;
 
-    CHECK(call(peer->domain->vcpus[0], EVTCHNOP_bind_interdomain) || offered);
+    CHECK(call(binder, EVTCHNOP_bind_interdomain) || offered);
 }
 
 static void send_event(struct vcpu *v)

@@ -93,18 +93,19 @@ TEST(block_freed_frame_by_frame_merges_again)
 
 static void use_block(mfn_t first, unsigned int order, unsigned char mark)
 {
-    const struct frame fresh = { .owner = FRAME_OWNER_HYPERVISOR };
-
     CHECK_EQ(mfn_number(first) % BIT(order), 0);
     CHECK(frames_hold(first, BIT(order), 0));
     memset(mfn_to_virt(first), mark, PAGE_SIZE << order);
 
     for (unsigned long i = 0; i < BIT(order); i++) {
         mfn_t mfn = mfn_add(first, i);
+        struct frame *frame = frame_of(mfn);
 
         CHECK(!mfn_in_run(mfn, as_mfn(1000), 500));
-        CHECK_EQ(memcmp(frame_of(mfn), &fresh, sizeof(fresh)), 0);
-        memset(frame_of(mfn), mark, sizeof(fresh));
+        CHECK_EQ(frame->owner, FRAME_OWNER_HYPERVISOR);
+        CHECK(!frame->next && !frame->prev && !frame->type && !frame->flags);
+        CHECK(!frame->references && !frame->type_count && !frame->flush_stamp);
+        memset(frame, mark, sizeof(*frame));
     }
 }
 
