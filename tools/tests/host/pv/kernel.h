@@ -6,6 +6,7 @@
 
 #include "arch/x86/entry/callback_frame.h"
 #include "arch/x86/mm/mm.h"
+#include "arch/x86/pv/descriptors.h"
 #include "arch/x86/pv/guest_state.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/sched/sched.h"
