@@ -188,7 +188,7 @@ TEST(the_walker_sets_accessed_and_dirty_and_honours_no_execute)
     CHECK_EQ(fault.error_code, FAULT_WRITE);
 }
 
-/* L3 */
+/* B3 */
 TEST(a_restarted_batch_counts_each_item_once)
 {
     struct vcpu *v = start_vcpu(1);

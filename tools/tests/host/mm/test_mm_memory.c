@@ -121,7 +121,7 @@ TEST(exchange_takes_only_unused_frames_and_is_all_or_nothing)
     CHECK(!is_owner(v, first) && !is_owner(v, second));
 }
 
-/* L1, L3 */
+/* B1, B3 */
 TEST(populate_is_preemptible_and_numbers_its_frames)
 {
     struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
@@ -143,7 +143,7 @@ TEST(populate_is_preemptible_and_numbers_its_frames)
     CHECK_EQ(v->domain->xpti->domain_flushes, 1);
 }
 
-/* L5 */
+/* B5 */
 TEST(populate_stops_at_the_limit_and_at_the_end_of_memory)
 {
     struct vcpu *v = start_vcpu(1);
@@ -178,7 +178,7 @@ TEST(claimed_memory_goes_only_to_its_claimant)
     CHECK_EQ(mm_claimed_frames(), 0);
 }
 
-/* L6 */
+/* B6 */
 TEST(a_destroyed_domain_returns_every_frame_once_nobody_maps_it)
 {
     struct vcpu *dom0_vcpu = start_vcpu(0);
@@ -205,7 +205,7 @@ TEST(a_destroyed_domain_returns_every_frame_once_nobody_maps_it)
     CHECK_EQ(heap_free_frames(), free_before);
 }
 
-/* L8 */
+/* B8 */
 TEST(a_frame_is_scrubbed_before_its_next_owner_sees_it)
 {
     static const char zeros[PAGE_SIZE];

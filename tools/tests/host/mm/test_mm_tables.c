@@ -67,7 +67,7 @@ TEST(a_failed_validation_drops_what_it_took)
     CHECK_EQ(pin(v, tree.top, 4), 0);
 }
 
-/* L1 */
+/* B1 */
 TEST(validation_and_teardown_are_preemptible)
 {
     struct vcpu *v = start_vcpu(1);
@@ -85,7 +85,7 @@ TEST(validation_and_teardown_are_preemptible)
     CHECK_EQ(frame_of(tree.data)->type_count, 0);
 }
 
-/* L1, A12 */
+/* B1, A12 */
 TEST(setting_both_roots_is_preemptible)
 {
     struct vcpu *dom0_vcpu = start_vcpu(0), *v = start_vcpu(1);
@@ -108,7 +108,7 @@ TEST(setting_both_roots_is_preemptible)
     }
 }
 
-/* L2 */
+/* B2 */
 TEST(an_interrupted_validation_may_be_finished_and_resumed_by_another_vcpu)
 {
     struct vcpu *v = start_vcpu(1);
@@ -129,7 +129,7 @@ TEST(an_interrupted_validation_may_be_finished_and_resumed_by_another_vcpu)
     }
 }
 
-/* L2 */
+/* B2 */
 TEST(a_domain_may_die_in_the_middle_of_a_validation)
 {
     struct vcpu *v = start_vcpu(1);

@@ -160,7 +160,7 @@ TEST(buffer_may_cross_pages, .rows = "P9 A6")
     EXPECT_EQ(scratch_l1[1] & (PTE_A | PTE_D), PTE_A | PTE_D);
 }
 
-TEST(strings_are_padded_with_zeros, .rows = "L8")
+TEST(strings_are_padded_with_zeros, .rows = "B8")
 {
     static const unsigned int queries[] = { XENVER_capabilities, XENVER_changeset,
                                             XENVER_extraversion };

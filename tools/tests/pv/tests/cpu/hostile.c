@@ -69,7 +69,7 @@ TEST(iret_into_the_hypervisor_faults_in_the_guest, .rows = "E2 E3", .xenolith_on
 }
 
 /* Emulating it would lead to the same fault again, and never to a moment with interrupts on. */
-TEST(fault_of_an_iret_is_not_taken_for_its_targets, .rows = "E2 L1", .xenolith_only = HOSTILE)
+TEST(fault_of_an_iret_is_not_taken_for_its_targets, .rows = "E2 B1", .xenolith_only = HOSTILE)
 {
     struct iret_context frame = kernel_frame(do_clts);
 
@@ -260,7 +260,7 @@ static void provoke_messages(void)
     }
 }
 
-TEST(guest_cannot_flood_the_log, .rows = "L7", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(guest_cannot_flood_the_log, .rows = "B7", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     uint32_t before = read_log();
 

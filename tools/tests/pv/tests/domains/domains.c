@@ -40,7 +40,7 @@ TEST(shutdown_is_announced_with_its_reason, .place = IN_DOM0)
     AWAIT((take_events(), event_count[port]));
 }
 
-TEST(paused_domain_stands_still, .rows = "L7", .place = IN_DOM0)
+TEST(paused_domain_stands_still, .rows = "B7", .place = IN_DOM0)
 {
     struct guest *guest = start_guest(count_forever);
     struct xen_domctl op = { 0 };
@@ -114,7 +114,7 @@ static void expect_free_pages(uint64_t before)
         AWAIT(free_pages() + XEN_LEFTOVER_PAGES >= before);
 }
 
-TEST(destroyed_domain_returns_all_memory, .rows = "L6", .place = IN_DOM0)
+TEST(destroyed_domain_returns_all_memory, .rows = "B6", .place = IN_DOM0)
 {
     uint64_t before = free_pages();
 
@@ -125,7 +125,7 @@ TEST(destroyed_domain_returns_all_memory, .rows = "L6", .place = IN_DOM0)
     }
 }
 
-TEST(refused_creation_leaves_nothing_behind, .rows = "L5 L6", .place = IN_DOM0)
+TEST(refused_creation_leaves_nothing_behind, .rows = "B5 B6", .place = IN_DOM0)
 {
     struct guest *existing = create_guest(do_nothing);
     uint64_t before = free_pages();
@@ -141,7 +141,7 @@ TEST(refused_creation_leaves_nothing_behind, .rows = "L5 L6", .place = IN_DOM0)
     expect_free_pages(before);
 }
 
-TEST(mapped_domain_lingers_until_it_is_unmapped, .rows = "L6", .place = IN_DOM0)
+TEST(mapped_domain_lingers_until_it_is_unmapped, .rows = "B6", .place = IN_DOM0)
 {
     struct guest *guest = create_guest(do_nothing);
     domid_t id = guest->id;

@@ -153,7 +153,7 @@ TEST(virq_binds_once, .rows = "V2")
     EXPECT_EQ(port_op(EVTCHNOP_send, timer_port), -XEN_EINVAL);
 }
 
-TEST(ports_run_out_at_the_domains_limit, .rows = "V1 L5", .place = IN_DOMU)
+TEST(ports_run_out_at_the_domains_limit, .rows = "V1 B5", .place = IN_DOMU)
 {
     struct evtchn_bind_ipi op = { .vcpu = 0 };
     evtchn_port_t last = 0;

@@ -193,7 +193,7 @@ TEST(pinned_grant_ignores_later_changes, .rows = "G4", .place = IN_DOMU)
     EXPECT_EQ(unmap_grant(second, SCRATCH(1)), GNTST_okay);
 }
 
-TEST(handles_run_out_at_the_domains_limit, .rows = "G5 L5", .place = IN_DOMU,
+TEST(handles_run_out_at_the_domains_limit, .rows = "G5 B5", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
     domid_t self = own_id();
@@ -278,7 +278,7 @@ static void grant_to_dom0(void)
     AWAIT(peek((uint64_t)page) == 12);
 }
 
-TEST(granted_frame_outlives_its_domain, .rows = "G4 L6", .place = IN_DOM0)
+TEST(granted_frame_outlives_its_domain, .rows = "G4 B6", .place = IN_DOM0)
 {
     struct guest *guest = start_guest(grant_to_dom0);
     struct gnttab_copy_ptr granted = { .u.ref = REF, .domid = guest->id };
@@ -305,7 +305,7 @@ static void map_from_dom0(void)
     poke(SCRATCH(0), 21);
 }
 
-TEST(dying_mapper_releases_its_grants, .rows = "G2 L6", .place = IN_DOM0)
+TEST(dying_mapper_releases_its_grants, .rows = "G2 B6", .place = IN_DOM0)
 {
     struct guest *guest = create_guest(map_from_dom0);
     uint64_t *page = alloc_page();

@@ -9,7 +9,7 @@
         .op = __HYPERVISOR_##name, .result = UNTOUCHED, .args = { __VA_ARGS__ }                    \
     }
 
-TEST(multicall_gives_each_entry_its_result, .rows = "L4")
+TEST(multicall_gives_each_entry_its_result, .rows = "B4")
 {
     struct multicall_entry calls[] = {
         ENTRY(update_va_mapping, SCRATCH(0), pte_of(page_holding(6), PTE_DATA), UVMF_INVLPG),
@@ -43,7 +43,7 @@ TEST(later_entries_see_earlier_mappings, .rows = "T5")
     EXPECT_EQ(new[0], 'x');
 }
 
-TEST(multicall_cannot_nest, .rows = "L4", .xenolith_only = HOSTILE)
+TEST(multicall_cannot_nest, .rows = "B4", .xenolith_only = HOSTILE)
 {
     struct multicall_entry inner = ENTRY(xen_version, XENVER_version);
     struct multicall_entry outer = ENTRY(multicall, (uint64_t)&inner, 1);
@@ -54,7 +54,7 @@ TEST(multicall_cannot_nest, .rows = "L4", .xenolith_only = HOSTILE)
 }
 
 /* The hypervisor may refuse the iret or obey it, but must not go on in user mode. */
-TEST(multicall_does_not_outlive_kernel_mode, .rows = "L4", .xenolith_only = HOSTILE)
+TEST(multicall_does_not_outlive_kernel_mode, .rows = "B4", .xenolith_only = HOSTILE)
 {
     struct multicall_entry calls[] = { ENTRY(iret, 0), ENTRY(xen_version, XENVER_version) };
     struct iret_context *target = (struct iret_context *)((char *)alloc_page() + PAGE_SIZE / 2);
@@ -107,7 +107,7 @@ static void expect_no_writable_mapping(void *page)
     EXPECT_EQ(pin(page, 1), 0);
 }
 
-TEST(big_tree_is_pinned_and_unpinned_under_interrupts, .rows = "L1 L2")
+TEST(big_tree_is_pinned_and_unpinned_under_interrupts, .rows = "B1 B2")
 {
     uint64_t *data = alloc_page(), pte = pte_of(data, PTE_DATA), *l2 = big_l2(pte, pte);
 
@@ -118,7 +118,7 @@ TEST(big_tree_is_pinned_and_unpinned_under_interrupts, .rows = "L1 L2")
     expect_no_writable_mapping(data);
 }
 
-TEST(late_error_in_a_big_tree_is_unwound, .rows = "L1 P5")
+TEST(late_error_in_a_big_tree_is_unwound, .rows = "B1 P5")
 {
     uint64_t *data = alloc_page();
     uint64_t *l2 = big_l2(pte_of(data, PTE_DATA), pte_of(kernel_l4, PTE_DATA));
@@ -129,7 +129,7 @@ TEST(late_error_in_a_big_tree_is_unwound, .rows = "L1 P5")
 }
 
 /* A repeated pin or unpin would fail, so success shows that each ran once. */
-TEST(restarted_batch_does_each_item_once, .rows = "L1 L3")
+TEST(restarted_batch_does_each_item_once, .rows = "B1 B3")
 {
     uint64_t pte = pte_of(image_start, PTE_P), frame = mfn_of(big_l2(pte, pte));
     struct mmuext_op ops[4];
@@ -150,7 +150,7 @@ TEST(restarted_batch_does_each_item_once, .rows = "L1 L3")
     }
 }
 
-TEST(long_update_batch_counts_every_item, .rows = "L1 L3")
+TEST(long_update_batch_counts_every_item, .rows = "B1 B3")
 {
     uint64_t *target = alloc_page();
     struct mmu_update *batch = (struct mmu_update *)SCRATCH(0), *page = alloc_page();
@@ -176,7 +176,7 @@ static void pin_and_unpin(void)
     }
 }
 
-TEST(two_vcpus_validate_one_tree, .rows = "L2", .place = IN_DOMU, .xenolith_only = HOSTILE)
+TEST(two_vcpus_validate_one_tree, .rows = "B2", .place = IN_DOMU, .xenolith_only = HOSTILE)
 {
     uint64_t *data = alloc_page(), pte = pte_of(data, PTE_DATA), *l2 = big_l2(pte, pte);
 
@@ -197,7 +197,7 @@ static void validate_forever(void)
         mailbox->step = 1;
 }
 
-TEST(domain_dies_in_the_middle_of_a_validation, .rows = "L2 L6", .place = IN_DOM0,
+TEST(domain_dies_in_the_middle_of_a_validation, .rows = "B2 B6", .place = IN_DOM0,
      .xenolith_only = HOSTILE)
 {
     for (unsigned int round = 0; round < 4; round++) {

@@ -84,14 +84,14 @@ TEST(stopped_timer_stays_silent, .place = IN_BOTH)
     EXPECT(!port_is_pending(timer_port));
 }
 
-TEST(distant_timer_stays_silent, .rows = "L5")
+TEST(distant_timer_stays_silent, .rows = "B5")
 {
     MUST(set_one_shot_timer(0, INT64_MAX - 1, 0));
     spin_for(DELAY);
     EXPECT(!port_is_pending(timer_port));
 }
 
-TEST(periodic_timer_repeats, .rows = "L5")
+TEST(periodic_timer_repeats, .rows = "B5")
 {
     struct vcpu_set_periodic_timer period = { .period_ns = 1 };
 

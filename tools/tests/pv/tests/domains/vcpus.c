@@ -308,7 +308,7 @@ static void flush_all_vcpus(void)
     }
 }
 
-TEST(vcpu_stops_one_that_is_flushing_it, .rows = "L7", .place = IN_DOMU, .xenolith_only = HOSTILE)
+TEST(vcpu_stops_one_that_is_flushing_it, .rows = "B7", .place = IN_DOMU, .xenolith_only = HOSTILE)
 {
     start_second_vcpu(flush_all_vcpus);
     AWAIT(answered);

@@ -40,7 +40,7 @@ TEST(balloon_gives_and_takes_frames, .rows = "P6")
     EXPECT_NE(try_map(SCRATCH(0), frame << PAGE_SHIFT | PTE_P), 0);
 }
 
-TEST(memory_stops_at_the_domains_limit, .rows = "L5", .place = IN_DOMU)
+TEST(memory_stops_at_the_domains_limit, .rows = "B5", .place = IN_DOMU)
 {
     EXPECT_EQ(reservation_op(XENMEM_increase_reservation, DOMID_SELF, frames, DOMU_MAX_PAGES, 0),
               DOMU_MAX_PAGES - DOMU_PAGES);
@@ -48,7 +48,7 @@ TEST(memory_stops_at_the_domains_limit, .rows = "L5", .place = IN_DOMU)
     EXPECT_EQ(reservation_op(XENMEM_populate_physmap, DOMID_SELF, frames, 1, 0), 0);
 }
 
-TEST(huge_orders_and_counts_get_nothing, .rows = "L5", .place = IN_DOMU, .xenolith_only = HOSTILE)
+TEST(huge_orders_and_counts_get_nothing, .rows = "B5", .place = IN_DOMU, .xenolith_only = HOSTILE)
 {
     static const unsigned int orders[] = { 20, 32, 52, 64, ~0U };
 
@@ -63,7 +63,7 @@ TEST(huge_orders_and_counts_get_nothing, .rows = "L5", .place = IN_DOMU, .xenoli
 }
 
 /* The bits above a memory_op's command say where to resume. */
-TEST(forged_resume_point_stays_in_bounds, .rows = "L3 P9", .place = IN_DOMU,
+TEST(forged_resume_point_stays_in_bounds, .rows = "B3 P9", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
     struct xen_memory_reservation request = { .extent_start.p = frames,
@@ -179,7 +179,7 @@ static void look_for_secrets(void)
         visit_new_frames(require_zero);
 }
 
-TEST(new_frames_are_scrubbed, .rows = "L8", .place = IN_DOM0,
+TEST(new_frames_are_scrubbed, .rows = "B8", .place = IN_DOM0,
      .xenolith_only = "the ABI leaves it to a guest to scrub what it gives back")
 {
     finish_guest(start_guest(leave_secrets_behind));

@@ -174,7 +174,7 @@ static void make_costly_multicalls(void)
                         CALL(set_segment_base, SEGBASE_GS_USER_SEL, FLAT_USER_DS32));
 }
 
-TEST(multicalls_let_interrupts_in, .rows = "L1", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(multicalls_let_interrupts_in, .rows = "B1", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     run_in_largest_domain(make_costly_multicalls);
 }
@@ -212,7 +212,7 @@ static void make_costly_batches(void)
     expect_short("pin and unpin of a full tree");
 }
 
-TEST(page_table_batches_let_interrupts_in, .rows = "L1", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(page_table_batches_let_interrupts_in, .rows = "B1", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     run_in_largest_domain(make_costly_batches);
 }
@@ -249,7 +249,7 @@ static void search_all_ports(void)
     expect_short("closing of all ports");
 }
 
-TEST(port_searches_let_interrupts_in, .rows = "L1 V1", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(port_searches_let_interrupts_in, .rows = "B1 V1", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     run_in_largest_domain(search_all_ports);
 }
@@ -316,7 +316,7 @@ static uint64_t shared_frame(domid_t id)
     return op.u.getdomaininfo.shared_info_frame;
 }
 
-TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "L1 L6", .place = IN_DOM0,
+TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN_DOM0,
      .xenolith_only = HOSTILE)
 {
     struct xen_domctl op = largest_domain();

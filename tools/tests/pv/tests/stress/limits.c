@@ -9,7 +9,7 @@ static void expect_refusal(struct xen_domctl request)
     EXPECT_EQ(domctl(XEN_DOMCTL_createdomain, 0, &request), -XEN_EINVAL);
 }
 
-TEST(domain_beyond_a_limit_is_refused, .rows = "L5", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(domain_beyond_a_limit_is_refused, .rows = "B5", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     struct xen_domctl request = creation_request();
 
@@ -27,7 +27,7 @@ static void do_nothing(void)
 {
 }
 
-TEST(guest_runs_beside_a_thousand_domains, .rows = "L6", .place = IN_DOM0, .xenolith_only = HOSTILE)
+TEST(guest_runs_beside_a_thousand_domains, .rows = "B6", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
     uint64_t before = free_pages();
     domid_t *ids = alloc_page();
@@ -86,7 +86,7 @@ static uint64_t cpu_time(const struct guest *guest)
     return guest_info(guest).cpu_time;
 }
 
-TEST(flooding_guest_does_not_starve_its_neighbour, .rows = "L5 L7", .place = IN_DOM0,
+TEST(flooding_guest_does_not_starve_its_neighbour, .rows = "B5 B7", .place = IN_DOM0,
      .xenolith_only = HOSTILE)
 {
     struct guest *flooder = create_guest(flood);

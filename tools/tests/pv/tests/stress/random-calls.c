@@ -302,7 +302,7 @@ static void await_work(const struct guest *neighbour)
     AWAIT((sleep_for(MILLISECOND), neighbour->mailbox->step > step));
 }
 
-TEST(random_hypercalls_harm_only_the_caller, .rows = "L6 P2 P5", .place = IN_DOM0,
+TEST(random_hypercalls_harm_only_the_caller, .rows = "B6 P2 P5", .place = IN_DOM0,
      .xenolith_only = HOSTILE)
 {
     const struct guest *neighbour = start_guest(work_next_door);
