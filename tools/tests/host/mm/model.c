@@ -297,7 +297,7 @@ static void check_mirrored(pte_t copy, pte_t original, unsigned int level) // NO
 /* T10: the loaded root shows every write to the guest's L4. */
 static void check_shadow(const struct vcpu *v)
 {
-    const pte_t *shadow = table_of(pte_mfn(v->xpti->entry->tlb.cr3[MODE_KERNEL]));
+    const pte_t *shadow = table_of(pte_mfn(v->xpti->entry_page->tlb.cr3[MODE_KERNEL]));
     const pte_t *l4 = table_of(mm_root(v, MODE_KERNEL));
 
     for (unsigned int i = 0; i < TABLE_ENTRIES; i++) {

@@ -132,7 +132,7 @@ boot_entry:
         call    fill_entries
         link    image_l2, image_l1, IMAGE_L1_TABLES
         link    (image_l3 + 8 * INDEX(IMAGE_START, 3)), image_l2
-        link    (hypervisor_l4 + 8 * SLOT_IMAGE), image_l3
+        link    (hypervisor_l4 + 8 * L4_SLOT_IMAGE), image_l3
 
         lea     LOADED(hypervisor_l4), %eax
         enter_long_mode

@@ -11,6 +11,7 @@
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/space/hypervisor_map.h"
+#include "arch/x86/space/hypervisor_root.h"
 #include "arch/x86/xpti/xpti.h"
 #include "common/console/console.h"
 #include "common/control/command_line.h"
@@ -28,7 +29,7 @@ static void log_banner(void)
 {
     printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, XEN_MAJOR_VERSION,
            XEN_MINOR_VERSION, XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
-    printk("Loaded at %#lx by %s", mfn_to_paddr(image_mfn(image_start)), info.loader_name);
+    printk("Loaded at %#lx by %s", mfn_to_paddr(space_image_mfn(image_start)), info.loader_name);
 }
 
 static void start_screen(void)
@@ -40,7 +41,7 @@ static void start_screen(void)
     if (!screen_find_memory(&firmware.screen, &start, &size))
         return;
 
-    memory = map_device(start, size);
+    memory = space_map_device(start, size);
     if (memory)
         screen_init(&firmware.screen, memory);
 }
@@ -63,7 +64,7 @@ struct stack_top *boot_map_memory(uint32_t magic, uint32_t information)
         panic("%s", info.problem);
 
     memory_start_heap(&info);
-    return stack_top_of(0);
+    return space_stack_top(0);
 }
 
 static void load_microcode(void)
@@ -83,9 +84,9 @@ static void start_boot_cpu(void)
 {
     defences_init();
     xpti_init();
-    if (xpti_prepare_cpu(0))
+    if (space_prepare_cpu(0))
         panic("There is no memory for the first CPU's tables");
-    xpti_start_cpu();
+    space_start_cpu();
 
     cpu_state_init();
     cpu_state_init_cpu();

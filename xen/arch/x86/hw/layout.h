@@ -32,11 +32,3 @@
 #define SELECTOR_DATA 0xe010
 #define SELECTOR_TSS  0xe040
 #define SELECTOR_LDT  0xe050
-
-/* Former names, until their callers have moved. */
-#define SLOT_M2P         L4_SLOT_M2P
-#define SLOT_IMAGE       L4_SLOT_IMAGE
-#define SLOT_WINDOW      L4_SLOT_WINDOW
-#define SLOT_VCPU_INFO   L4_SLOT_VCPU_INFO
-#define SLOT_PRIVATE     L4_SLOT_PRIVATE
-#define SLOT_GUEST_AGAIN L4_SLOT_GUEST_AGAIN

@@ -54,7 +54,7 @@ static bool wants_x2apic(void)
 static void start_boot_apic(bool x2apic)
 {
     paddr_t page = hw_read_msr(MSR_APIC_BASE) & PTE_ADDRESS;
-    void *registers = x2apic ? NULL : map_device(page, PAGE_SIZE);
+    void *registers = x2apic ? NULL : space_map_device(page, PAGE_SIZE);
 
     if (!x2apic && !registers)
         panic("No memory to map the local APIC");

@@ -22,7 +22,7 @@ struct acpi_info acpi;
 
 void platform_init(const void *rsdp)
 {
-    if (!acpi_read_tables(rsdp, map_firmware, &acpi))
+    if (!acpi_read_tables(rsdp, space_map_firmware, &acpi))
         panic("The firmware has no ACPI tables, and the CPUs and interrupts are found by them");
     power_init();
     pics_mask();

@@ -44,7 +44,7 @@ int arch_vcpu_init(struct vcpu *v)
     result = xpti_vcpu_init(v);
     if (result)
         return result;
-    v->pv->entry = v->xpti->entry;
+    v->pv->entry = v->xpti->entry_page;
 
     result = mm_vcpu_init(v);
     if (result == 0)

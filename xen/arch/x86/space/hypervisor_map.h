@@ -9,7 +9,6 @@
 #pragma once
 
 #include "arch/x86/hw/x86.h"
-#include "arch/x86/tlb/old_names.h"
 
 /* The pattern. L4 slot 256 is for guests to read, so it allows ring 3 and is not global. */
 extern pte_t hypervisor_l4[TABLE_ENTRIES];

@@ -25,7 +25,6 @@
 #pragma once
 
 #include "arch/x86/cpu/features.h"
-#include "arch/x86/tlb/old_names.h"
 #include "lib/types.h"
 
 /* Which part of the guest a vCPU is running. Each mode has roots of its own. */

@@ -22,9 +22,7 @@ struct shadow {
 
 struct xpti_vcpu {
     struct tlb_vcpu tlb;
-    union {
-        struct entry_page *entry_page, *entry;
-    };
+    struct entry_page *entry_page;
     uint64_t slow_entries;
 
     /* Guarded by the domain's mm lock. A shadow's place in the array selects its PCID. */

@@ -25,7 +25,7 @@ static bool is_rsdp(const uint8_t *bytes)
 static paddr_t search_range(const struct e820_entry *range, uint8_t *copy)
 {
     size_t size = MIN(range->size, MOST_SEARCHED);
-    const uint8_t *bytes = map_firmware(range->start, size);
+    const uint8_t *bytes = space_map_firmware(range->start, size);
 
     for (size_t offset = 0; bytes && offset + RSDP_SIZE <= size; offset += RSDP_ALIGNMENT) {
         if (is_rsdp(&bytes[offset])) {

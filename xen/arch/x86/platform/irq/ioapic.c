@@ -96,7 +96,7 @@ int ioapic_read_register(paddr_t address, unsigned int index, uint32_t *value)
 
 static void add_ioapic(const struct acpi_ioapic *listed)
 {
-    struct ioapic ioapic = { map_device(listed->address, IOAPIC_SIZE), listed->address,
+    struct ioapic ioapic = { space_map_device(listed->address, IOAPIC_SIZE), listed->address,
                              listed->first_gsi, 0 };
     uint32_t version = ioapic.words ? read_register(&ioapic, REGISTER_VERSION) : UINT32_MAX;
 

@@ -74,7 +74,7 @@ static char *map_configuration(uint16_t segment, uint16_t bdf)
         const struct acpi_ecam *ecam = &acpi.ecams[i];
 
         if (ecam->segment == segment && bdf >> 8 >= ecam->first_bus && bdf >> 8 <= ecam->last_bus)
-            return map_device(ecam->address + bdf * PAGE_SIZE, PAGE_SIZE);
+            return space_map_device(ecam->address + bdf * PAGE_SIZE, PAGE_SIZE);
     }
     return NULL;
 }
@@ -188,7 +188,7 @@ static int map_table(struct msi_device *device, paddr_t bar)
     }
 
     if (address != device->table_address || table_size(device) > device->mapped_size) {
-        void *table = map_device(address, table_size(device));
+        void *table = space_map_device(address, table_size(device));
 
         if (!table)
             return -XEN_ENOMEM;

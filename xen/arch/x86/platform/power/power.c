@@ -40,7 +40,7 @@ static struct control prepare_control(struct acpi_register place)
 {
     bool in_memory = place.address && place.space == ACPI_SPACE_MEMORY;
 
-    return (struct control){ place, in_memory ? map_device(place.address, 2) : NULL };
+    return (struct control){ place, in_memory ? space_map_device(place.address, 2) : NULL };
 }
 
 void power_init(void)

@@ -130,7 +130,7 @@ static uint32_t read_hpet(void)
 
 static uint64_t rate_by_hpet(void)
 {
-    hpet = acpi.hpet ? map_device(acpi.hpet, HPET_SIZE) : NULL;
+    hpet = acpi.hpet ? space_map_device(acpi.hpet, HPET_SIZE) : NULL;
 
     uint32_t period = hpet ? hpet[HPET_PERIOD] : 0;
 
