@@ -103,7 +103,7 @@ TEST(hypercall_page_makes_hypercalls, .place = AT_BOOT)
     EXPECT_EQ(xen_version(XENVER_version, NULL), 4 << 16 | 17);
 }
 
-TEST(hypercall_keeps_other_registers, .place = AT_BOOT)
+TEST(hypercall_keeps_other_registers, .rows = "I3", .place = AT_BOOT)
 {
     register uint64_t r12 asm("r12") = 12, r13 asm("r13") = 13;
     register uint64_t r14 asm("r14") = 14, r15 asm("r15") = 15;

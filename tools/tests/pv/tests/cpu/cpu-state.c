@@ -172,7 +172,7 @@ static void start_clean_and_keep_state(void)
     keep_state(mailbox->value[0]);
 }
 
-TEST(cpu_state_starts_clean_and_survives_switches, .rows = "E8", .place = IN_DOM0)
+TEST(cpu_state_starts_clean_and_survives_switches, .rows = "E8 I3", .place = IN_DOM0)
 {
     struct guest *guests[3];
 

@@ -241,7 +241,7 @@ TEST(iret_hypercall_works_in_a_nested_task, .rows = "E3", .xenolith_only = HOSTI
     EXPECT_EQ(CAUGHT.frame.rip, do_ud2);
 }
 
-TEST(absent_entry_that_exposes_the_cache_crashes_the_guest, .place = IN_DOMU,
+TEST(absent_entry_that_exposes_the_cache_crashes_the_guest, .rows = "I4", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
     if (!cpu_is_intel())

@@ -138,7 +138,7 @@ TEST(unusable_selectors_fault_in_the_guest, .rows = "A7 E10")
     EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_GP);
 }
 
-TEST(new_gdt_replaces_the_old_one, .rows = "A7 T5")
+TEST(new_gdt_replaces_the_old_one, .rows = "A7 T5 F5")
 {
     use_gdt();
     load_es(GDT_SELECTOR(DATA));

@@ -70,7 +70,7 @@ static bool resume_once(struct trap_frame *frame)
     return frame->vector == VEC_SYSCALL;
 }
 
-TEST(registers_survive_a_syscall_and_its_iret, .rows = "A1 A2")
+TEST(registers_survive_a_syscall_and_its_iret, .rows = "A1 A2 I3")
 {
     const uint64_t *registers = &CAUGHT.frame.r15;
 

@@ -188,7 +188,7 @@ TEST(block_returns_at_once_if_an_event_is_pending, .place = IN_BOTH)
     EXPECT_EQ(event_count[port], 1);
 }
 
-TEST(vcpu_info_can_move_once, .rows = "V3", .place = IN_DOMU)
+TEST(vcpu_info_can_move_once, .rows = "V3 F5", .place = IN_DOMU)
 {
     char *page = alloc_page();
     struct vcpu_register_vcpu_info place = { .mfn = mfn_of(page), .offset = PAGE_SIZE - 8 };

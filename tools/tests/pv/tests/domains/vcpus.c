@@ -203,7 +203,7 @@ static void look_each_time_up(void)
     }
 }
 
-TEST(flushes_reach_a_vcpu_that_is_not_running, .rows = "T4 T5", .place = IN_DOMU)
+TEST(flushes_reach_a_vcpu_that_is_not_running, .rows = "T4 T5 F2", .place = IN_DOMU)
 {
     struct tree tree = new_tree(pte_of(page_holding(0), PTE_DATA | PTE_U));
 

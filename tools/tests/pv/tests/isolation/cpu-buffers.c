@@ -34,7 +34,8 @@ static void make_slow_hypercall(void)
     HYPERCALL(xen_version, XENVER_version);
 }
 
-TEST(slow_exit_by_sysret_clears_cpu_buffers, .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
+TEST(slow_exit_by_sysret_clears_cpu_buffers, .rows = "I5", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
 {
     expect_clears_in_each_mode(make_slow_hypercall, 1);
 }
@@ -44,7 +45,8 @@ static void run_emulated_instruction(void)
     read_msr(MSR_PAT);
 }
 
-TEST(slow_exit_by_iret_clears_cpu_buffers, .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
+TEST(slow_exit_by_iret_clears_cpu_buffers, .rows = "I5", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
 {
     expect_clears_in_each_mode(run_emulated_instruction, 1);
 }
@@ -63,7 +65,8 @@ static void return_from_a_system_call(void)
     REQUIRE_EQ(run_frame(frame), VEC_UD);
 }
 
-TEST(return_to_a_process_clears_cpu_buffers, .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
+TEST(return_to_a_process_clears_cpu_buffers, .rows = "I5", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
 {
     expect_clears_in_each_mode(return_to_a_process, 2);
     expect_clears_in_each_mode(return_from_a_system_call, 2);
@@ -90,7 +93,8 @@ static bool every_exit_clears(void)
 }
 
 /* The NMIs hit the switcher or the process, whichever page the emulator was given. */
-TEST(return_from_an_nmi_clears_cpu_buffers, .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
+TEST(return_from_an_nmi_clears_cpu_buffers, .rows = "I5", .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
 {
     bool cleared = false;
 

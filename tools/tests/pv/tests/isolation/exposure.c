@@ -213,20 +213,20 @@ static void audit_each_place(bool from_guest, bool tracked)
     restore_dom0();
 }
 
-TEST(audit_from_dom0_finds_canaries_only_without_xpti, .rows = "T13 T14", .place = IN_DOM0,
+TEST(audit_from_dom0_finds_canaries_only_without_xpti, .rows = "T13 T14 I1", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
     audit_each_place(false, false);
 }
 
-TEST(audit_from_a_guest_finds_canaries_only_without_xpti, .rows = "T13", .place = IN_DOM0,
+TEST(audit_from_a_guest_finds_canaries_only_without_xpti, .rows = "T13 I1", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
     audit_each_place(true, false);
 }
 
-TEST(audit_from_a_migrating_guest_finds_canaries_only_without_xpti, .rows = "T13", .place = IN_DOM0,
-     .xenolith_only = OWN_INTERFACE)
+TEST(audit_from_a_migrating_guest_finds_canaries_only_without_xpti, .rows = "T13 I1",
+     .place = IN_DOM0, .xenolith_only = OWN_INTERFACE)
 {
     audit_each_place(true, true);
 }
@@ -244,7 +244,7 @@ static void map_canary_in(uint64_t *l4, uint64_t flags)
     MUST(write_entry(&l4[SPARE_SLOT], pte_of(new_tree(frame << PAGE_SHIFT | flags).l3, PTE_TABLE)));
 }
 
-TEST(audit_finds_no_kernel_page_in_reach_of_a_process, .rows = "T6 T13",
+TEST(audit_finds_no_kernel_page_in_reach_of_a_process, .rows = "T6 T13 I2",
      .xenolith_only = OWN_INTERFACE)
 {
     require_emulator();
@@ -261,7 +261,7 @@ TEST(audit_finds_no_kernel_page_in_reach_of_a_process, .rows = "T6 T13",
 }
 
 /* The switcher reads that page at each system call, but only once it has left the user root. */
-TEST(audit_finds_no_vcpu_info_in_reach_of_a_process, .rows = "T13", .place = IN_DOMU,
+TEST(audit_finds_no_vcpu_info_in_reach_of_a_process, .rows = "T13 I2", .place = IN_DOMU,
      .xenolith_only = OWN_INTERFACE)
 {
     require_emulator();

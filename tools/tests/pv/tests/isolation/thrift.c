@@ -102,7 +102,7 @@ static void reload_root(void)
     MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(kernel_l4), 0));
 }
 
-TEST(thrifty_root_change_copies_an_l4_only_if_it_is_new, .place = IN_DOM0,
+TEST(thrifty_root_change_copies_an_l4_only_if_it_is_new, .rows = "F6", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
     for (unsigned int choice = 0; choice < CHOICES; choice++) {

@@ -42,12 +42,13 @@ static long remap_then(uint64_t pte, unsigned int cmd, uint64_t arg1, uint64_t a
         check_flush(name##_remap);                                                                 \
     }
 
-FLUSH_TEST(invlpg_local_flushes_both_modes, "T5",
+FLUSH_TEST(invlpg_local_flushes_both_modes, "T5 F2",
            remap_then(pte, MMUEXT_INVLPG_LOCAL, SCRATCH(0) + 9, 0))
 FLUSH_TEST(invlpg_multi_flushes_both_modes, "T5",
            remap_then(pte, MMUEXT_INVLPG_MULTI, SCRATCH(0), vcpu_0_mask()))
 FLUSH_TEST(invlpg_all_flushes_both_modes, "T5", remap_then(pte, MMUEXT_INVLPG_ALL, SCRATCH(0), 0))
-FLUSH_TEST(flush_local_flushes_both_modes, "T4 T7", remap_then(pte, MMUEXT_TLB_FLUSH_LOCAL, 0, 0))
+FLUSH_TEST(flush_local_flushes_both_modes, "T4 T7 F1",
+           remap_then(pte, MMUEXT_TLB_FLUSH_LOCAL, 0, 0))
 FLUSH_TEST(flush_multi_flushes_both_modes, "T4",
            remap_then(pte, MMUEXT_TLB_FLUSH_MULTI, 0, vcpu_0_mask()))
 FLUSH_TEST(flush_all_flushes_both_modes, "T4", remap_then(pte, MMUEXT_TLB_FLUSH_ALL, 0, 0))
@@ -70,7 +71,7 @@ static long remap_flush_and_sleep(uint64_t pte)
     return rc;
 }
 
-TEST(owed_flush_survives_a_sleep, .rows = "T4 T5")
+TEST(owed_flush_survives_a_sleep, .rows = "T4 T5 F1")
 {
     check_flush(remap_flush_and_sleep);
 }
@@ -104,7 +105,7 @@ TEST(address_spaces_do_not_mix, .rows = "T3 T4")
     }
 }
 
-TEST(returning_to_an_address_space_shows_its_changes, .rows = "T3 T4")
+TEST(returning_to_an_address_space_shows_its_changes, .rows = "T3 T4 F6")
 {
     struct tree tree = new_tree(pte_of(page_holding(0), PTE_DATA | PTE_U));
     uint64_t *root = new_root(pte_of(tree.l3, PTE_TABLE)), *other = root_showing(100);
@@ -205,7 +206,8 @@ static uint64_t clear_word(uint64_t address)
     return 0;
 }
 
-TEST(new_table_is_not_writable_through_a_stale_entry, .rows = "T11 T12", .xenolith_only = HOSTILE)
+TEST(new_table_is_not_writable_through_a_stale_entry, .rows = "T11 T12 F3",
+     .xenolith_only = HOSTILE)
 {
     uint64_t *page = alloc_page();
 
@@ -233,7 +235,7 @@ TEST(old_table_is_not_walked_once_it_is_writable, .rows = "T11 T12", .xenolith_o
     EXPECT_EQ(run_user(peek, SPARE_ADDRESS + PAGE_SIZE), VEC_PF);
 }
 
-TEST(freed_frame_is_not_reachable_through_a_stale_entry, .rows = "T12", .place = IN_DOMU,
+TEST(freed_frame_is_not_reachable_through_a_stale_entry, .rows = "T12 F4", .place = IN_DOMU,
      .xenolith_only = HOSTILE)
 {
     xen_pfn_t frame = 0;
