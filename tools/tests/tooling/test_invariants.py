@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+import pytest
+
+pytestmark = pytest.mark.no_hypervisor
+
 TESTS = Path(__file__).resolve().parents[1]
 ROOT = TESTS.parents[1]
 XEN = ROOT / "xen"
