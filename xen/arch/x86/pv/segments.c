@@ -97,7 +97,7 @@ static void load_user_gs(struct vcpu *v, uint16_t selector)
     hw_swapgs();
 }
 
-/* The twin of a fast path, which leaves only the selector and the refusals to this. */
+/* The twin of a fast path. That sets only bases, and leaves selectors and refusals to this. */
 long do_set_segment_base(struct vcpu *v, unsigned long *args)
 {
     unsigned int which = args[0];

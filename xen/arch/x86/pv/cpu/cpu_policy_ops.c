@@ -10,7 +10,7 @@
 
 #include <xen/sysctl.h>
 
-/* Four entries of basic[] are unused, because those leaves have subleaves. */
+/* Four elements of basic[] are unused, because those leaves have subleaves. */
 #define TABLE_LEAVES                                                                               \
     (offsetof(struct cpuid_table, arch_capabilities) / sizeof(struct cpuid_leaf) - 4)
 #define TABLE_MSRS 2

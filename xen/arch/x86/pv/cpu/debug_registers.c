@@ -19,7 +19,8 @@
 #define DR7_WRITABLE       0xffff03ffUL
 #define DR7_KIND_PORT      2
 
-const uint32_t debug_mask_msrs[BREAKPOINTS] = { 0xc0011027, 0xc0011019, 0xc001101a, 0xc001101b };
+const uint32_t debug_mask_msrs[BREAKPOINTS] = { MSR_AMD_DR0_MASK, MSR_AMD_DR1_MASK,
+                                                MSR_AMD_DR2_MASK, MSR_AMD_DR3_MASK };
 
 static bool is_enabled(unsigned long control, unsigned int breakpoint)
 {
