@@ -81,6 +81,7 @@ void hw_write_xcr0(uint64_t value)
 
 void hw_xsave(struct fpu_image *image)
 {
+    CHECK(cpu_offers(FEATURE(XSAVE)));
     CHECK(!(selected_cpu->cr0 & CR0_TS) && (uintptr_t)image % 64 == 0);
     *image = selected_cpu->fpu;
     image->legacy.mxcsr_mask = 0xffff;
