@@ -23,7 +23,8 @@ MACHINE := -fpie -mgeneral-regs-only -mno-red-zone -fno-stack-protector -fcf-pro
 MACHINE += -mindirect-branch=thunk -mindirect-branch-register -fno-jump-tables
 
 # The layers call each other through small functions, which only link-time optimisation can inline.
-OPTIMISE_release := -O2 -flto
+# Folding identical copies of an inline function would put a cold file's copy on the hot paths.
+OPTIMISE_release := -O2 -flto -fno-ipa-icf
 OPTIMISE_debug := -Og -fno-omit-frame-pointer -DXENOLITH_DEBUG
 CFLAGS = $(LANGUAGE) $(MACHINE) -g -ffile-prefix-map=$(CURDIR)=xen $(OPTIMISE_$(FLAVOUR))
 
