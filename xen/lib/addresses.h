@@ -12,8 +12,6 @@
 
 typedef unsigned long paddr_t; /* a machine address, in bytes */
 
-#ifdef STRICT_TYPES
-
 /* A machine frame number: an index of the real machine's memory, in units of 4 KiB. */
 typedef struct {
     unsigned long number;
@@ -47,21 +45,6 @@ static inline unsigned long gva_value(gva_t address)
 {
     return address.value;
 }
-
-#else
-
-typedef unsigned long mfn_t;
-typedef unsigned long pfn_t;
-typedef unsigned long gva_t;
-
-#define as_mfn(raw)        ((mfn_t)(raw))
-#define as_pfn(raw)        ((pfn_t)(raw))
-#define as_gva(raw)        ((gva_t)(raw))
-#define mfn_number(mfn)    ((unsigned long)(mfn))
-#define pfn_number(pfn)    ((unsigned long)(pfn))
-#define gva_value(address) ((unsigned long)(address))
-
-#endif
 
 #define INVALID_MFN as_mfn(~0UL)
 #define INVALID_PFN as_pfn(~0UL)

@@ -4,8 +4,8 @@
  */
 #include "common/console/console.h"
 #include "common/console/device.h"
-#include "common/control/hypfs.h"
 #include "common/domain/domain.h"
+#include "common/hypfs_leaf.h"
 #include "common/port/time.h"
 #include "lib/calendar.h"
 #include "lib/format.h"

@@ -1,6 +1,6 @@
 /* Hypfs's /buildinfo, in Xen's layout. */
-#include "common/control/hypfs.h"
 #include "common/control/version.h"
+#include "common/hypfs_leaf.h"
 
 #ifdef XENOLITH_DEBUG
 #define DEBUG_SETTING "CONFIG_DEBUG=y\n"

@@ -2,8 +2,8 @@
  * The hypfs_op hypercall. There is no tree in memory: a path is turned into a pattern, with a star
  * for a dynamic directory's member, and compared with the declared leaves.
  */
-#include "common/control/hypfs.h"
 #include "common/domain/hypercall.h"
+#include "common/hypfs_leaf.h"
 #include "common/port/guest_copy.h"
 #include "lib/format.h"
 #include "lib/string.h"

@@ -4,8 +4,8 @@
  * them.
  */
 #include "common/console/console.h"
-#include "common/control/hypfs.h"
 #include "common/grant/grant_state.h"
+#include "common/hypfs_leaf.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"

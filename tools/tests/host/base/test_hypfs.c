@@ -1,5 +1,5 @@
 /* Hypfs, used as libxenhypfs uses it. */
-#include "common/control/hypfs.h"
+#include "common/hypfs_leaf.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "machine/guest.h"

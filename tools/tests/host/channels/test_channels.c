@@ -3,9 +3,9 @@
 
 #include "channels/channel_script.h"
 #include "common/console/debug_keys.h"
-#include "common/control/hypfs.h"
 #include "common/event/port.h"
 #include "common/grant/grant_state.h"
+#include "common/hypfs_leaf.h"
 
 static struct vcpu *control, *guest;
 

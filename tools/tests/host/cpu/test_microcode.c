@@ -3,12 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "arch/x86/hw/msr.h"
-#include "machine/cpu.h"
-#include "machine/machine.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/microcode.h"
-#include "lib/cpio.h"
+#include "arch/x86/hw/msr.h"
+#include "lib/formats/cpio.h"
+#include "machine/cpu.h"
+#include "machine/machine.h"
 #include "test.h"
 
 #define SIGNATURE 0x306f2

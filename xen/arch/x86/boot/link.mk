@@ -4,7 +4,7 @@ LINKER_SCRIPT := $(OBJ)/xenolith.lds
 
 # The linker script gathers the boot-only part by file name, which link-time optimisation loses.
 $(OBJ)/arch/x86/boot/%.c.o: CFLAGS += -fno-lto
-$(OBJ)/lib/elf.c.o: CFLAGS += -fno-lto
+$(OBJ)/lib/formats/elf.c.o: CFLAGS += -fno-lto
 
 # The virtual address is fixed, so nothing is relocated at boot. It does not fit in 32 bits, though,
 # so the compiler must go on addressing relative to RIP and the linker must not undo that.

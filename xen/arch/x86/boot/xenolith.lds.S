@@ -22,7 +22,7 @@
     *boot/loader/?*.o(sections)                                                                    \
     *boot/unpack/?*.o(sections)                                                                    \
     *boot/dom0/?*.o(sections)                                                                      \
-    *lib/elf.c.o(sections)                                                                         \
+    *lib/formats/elf.c.o(sections)                                                                 \
     *.a:*(sections)
 
 #define TABLE(name)                                                                                \

@@ -4,7 +4,7 @@
 #include "arch/x86/xpti/settings.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/console/console.h"
-#include "common/control/hypfs.h"
+#include "common/hypfs_leaf.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "lib/string.h"

@@ -1,6 +1,6 @@
 /* The hardware's weaknesses, as /isolation/weaknesses shows them. */
 #include "arch/x86/control/weaknesses_report.h"
-#include "common/control/hypfs.h"
+#include "common/hypfs_leaf.h"
 #include "lib/format.h"
 #include "lib/string.h"
 

@@ -9,7 +9,7 @@
 #include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/mem/heap.h"
-#include "lib/cpio.h"
+#include "lib/formats/cpio.h"
 #include "lib/options.h"
 #include "lib/string.h"
 

@@ -1,7 +1,7 @@
 /* Loading microcode from a boot module. A PV dom0 cannot do it. */
 #pragma once
 
-#include "lib/blob.h"
+#include "lib/formats/blob.h"
 
 /*
  * On the boot CPU, once the heap runs: keeps the update that `ucode=` asks for and loads it. The

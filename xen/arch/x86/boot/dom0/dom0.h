@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/domain/domain.h"
-#include "lib/elf.h"
+#include "lib/formats/elf.h"
 
 struct dom0_parts {
     const struct elf_kernel *kernel;

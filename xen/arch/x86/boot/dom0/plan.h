@@ -1,7 +1,7 @@
 /* Where each part of dom0's start of day lies in its memory. */
 #pragma once
 
-#include "lib/elf.h"
+#include "lib/formats/elf.h"
 
 struct pfn_range {
     pfn_t first;

@@ -1,7 +1,7 @@
 /* Turning the first boot module into a checked PV kernel. */
 #pragma once
 
-#include "lib/elf.h"
+#include "lib/formats/elf.h"
 
 struct unpacked_kernel {
     struct elf_kernel elf; /* points into the module, or into the frames below */

@@ -61,7 +61,8 @@ static void query_variable_info(struct xenpf_efi_runtime_call *call)
 static int read_name(struct variable *variable, gva_t from)
 {
     for (size_t i = 0; i < MAX_NAME_CHARS; i++) {
-        if (copy_from_guest(&variable->name[i], from + i * sizeof(uint16_t), sizeof(uint16_t)))
+        if (copy_from_guest(&variable->name[i], gva_add(from, i * sizeof(uint16_t)),
+                            sizeof(uint16_t)))
             return -XEN_EFAULT;
         if (!variable->name[i])
             return 0;

@@ -1,5 +1,5 @@
 /* Bounded reads of untrusted bytes. */
-#include "lib/blob.h"
+#include "lib/formats/blob.h"
 
 #include "lib/string.h"
 

@@ -1,5 +1,5 @@
 /* Finds a file in a cpio archive. No size in it is trusted. */
-#include "lib/cpio.h"
+#include "lib/formats/cpio.h"
 
 #include "lib/string.h"
 

@@ -2,7 +2,7 @@
  * Reads a PV kernel's program headers and Xen notes. The image may be damaged or unaligned, so
  * every structure is copied out after a bounds check, and no sum of its numbers may wrap.
  */
-#include "lib/elf.h"
+#include "lib/formats/elf.h"
 #include "lib/abi.h"
 #include "lib/format.h"
 #include "lib/string.h"

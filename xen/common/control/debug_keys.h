@@ -1,1 +1,0 @@
-#include "common/console/debug_keys.h"
