@@ -27,7 +27,7 @@ ASSERTIONS := -DXENOLITH_DEBUG
 # the CPU at the assembly; the steps of the boot around those; and the ring-0 C library.
 REPLACED := arch/x86/hw/% arch/x86/entry/setup.c common/symbols.c \
 	$(addprefix arch/x86/space/,hypervisor_map.c image_map.c ram_map.c) \
-	$(addprefix arch/x86/boot/,main.c memory.c smp.c finish.c dom0/load.c unpack/runtime.c)
+	$(addprefix arch/x86/boot/,main.c memory.c smp.c finish.c dom0/modules.c unpack/runtime.c)
 HYPERVISOR := arch/x86/hw/lapic.c \
 	$(filter-out $(REPLACED),$(sort $(shell find $(ROOT)/xen -name '*.c' -printf '%P\n')))
 

@@ -1,7 +1,6 @@
 /* The debug key that lists event channels. */
 #include "common/console/console.h"
 #include "common/console/debug_keys.h"
-#include "common/control/control.h"
 #include "common/event/port.h"
 #include "lib/format.h"
 
