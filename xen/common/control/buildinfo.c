@@ -8,6 +8,12 @@
 #define DEBUG_SETTING "# CONFIG_DEBUG is not set\n"
 #endif
 
+static int read_minor(UNUSED const char *member, struct hypfs_value *value)
+{
+    value->number = reported_minor();
+    return 0;
+}
+
 HYPFS_LEAF(changeset, .path = "/buildinfo/changeset", .text = XEN_CHANGESET);
 HYPFS_LEAF(compiler, .path = "/buildinfo/compileinfo/compiler", .text = XEN_COMPILER);
 HYPFS_LEAF(compile_by, .path = "/buildinfo/compileinfo/compile_by", .text = XEN_COMPILE_BY);
@@ -18,6 +24,5 @@ HYPFS_LEAF(config, .path = "/buildinfo/config",
            .text = "CONFIG_X86=y\nCONFIG_PV=y\n" DEBUG_SETTING);
 HYPFS_LEAF(extra, .path = "/buildinfo/version/extra", .text = XEN_EXTRA_VERSION);
 HYPFS_LEAF(major, .path = "/buildinfo/version/major", .type = HYPFS_UINT32,
-           .number = XEN_MAJOR_VERSION);
-HYPFS_LEAF(minor, .path = "/buildinfo/version/minor", .type = HYPFS_UINT32,
-           .number = XEN_MINOR_VERSION);
+           .number = REPORTED_MAJOR);
+HYPFS_LEAF(minor, .path = "/buildinfo/version/minor", .type = HYPFS_UINT32, .read = read_minor);

@@ -5,6 +5,7 @@
  */
 #include "common/console/console.h"
 #include "common/control/control.h"
+#include "common/control/releases/releases.h"
 #include "common/domain/hypercall.h"
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
@@ -18,8 +19,6 @@
 #include "lib/string.h"
 
 #include <xen/vcpu.h>
-
-_Static_assert(XEN_DOMCTL_INTERFACE_VERSION == 0x15, "the headers must be those of Xen 4.17");
 
 struct spinlock control_lock = SPINLOCK_INIT(LOCK_CONTROL, 0);
 
@@ -69,20 +68,24 @@ void domain_get_info(struct domain *d, struct xen_domctl_getdomaininfo *info)
     spin_unlock(&d->lock);
 }
 
+/* Id 0 and every reserved id ask for a free one. */
 static int create_domain(struct xen_domctl *op)
 {
+    struct xen_domctl_createdomain config;
     struct domain *d;
-    int result = domain_create(op->domain ? op->domain : DOMID_INVALID, &op->u.createdomain, &d);
+    int result = read_domain_config(op, &config);
 
+    if (result == 0)
+        result = domain_create(op->domain ? op->domain : DOMID_INVALID, &config, &d);
     if (result == 0)
         op->domain = d->id;
     return result;
 }
 
-/* Callers enumerate with this: it describes the first domain at or above the id. */
 static int describe_domain(struct xen_domctl *op)
 {
-    struct domain *d = domain_get_from(op->domain);
+    struct domain *d =
+        domain_info_skips_ahead(op) ? domain_get_from(op->domain) : domain_get(op->domain);
 
     if (!d)
         return -XEN_ESRCH;
@@ -233,6 +236,7 @@ static const char *unsupported_feature(unsigned int command)
     case XEN_DOMCTL_unbind_pt_irq:
     case XEN_DOMCTL_memory_mapping:
     case XEN_DOMCTL_ioport_mapping:
+    case DOMCTL_GSI_PERMISSION:
         return "PCI and device passthrough";
     case XEN_DOMCTL_set_target:
     case XEN_DOMCTL_set_virq_handler:
@@ -286,6 +290,9 @@ static int control_living_domain(struct domain *d, struct xen_domctl *op)
         return set_time_offset(d, op->u.settimeoffset.time_offset_seconds);
     case XEN_DOMCTL_sendtrigger:
         return send_trigger(d, &op->u.sendtrigger);
+    case DOMCTL_SET_LLC_COLORS:
+        /* libxl asks this for every guest, and complains itself if colours were configured. */
+        return -XEN_EOPNOTSUPP;
     default:
         return pass_to_arch(d, op);
     }
@@ -353,15 +360,16 @@ long do_domctl(struct vcpu *v, unsigned long *args)
         return -XEN_EPERM;
     if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
-    if (op.interface_version != XEN_DOMCTL_INTERFACE_VERSION)
-        return -XEN_EACCES;
+
+    int result = check_domctl_version(v->domain, &op);
+
+    if (result)
+        return result;
 
     /* Another command may take long, and a restart lets interrupts in meanwhile. */
     if (!spin_trylock(&control_lock))
         return -XEN_ERESTART;
-
-    int result = dispatch(&op);
-
+    result = dispatch(&op);
     spin_unlock(&control_lock);
     return copy_to_guest(as_gva(args[0]), &op, sizeof(op)) ? -XEN_EFAULT : result;
 }

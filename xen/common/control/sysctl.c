@@ -3,13 +3,12 @@
 #include "common/console/console.h"
 #include "common/console/debug_keys.h"
 #include "common/control/control.h"
+#include "common/control/releases/releases.h"
 #include "common/cpu.h"
 #include "common/domain/hypercall.h"
 #include "common/port/control_calls.h"
 #include "common/port/guest_copy.h"
 #include "common/sched/sched.h"
-
-_Static_assert(XEN_SYSCTL_INTERFACE_VERSION == 0x15, "the headers must be those of Xen 4.17");
 
 /* Never cut short, since callers take a short list for the last one. */
 static int list_domains(struct xen_sysctl_getdomaininfolist *request)
@@ -89,13 +88,14 @@ long do_sysctl(struct vcpu *v, unsigned long *args)
         return -XEN_EPERM;
     if (copy_from_guest(&op, as_gva(args[0]), sizeof(op)))
         return -XEN_EFAULT;
-    if (op.interface_version != XEN_SYSCTL_INTERFACE_VERSION)
-        return -XEN_EACCES;
+
+    int result = check_sysctl_version(v->domain, op.interface_version);
+
+    if (result)
+        return result;
     if (!spin_trylock(&control_lock))
         return -XEN_ERESTART;
-
-    int result = dispatch(v->domain, &op);
-
+    result = dispatch(v->domain, &op);
     spin_unlock(&control_lock);
     return copy_to_guest(as_gva(args[0]), &op, sizeof(op)) ? -XEN_EFAULT : result;
 }

@@ -1,5 +1,5 @@
 /*
- * xen_version. Every answer fills the guest's whole buffer, since the tools print it unchecked.
+ * xen_version. A text of fixed size fills its whole buffer, since the tools print it unchecked.
  * Linux also calls this just to have its pending events delivered, so that case is kept short.
  */
 #include "common/control/version.h"
@@ -62,23 +62,33 @@ static int give_uuid(struct domain *d, gva_t buffer)
     return copy_to_guest(buffer, uuid, sizeof(uuid));
 }
 
-/* Returns the id's size, which is all that a caller with no buffer asks for. */
-static long give_build_id(gva_t buffer)
+/*
+ * The buffer is a word that says how much room there is, and then that room. Returns the size,
+ * which is all that a caller with no buffer asks for.
+ */
+static long give_bytes(gva_t buffer, const void *bytes, size_t size)
 {
     uint32_t room;
 
-    if (!hypervisor_build_id_size)
-        return -XEN_ENODATA;
     if (gva_is_null(buffer))
-        return hypervisor_build_id_size;
+        return (long)size;
     if (copy_from_guest(&room, buffer, sizeof(room)))
         return -XEN_EFAULT;
-    if (room < hypervisor_build_id_size)
+    if (room < size)
         return -XEN_ENOBUFS;
-    if (copy_to_guest(gva_add(buffer, offsetof(struct xen_build_id, buf)), hypervisor_build_id,
-                      hypervisor_build_id_size))
-        return -XEN_EFAULT;
-    return hypervisor_build_id_size;
+    return copy_to_guest(gva_add(buffer, sizeof(room)), bytes, size) ? -XEN_EFAULT : (long)size;
+}
+
+static long give_long_text(gva_t buffer, const char *text)
+{
+    return give_bytes(buffer, text, strlen(text));
+}
+
+static long give_build_id(gva_t buffer)
+{
+    if (!hypervisor_build_id_size)
+        return -XEN_ENODATA;
+    return give_bytes(buffer, hypervisor_build_id, hypervisor_build_id_size);
 }
 
 static NOINLINE long give_detail(struct domain *d, unsigned int command, gva_t buffer)
@@ -108,6 +118,14 @@ static NOINLINE long give_detail(struct domain *d, unsigned int command, gva_t b
                          d->controls_domains ? command_line() : "<denied>");
     case XENVER_build_id:
         return d->controls_domains ? give_build_id(buffer) : -XEN_EPERM;
+    case VERSION_LONG_EXTRA:
+        return give_long_text(buffer, XEN_EXTRA_VERSION);
+    case VERSION_LONG_CAPABILITIES:
+        return give_long_text(buffer, XEN_CAPABILITIES);
+    case VERSION_LONG_CHANGESET:
+        return give_long_text(buffer, XEN_CHANGESET);
+    case VERSION_LONG_COMMAND_LINE:
+        return d->controls_domains ? give_long_text(buffer, command_line()) : -XEN_EPERM;
     default:
         return -XEN_ENOSYS;
     }
@@ -118,6 +136,6 @@ long do_xen_version(struct vcpu *v, unsigned long *args)
     unsigned int command = args[0];
 
     if (command == XENVER_version)
-        return XEN_MAJOR_VERSION << 16 | XEN_MINOR_VERSION;
+        return reported_version();
     return give_detail(v->domain, command, as_gva(args[1]));
 }

@@ -1,11 +1,10 @@
 /* What xen_version reports about this hypervisor. */
 #pragma once
 
-#include "lib/types.h"
+#include "common/control/releases/releases.h"
 
-/* Debian picks its tools by the interface version. */
-#define XEN_MAJOR_VERSION 4
-#define XEN_MINOR_VERSION 17
+#define XEN_MAJOR_VERSION REPORTED_MAJOR
+#define XEN_MINOR_VERSION reported_minor()
 #define XEN_EXTRA_VERSION ".0-Xenolith"
 #define XEN_CHANGESET     "Xenolith " XENOLITH_VERSION
 #define XEN_CAPABILITIES  "xen-3.0-x86_64"

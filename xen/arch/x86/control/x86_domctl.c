@@ -13,8 +13,10 @@
 #include "arch/x86/pv/guest_state.h"
 #include "arch/x86/pv/hypercall/stub_page.h"
 #include "common/console/console.h"
+#include "common/control/releases/releases.h"
 #include "common/port/control_calls.h"
 #include "lib/abi.h"
+#include "lib/string.h"
 
 #include <xen/domctl.h>
 #include <xen/sysctl.h>
@@ -163,6 +165,14 @@ int arch_domctl(struct domain *d, struct xen_domctl *op)
     }
 }
 
+static int get_levelling_caps(struct xen_sysctl *op)
+{
+    uint32_t caps = host_faults_cpuid() ? LEVELLING_BY_FAULTING : 0;
+
+    memcpy(op->u.pad, &caps, sizeof(caps));
+    return 0;
+}
+
 int arch_sysctl(struct xen_sysctl *op)
 {
     switch (op->cmd) {
@@ -170,9 +180,8 @@ int arch_sysctl(struct xen_sysctl *op)
         return cpu_policy_get_featureset(&op->u.cpu_featureset);
     case XEN_SYSCTL_get_cpu_policy:
         return cpu_policy_get_system(&op->u.cpu_policy);
-    case XEN_SYSCTL_get_cpu_levelling_caps:
-        op->u.cpu_levelling_caps.caps = host_faults_cpuid() ? XEN_SYSCTL_CPU_LEVELCAP_faulting : 0;
-        return 0;
+    case SYSCTL_GET_CPU_LEVELLING_CAPS:
+        return get_levelling_caps(op);
     default:
         return platform_sysctl(op);
     }
