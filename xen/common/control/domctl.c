@@ -290,6 +290,9 @@ static int control_living_domain(struct domain *d, struct xen_domctl *op)
         return set_time_offset(d, op->u.settimeoffset.time_offset_seconds);
     case XEN_DOMCTL_sendtrigger:
         return send_trigger(d, &op->u.sendtrigger);
+    case XEN_DOMCTL_subscribe:
+        WRITE_ONCE(d->shutdown.suspend_port, op->u.subscribe.port);
+        return 0;
     case DOMCTL_SET_LLC_COLORS:
         /* libxl asks this for every guest, and complains itself if colours were configured. */
         return -XEN_EOPNOTSUPP;
@@ -340,6 +343,8 @@ static int dispatch(struct xen_domctl *op)
         return create_domain(op);
     if (op->cmd == XEN_DOMCTL_getdomaininfo)
         return describe_domain(op);
+    if (op->cmd == DOMCTL_GET_DOMAIN_STATE)
+        return domctl_get_domain_state(op);
 
     struct domain *d = domain_get(op->domain);
 

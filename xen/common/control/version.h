@@ -3,8 +3,6 @@
 
 #include "common/control/releases/releases.h"
 
-#define XEN_MAJOR_VERSION REPORTED_MAJOR
-#define XEN_MINOR_VERSION reported_minor()
 #define XEN_EXTRA_VERSION ".0-Xenolith"
 #define XEN_CHANGESET     "Xenolith " XENOLITH_VERSION
 #define XEN_CAPABILITIES  "xen-3.0-x86_64"

@@ -64,6 +64,9 @@ struct domain_shutdown {
     unsigned int reason; /* the first one given, or SHUTDOWN_NONE */
     bool begun;
 
+    /* The domain's port on which the toolstack awaits a suspend, or 0. Atomic. */
+    uint32_t suspend_port;
+
     /* Every vCPU has stopped, and the toolstack has been told. Guarded by the domain's lock. */
     bool complete;
 
@@ -95,6 +98,7 @@ struct domain {
 
     struct domain_shutdown shutdown;
 
+    uint64_t unique_id;       /* never used again, unlike the id; fixed once it is listed */
     unsigned int references;  /* atomic */
     struct domain *next_dead; /* while it waits to be freed */
 

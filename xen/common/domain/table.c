@@ -6,6 +6,7 @@
 #include "common/domain/table.h"
 
 #include "common/cpu.h"
+#include "lib/string.h"
 
 #define DOMAIN_IDS DOMID_FIRST_RESERVED
 
@@ -16,7 +17,9 @@ static struct spinlock table_lock = SPINLOCK_INIT(LOCK_DOMAIN_LIST, 0);
 /* Guarded by table_lock. */
 static struct domain *listed[DOMAIN_IDS];
 static unsigned long taken_ids[BITMAP_WORDS(DOMAIN_IDS)];
+static unsigned long changed_ids[BITMAP_WORDS(DOMAIN_IDS)];
 static unsigned int last_automatic_id;
+static uint64_t last_unique_id;
 static struct domain *dead_domains;
 
 /* Ids advance, because the toolstack will not use one again soon. */
@@ -49,7 +52,9 @@ int domain_take_id(domid_t wanted)
 void domain_list(struct domain *d)
 {
     spin_lock(&table_lock);
+    d->unique_id = ++last_unique_id;
     listed[d->id] = d;
+    bitmap_set(changed_ids, d->id);
     spin_unlock(&table_lock);
 }
 
@@ -143,6 +148,8 @@ bool domain_unlist(struct domain *d)
     spin_lock(&table_lock);
     bool was_listed = listed[d->id];
     listed[d->id] = NULL;
+    if (was_listed)
+        bitmap_set(changed_ids, d->id);
     spin_unlock(&table_lock);
     return was_listed;
 }
@@ -152,4 +159,37 @@ void domain_release_id(domid_t id)
     spin_lock(&table_lock);
     bitmap_clear(taken_ids, id);
     spin_unlock(&table_lock);
+}
+
+void domain_note_change(domid_t id)
+{
+    spin_lock(&table_lock);
+    bitmap_set(changed_ids, id);
+    spin_unlock(&table_lock);
+}
+
+void domain_restart_changes(void)
+{
+    spin_lock(&table_lock);
+    memset(changed_ids, 0, sizeof(changed_ids));
+    for_each_set_bit (id, taken_ids, DOMAIN_IDS) {
+        if (listed[id])
+            bitmap_set(changed_ids, id);
+    }
+    spin_unlock(&table_lock);
+}
+
+bool domain_take_changed(domid_t *id)
+{
+    spin_lock(&table_lock);
+
+    unsigned int lowest = bitmap_next(changed_ids, DOMAIN_IDS, 0);
+    bool found = lowest < DOMAIN_IDS;
+
+    if (found) {
+        bitmap_clear(changed_ids, lowest);
+        *id = lowest;
+    }
+    spin_unlock(&table_lock);
+    return found;
 }

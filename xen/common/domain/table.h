@@ -17,3 +17,15 @@ bool domain_unlist(struct domain *d);
 
 /* Call last, once no frame names the id as its owner. */
 void domain_release_id(domid_t id);
+
+/*
+ * The record of ids whose domain has come, shut down, resumed, died or gone. Note a change after
+ * making it, and before telling the toolstack.
+ */
+void domain_note_change(domid_t id);
+
+/* For a new reader of the record, to whom exactly the listed domains are news. */
+void domain_restart_changes(void);
+
+/* Takes the lowest id out of the record, or returns false. */
+bool domain_take_changed(domid_t *id);

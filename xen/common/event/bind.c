@@ -3,6 +3,7 @@
  * interdomain channel always name each other, and a dying domain gets no new port. Port 0 is never
  * used, since it ends a FIFO queue.
  */
+#include "common/domain/table.h"
 #include "common/event/port.h"
 #include "common/mem/heap.h"
 #include "common/port/device_events.h"
@@ -220,6 +221,8 @@ int port_bind_virq(struct domain *d, unsigned int virq, unsigned int vcpu)
     int result = *virq_slot(d, virq, vcpu) ? -XEN_EEXIST : find_free_port(d, &port);
 
     if (!result) {
+        if (virq == VIRQ_DOM_EXC && d->controls_domains)
+            domain_restart_changes();
         port->virq = virq;
         result = publish(d, port, PORT_VIRQ, vcpu);
     }

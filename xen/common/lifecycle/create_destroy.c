@@ -271,6 +271,8 @@ int domain_destroy(struct domain *d)
     spin_unlock(&d->lock);
 
     if (finished_now) {
+        domain_note_change(d->id);
+
         /* The daemons that map the domain's frames let go of them when they hear of this. */
         event_send_global_virq(VIRQ_DOM_EXC);
         domain_put(d);

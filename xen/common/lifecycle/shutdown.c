@@ -5,7 +5,9 @@
  */
 #include "common/console/console.h"
 #include "common/cpu.h"
+#include "common/domain/table.h"
 #include "common/event/event.h"
+#include "common/event/port.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/port/power.h"
 #include "common/port/time.h"
@@ -60,6 +62,14 @@ void domain_shutdown(struct domain *d, unsigned int reason)
     timer_set(&d->shutdown.completion, arch_now());
 }
 
+/* A subscriber hears of a suspend directly, and spares the daemons a look at every domain. */
+static bool tell_subscriber(struct domain *d)
+{
+    uint32_t port = READ_ONCE(d->shutdown.suspend_port);
+
+    return port && READ_ONCE(d->shutdown.reason) == SHUTDOWN_suspend && port_send(d, port) == 0;
+}
+
 static void complete_shutdown(struct timer *timer)
 {
     struct domain *d = container_of(timer, struct domain, shutdown.completion);
@@ -71,7 +81,9 @@ static void complete_shutdown(struct timer *timer)
     spin_lock(&d->lock);
     d->shutdown.complete = true;
     spin_unlock(&d->lock);
-    event_send_global_virq(VIRQ_DOM_EXC);
+    domain_note_change(d->id);
+    if (!tell_subscriber(d))
+        event_send_global_virq(VIRQ_DOM_EXC);
 }
 
 void domain_crash(struct domain *d, const char *pattern, ...)
@@ -108,6 +120,7 @@ int domain_resume(struct domain *d)
         if (__atomic_compare_exchange_n(&d->shutdown.reason, &suspend, SHUTDOWN_NONE, false,
                                         __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
             d->shutdown.complete = false;
+            domain_note_change(d->id);
             domain_unpause(d);
         } else {
             WRITE_ONCE(d->shutdown.begun, true);

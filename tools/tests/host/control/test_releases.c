@@ -2,11 +2,17 @@
  * The tools of each release. Numbers and layouts are spelt out as those tools send them, so that
  * the tests mean the same with any release's headers.
  */
+#include "arch/x86/pv/cpu/cpuid.h"
+#include "common/event/event.h"
+#include "common/lifecycle/lifecycle.h"
 #include "machine/guest.h"
 #include "test.h"
 
 #include <stdio.h>
 #include <string.h>
+#include <xen/event_channel.h>
+#include <xen/hypfs.h>
+#include <xen/sched.h>
 #include <xen/sysctl.h>
 #include <xen/version.h>
 
@@ -15,10 +21,8 @@ static const struct release {
     uint32_t domctl, sysctl;
     unsigned int vmtrace_word; /* of a createdomain request; the pool and the emulation follow */
 } releases[] = {
-    { 17, 0x15, 0x15, 12 },
-    { 18, 0x16, 0x15, 12 },
-    { 19, 0x17, 0x15, 13 },
-    { 20, 0x17, 0x15, 13 },
+    { 17, 0x15, 0x15, 12 }, { 18, 0x16, 0x15, 12 }, { 19, 0x17, 0x15, 13 },
+    { 20, 0x17, 0x15, 13 }, { 21, 0x17, 0x16, 13 }, { 22, 0x18, 0x16, 13 },
 };
 
 #define END_OF_RELEASES (releases + ARRAY_SIZE(releases))
@@ -71,7 +75,7 @@ TEST(every_release_creates_and_lists_a_guest_in_one_boot)
     for (const struct release *r = releases; r < END_OF_RELEASES; r++) {
         struct xen_domctl_getdomaininfo info;
         struct xen_sysctl op = { 0 };
-        long id = create(r, DOMID_INVALID, 1, r->minor);
+        long id = create(r, r->minor < 22 ? DOMID_INVALID : 0x7ff5, 1, r->minor);
 
         CHECK(id > 0);
         op.u.getdomaininfolist.first_domain = id;
@@ -121,12 +125,12 @@ TEST(unknown_version_is_named_with_those_served)
 
     start("");
     CHECK_EQ(domctl(0x14, XEN_DOMCTL_getdomaininfo, 0, &dom), -XEN_EACCES);
-    CHECK(logged("domctl version 0x14; those served are 0x15 to 0x17, of Xen 4.17 to 4.20"));
+    CHECK(logged("domctl version 0x14; those served are 0x15 to 0x18, of Xen 4.17 to 4.22"));
     CHECK_EQ(domctl(0x19, XEN_DOMCTL_getdomaininfo, 0, &dom), -XEN_EACCES);
     CHECK_EQ(domctl(0, XEN_DOMCTL_getdomaininfo, 0, &dom), -XEN_EACCES);
     CHECK_EQ(sysctl(0x14, XEN_SYSCTL_physinfo, &sys), -XEN_EACCES);
     CHECK_EQ(sysctl(0x17, XEN_SYSCTL_physinfo, &sys), -XEN_EACCES);
-    CHECK(logged("sysctl version 0x17; those served are 0x15 to 0x15"));
+    CHECK(logged("sysctl version 0x17; those served are 0x15 to 0x16"));
 
     for (int i = 0; i < 1000; i++)
         sysctl(0x17, XEN_SYSCTL_physinfo, &sys);
@@ -175,6 +179,20 @@ TEST(long_texts_fill_only_the_room_given)
     CHECK_EQ(HYPERCALL(guest_start(1, 1)->vcpus[0], xen_version, 14, 0), -XEN_EPERM);
 }
 
+static uint32_t minor_in_hypfs(void)
+{
+    char path[] = "/buildinfo/version/minor";
+    struct {
+        struct xen_hypfs_direntry entry;
+        uint32_t value;
+    } reply;
+
+    CHECK_EQ(HYPERCALL(tools, hypfs_op, XEN_HYPFS_OP_read, (unsigned long)path, sizeof(path),
+                       (unsigned long)&reply, sizeof(reply)),
+             0);
+    return reply.value;
+}
+
 TEST(option_chooses_the_version_reported)
 {
     start("");
@@ -185,6 +203,8 @@ TEST(option_chooses_the_version_reported)
         snprintf(name, sizeof(name), "4.%u", r->minor);
         CHECK(machine_option("xen-version", name));
         CHECK_EQ(HYPERCALL(tools, xen_version, XENVER_version), 0x40000 + r->minor);
+        CHECK_EQ(guest_cpuid(tools, 0x40000001, 0).a, 0x40000 + r->minor);
+        CHECK_EQ(minor_in_hypfs(), r->minor);
     }
 }
 
@@ -199,4 +219,136 @@ TEST(bad_version_is_explained_and_changes_nothing)
         CHECK(logged("takes a release from 4.17 to"));
         CHECK_EQ(HYPERCALL(tools, xen_version, XENVER_version), 0x40013);
     }
+}
+
+struct state {
+    uint16_t bits, roles;
+    uint32_t pad;
+    uint64_t unique_id;
+};
+
+/* Gives the id of the domain described, or the error. */
+static long get_state(domid_t id, struct state *state)
+{
+    struct xen_domctl op = { 0 };
+    long result = domctl(0, 90, id, &op);
+
+    memcpy(state, op.u.pad, sizeof(*state));
+    return result ? result : op.domain;
+}
+
+static void check_only_change(domid_t id, uint16_t bits)
+{
+    struct state state;
+
+    machine_run(MILLISECONDS(1));
+    CHECK_EQ(get_state(DOMID_INVALID, &state), id);
+    CHECK_EQ(state.bits, bits);
+    CHECK_EQ(get_state(DOMID_INVALID, &state), -XEN_ENOENT);
+}
+
+static evtchn_port_t watch_domains(struct vcpu *v)
+{
+    struct evtchn_bind_virq op = { .virq = VIRQ_DOM_EXC };
+
+    CHECK_EQ(HYPERCALL(v, event_channel_op, EVTCHNOP_bind_virq, (unsigned long)&op), 0);
+    return op.port;
+}
+
+TEST(xenstored_hears_of_each_step_of_a_life_once)
+{
+    start("");
+    watch_domains(tools);
+    check_only_change(0, 1);
+
+    struct domain *d = guest_start(7, 1);
+
+    check_only_change(7, 1);
+    domain_shutdown(d, SHUTDOWN_suspend);
+    check_only_change(7, 1 | 2);
+    CHECK_EQ(domain_resume(d), 0);
+    check_only_change(7, 1);
+    domain_hold(d);
+    guest_destroy(d);
+    check_only_change(7, 1 | 8);
+    domain_put(d);
+    check_only_change(7, 0);
+}
+
+TEST(new_xenstored_hears_of_the_living_and_finds_its_own_domain)
+{
+    struct state state;
+
+    start("");
+    struct domain *d = guest_start(2, 1);
+
+    while (get_state(DOMID_INVALID, &state) >= 0)
+        continue;
+    watch_domains(d->vcpus[0]);
+    CHECK_EQ(get_state(DOMID_INVALID, &state), -XEN_ENOENT);
+
+    guest_destroy(guest_start(1, 1));
+    watch_domains(tools);
+    CHECK_EQ(get_state(DOMID_INVALID, &state), 0);
+    CHECK_EQ(state.roles, 7);
+    CHECK_EQ(get_state(2, &state), 2);
+    CHECK_EQ(state.roles, 0);
+    check_only_change(2, 1);
+}
+
+TEST(reused_id_has_another_unique_id)
+{
+    struct xen_domctl padded = { .u.pad[4] = 1 };
+    struct state first, second;
+
+    start("");
+    struct domain *d = guest_start(1, 1);
+
+    CHECK_EQ(get_state(1, &first), 1);
+    guest_destroy(d);
+    CHECK_EQ(get_state(1, &second), -XEN_ESRCH);
+    guest_start(1, 1);
+    CHECK_EQ(get_state(1, &second), 1);
+    CHECK(first.unique_id && second.unique_id && first.unique_id != second.unique_id);
+    CHECK_EQ(domctl(0, 90, 1, &padded), -XEN_EINVAL);
+}
+
+/* Says which of dom0's ports hears of a shutdown, given the guest's port that it subscribed to. */
+static const char *hearer_of(unsigned int reason, bool port_is_real)
+{
+    struct evtchn_alloc_unbound offer = { .dom = 1, .remote_dom = 0 };
+    struct xen_domctl op = { 0 };
+
+    start("");
+    struct domain *d = guest_start(1, 1);
+    evtchn_port_t virq = watch_domains(tools);
+
+    CHECK_EQ(HYPERCALL(tools, event_channel_op, EVTCHNOP_alloc_unbound, (unsigned long)&offer), 0);
+
+    struct evtchn_bind_interdomain bind = { .remote_dom = 1, .remote_port = offer.port };
+
+    CHECK_EQ(HYPERCALL(tools, event_channel_op, EVTCHNOP_bind_interdomain, (unsigned long)&bind),
+             0);
+    dom0->shared->evtchn_pending[0] = 0;
+    op.u.subscribe.port = port_is_real ? offer.port : ~0U;
+    CHECK_EQ(domctl(0x15, XEN_DOMCTL_subscribe, 1, &op), 0);
+    domain_shutdown(d, reason);
+    machine_run(MILLISECONDS(1));
+    CHECK(event_port_is_pending(dom0, virq) != event_port_is_pending(dom0, bind.local_port));
+    return event_port_is_pending(dom0, virq) ? "daemons" : "subscriber";
+}
+
+TEST(subscriber_alone_hears_of_a_suspend)
+{
+    CHECK_STR(hearer_of(SHUTDOWN_suspend, true), "subscriber");
+}
+
+TEST(daemons_hear_of_a_subscribed_guests_reboot)
+{
+    CHECK_STR(hearer_of(SHUTDOWN_reboot, true), "daemons");
+}
+
+TEST(daemons_hear_of_a_suspend_if_the_subscribed_port_is_bad)
+{
+    CHECK_STR(hearer_of(SHUTDOWN_suspend, false), "daemons");
 }

@@ -27,8 +27,8 @@ static struct boot_info info;
 
 static void log_banner(void)
 {
-    printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, XEN_MAJOR_VERSION,
-           XEN_MINOR_VERSION, XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
+    printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, REPORTED_MAJOR,
+           reported_minor(), XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
     printk("Loaded at %#lx by %s", mfn_to_paddr(space_image_mfn(image_start)), info.loader_name);
 }
 
@@ -53,8 +53,8 @@ struct stack_top *boot_map_memory(uint32_t magic, uint32_t information)
     cpu_features_detect();
 
     boot_info_read(magic, information, &info);
-    log_banner();
     command_line_parse(info.command_line);
+    log_banner();
     dom0_keep_command_line(&info);
     uart_init();
 

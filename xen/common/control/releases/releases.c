@@ -10,12 +10,14 @@
 #define DOMCTL_4_17 0x15
 #define DOMCTL_4_18 0x16
 #define DOMCTL_4_19 0x17
+#define DOMCTL_4_22 0x18 /* asks for a free id by a reserved id of its own */
 #define SYSCTL_4_17 0x15
+#define SYSCTL_4_21 0x16 /* changes only frequency scaling, which is refused */
 
 #define OLDEST_MINOR  17
-#define NEWEST_MINOR  20
-#define NEWEST_DOMCTL DOMCTL_4_19
-#define NEWEST_SYSCTL SYSCTL_4_17
+#define NEWEST_MINOR  22
+#define NEWEST_DOMCTL DOMCTL_4_22
+#define NEWEST_SYSCTL SYSCTL_4_21
 
 _Static_assert(XEN_DOMCTL_INTERFACE_VERSION >= DOMCTL_4_17 &&
                    XEN_DOMCTL_INTERFACE_VERSION <= NEWEST_DOMCTL,
@@ -66,6 +68,8 @@ static int check_version(const struct domain *caller, const char *call, uint32_t
 
 int check_domctl_version(const struct domain *caller, const struct xen_domctl *op)
 {
+    if (op->cmd == DOMCTL_GET_DOMAIN_STATE && op->interface_version == 0)
+        return 0;
     return check_version(caller, "domctl", op->interface_version, DOMCTL_4_17, NEWEST_DOMCTL);
 }
 

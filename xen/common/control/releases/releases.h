@@ -20,6 +20,10 @@ struct domain;
 #define DOMCTL_GSI_PERMISSION     88
 #define DOMCTL_SET_LLC_COLORS     89
 
+/* A command that 4.21 adds. Its layout is fixed for good, so it comes with version 0. */
+#define DOMCTL_GET_DOMAIN_STATE 90
+int domctl_get_domain_state(struct xen_domctl *op);
+
 /* A command that 4.22 drops. Its answer is one 32-bit word. */
 #define SYSCTL_GET_CPU_LEVELLING_CAPS 25
 #define LEVELLING_BY_FAULTING         1

@@ -8,12 +8,11 @@
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/pv/cpu/fpu.h"
 #include "arch/x86/xpti/vcpu_roots.h"
+#include "common/control/releases/releases.h"
 #include "common/mem/heap.h"
 #include "lib/string.h"
 
 #include <xen/arch-x86/cpuid.h>
-
-#define INTERFACE_VERSION (4 << 16 | 17)
 
 #define HWCR_CPUID_FAULTING    BIT(35)
 #define AMD_HAS_CPUID_FAULTING BIT(17) /* in EAX of leaf 0x80000021 */
@@ -93,7 +92,7 @@ static struct cpuid_leaf hypervisor_leaf(const struct vcpu *v, uint32_t offset, 
         return (struct cpuid_leaf){ LEAF_HYPERVISOR + last, XEN_CPUID_SIGNATURE_EBX,
                                     XEN_CPUID_SIGNATURE_ECX, XEN_CPUID_SIGNATURE_EDX };
     case HYPERVISOR_VERSION:
-        return (struct cpuid_leaf){ .a = INTERFACE_VERSION };
+        return (struct cpuid_leaf){ .a = reported_version() };
     case HYPERVISOR_HYPERCALLS:
         return (struct cpuid_leaf){ .a = 1,
                                     .b = MSR_HYPERCALL_PAGE,
