@@ -5,7 +5,8 @@ DEB_PACKAGES := build-essential debhelper
 DEB_SOURCE := $(BUILD)/deb/xenolith
 
 # GRUB's script takes every /boot/xen*, and makes the highest version its default entry.  With the
-# "+", that is this name and not Debian's xen-4.17-amd64.gz.
+# "+", that is this name and not Debian's xen-4.17-amd64.gz.  Debian 13's GRUB sorts otherwise, and
+# grub.cfg in this folder tells it which comes first.
 BOOT_IMAGE = /boot/xenolith-4.17+$(XENOLITH_VERSION).gz
 MANUAL = $(wildcard *.md tools/*/README.md) $(shell find docs -type f)
 
