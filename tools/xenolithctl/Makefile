@@ -6,7 +6,7 @@ BUILD ?= ../../build
 PREFIX ?= /usr/local
 PROGRAM := $(BUILD)/xenolithctl
 
-SOURCES := $(sort $(wildcard *.c))
+SOURCES := $(sort $(wildcard *.c commands/*.c preflight/*.c))
 LANGUAGE := -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
 LIBRARIES := -lxlutil -lxenhypfs -lxenstore -lxencall -lxentoollog -lxentoolcore -lz
 
@@ -34,8 +34,8 @@ install: $(PROGRAM)
 	install -D -m 644 xenolithctl.8 $(DESTDIR)$(PREFIX)/share/man/man8/xenolithctl.8
 	install -D -m 644 completion.bash \
 		$(DESTDIR)$(PREFIX)/share/bash-completion/completions/xenolithctl
-	install -D -m 644 xenolith-isolation.service \
-		$(DESTDIR)$(PREFIX)/lib/systemd/system/xenolith-isolation.service
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/system \
+		xenolith-isolation.service xenolith-names.service
 
 print-cflags:
 	@echo $(LANGUAGE)

@@ -32,9 +32,11 @@ _xenolithctl() {
     elif [[ $word == -* ]]; then
         _xenolithctl_offer -W '--json --interval --count --etc --help --version' -- "$word"
     elif ((${#operands[@]} == 0)); then
-        _xenolithctl_offer -W 'status set apply stats' -- "$word"
+        _xenolithctl_offer -W 'status set apply check watch metrics stats' -- "$word"
     elif [[ ${operands[0]} != set ]]; then
         return
+    elif [[ $word == : || $previous == : ]]; then # Bash makes the colon of name: a word of its own.
+        _xenolithctl_offer_domains "${word#:}"
     elif ((${#operands[@]} == 1)); then
         _xenolithctl_offer_domains "$word"
         [[ $word == */* ]] && compopt -o default 2>/dev/null

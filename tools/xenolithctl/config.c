@@ -1,6 +1,5 @@
 /* A guest's name and UUID, read from its configuration file by xl's own parser. */
 #include <err.h>
-#include <errno.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,38 +9,20 @@
 
 #include "xenolithctl.h"
 
-#define MAX_CONFIG_BYTES (1 << 20)
-
-/* Gives the length without carriage returns, or -1. */
-static int read_text(const char *path, char *text)
-{
-    FILE *file = fopen(path, "re");
-    int length = 0, letter, error;
-
-    if (!file)
-        return -1;
-    while (length < MAX_CONFIG_BYTES && (letter = getc(file)) != EOF) {
-        if (letter != '\r')
-            text[length++] = letter;
-    }
-    error = length == MAX_CONFIG_BYTES ? EFBIG : ferror(file) ? errno : 0;
-    fclose(file);
-    errno = error;
-    return error ? -1 : length;
-}
-
 /* Gives NULL, or why the file is of no use. The parser's own complaints go to `report`. */
 static const char *parse(const char *path, FILE *report, struct guest_config *config)
 {
-    static char text[MAX_CONFIG_BYTES];
     const char *name = "", *uuid = NULL, *problem = NULL;
-    int length = read_text(path, text);
-    XLU_Config *parsed = length < 0 ? NULL : xlu_cfg_init(report, path);
+    char *text = read_text_file(path);
+    XLU_Config *parsed;
 
     *config = (struct guest_config){ 0 };
+    if (!text)
+        return describe_read_error();
+    parsed = xlu_cfg_init(report, path);
     if (!parsed)
-        return strerror(errno);
-    if (xlu_cfg_readdata(parsed, text, length)) {
+        errx(EXIT_FAILURE, "out of memory");
+    if (xlu_cfg_readdata(parsed, text, (int)strlen(text))) {
         problem = "not a configuration file of xl";
     } else {
         xlu_cfg_get_string(parsed, "name", &name, false);
@@ -53,6 +34,7 @@ static const char *parse(const char *path, FILE *report, struct guest_config *co
     snprintf(config->name, sizeof(config->name), "%s", name);
     make_printable(config->name);
     xlu_cfg_destroy(parsed);
+    free(text);
     return problem;
 }
 
@@ -64,30 +46,31 @@ void config_read(const char *path, struct guest_config *config)
         errx(EXIT_FAILURE, "%s: %s", path, problem);
 }
 
-static bool find_among(const glob_t *files, const char *name,
-                       int (*compare)(const char *, const char *), struct guest_config *config)
+struct names config_paths(void)
 {
+    char *pattern = text_of("%s/xen/{auto/*,*.cfg}", options.etc);
+    struct names paths = { 0 };
+    glob_t files = { 0 };
+
+    glob(pattern, GLOB_BRACE, NULL, &files);
+    for (size_t i = 0; i < files.gl_pathc; i++)
+        names_add(&paths, text_of("%s", files.gl_pathv[i]));
+    globfree(&files);
+    free(pattern);
+    return paths;
+}
+
+struct guest_configs config_read_all(void)
+{
+    struct names paths = config_paths();
+    struct guest_configs configs = { resize(NULL, paths.count, sizeof(struct guest_config)), 0 };
     FILE *quiet = fopen("/dev/null", "we");
-    bool found = false;
 
     if (!quiet)
         err(EXIT_FAILURE, "/dev/null");
-    for (size_t i = 0; i < files->gl_pathc && !found; i++)
-        found = !parse(files->gl_pathv[i], quiet, config) && !compare(config->name, name);
+    for (size_t i = 0; i < paths.count; i++)
+        configs.count += !parse(paths.names[i], quiet, &configs.list[configs.count]);
     fclose(quiet);
-    return found;
-}
-
-bool config_find(const char *name, struct guest_config *config)
-{
-    char *pattern = text_of("%s/xen/{auto/*,*.cfg}", options.etc);
-    glob_t files = { 0 };
-    bool found;
-
-    glob(pattern, GLOB_BRACE, NULL, &files);
-    found =
-        find_among(&files, name, strcmp, config) || find_among(&files, name, strcasecmp, config);
-    globfree(&files);
-    free(pattern);
-    return found;
+    names_free(paths);
+    return configs;
 }

@@ -58,27 +58,54 @@ struct names host_list(const char *path)
     return names;
 }
 
-void names_free(struct names names)
+static struct xs_handle *store(void)
 {
-    for (size_t i = 0; i < names.count; i++)
-        free(names.names[i]);
-    free(names.names);
+    static struct xs_handle *handle;
+
+    if (!handle)
+        handle = xs_open(0);
+    if (!handle)
+        err(EXIT_FAILURE, "cannot reach xenstored for the domains' names");
+    return handle;
 }
 
-/* As in `xl list`, a domain that is being built or torn down has no name. */
+static char *read_node(const struct domain *domain, const char *node)
+{
+    char *path = text_of("/local/domain/%u/%s", domain->id, node);
+    char *value = xs_read(store(), XBT_NULL, path, NULL);
+
+    free(path);
+    return value;
+}
+
+/* While xl migrates a guest, its two domains have these after their names. */
+static void drop_migration_suffix(char *name)
+{
+    static const char *const suffixes[] = { "--incoming", "--migratedaway" };
+
+    for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++) {
+        size_t length = strlen(name), suffix = strlen(suffixes[i]);
+
+        if (length > suffix && !strcmp(name + length - suffix, suffixes[i]))
+            name[length - suffix] = '\0';
+    }
+}
+
+/*
+ * As in `xl list`, a domain that is being built or torn down has no name. A guest cannot write
+ * these nodes, but they can be left over from an earlier domain with its id and another UUID.
+ */
 static void read_name(struct domain *domain)
 {
-    static struct xs_handle *store;
-    char *path = text_of("/local/domain/%u/name", domain->id), *name;
+    char *name = read_node(domain, "name"), *vm = read_node(domain, "vm");
 
-    if (!store)
-        store = xs_open(0);
-    if (!store)
-        err(EXIT_FAILURE, "cannot reach xenstored for the domains' names");
-    name = xs_read(store, XBT_NULL, path, NULL);
     snprintf(domain->name, sizeof(domain->name), "%s", name ? make_printable(name) : "(null)");
+    if (domain->id && name && strlen(name) < NAME_SIZE && (!vm || strcasestr(vm, domain->uuid))) {
+        strcpy(domain->guest_name, name);
+        drop_migration_suffix(domain->guest_name);
+    }
     free(name);
-    free(path);
+    free(vm);
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -106,4 +133,44 @@ struct domains host_domains(bool with_names)
     names_free(ids);
     qsort(domains.list, domains.count, sizeof(struct domain), compare_ids);
     return domains;
+}
+
+struct domains domains_for(const struct settings *settings)
+{
+    struct domains domains = host_domains(false);
+
+    for (size_t i = 0; i < domains.count && has_name_rules(settings); i++) {
+        if (domains.list[i].id)
+            read_name(&domains.list[i]);
+    }
+    return domains;
+}
+
+/*
+ * libxl writes /vm/UUID/name together with the domain's own name. Unlike /local/domain, guests
+ * cannot write there, so they cannot keep this busy. A new watch fires once for its own path.
+ */
+bool host_wait_for_name(char uuid[UUID_SIZE])
+{
+    static bool is_watching;
+    unsigned int count;
+    char **event;
+
+    if (!is_watching && !xs_watch(store(), "/vm", "names"))
+        err(EXIT_FAILURE, "cannot watch /vm in xenstore");
+    is_watching = true;
+
+    while ((event = xs_read_watch(store(), &count))) {
+        char text[UUID_SIZE], node[sizeof("names")];
+        bool is_news;
+
+        *uuid = '\0';
+        is_news = !strcmp(event[XS_WATCH_PATH], "/vm") ||
+                  (sscanf(event[XS_WATCH_PATH], "/vm/%36[^/]/%5s", text, node) == 2 &&
+                   !strcmp(node, "name") && parse_uuid(text, uuid));
+        free(event);
+        if (is_news)
+            return true;
+    }
+    return false;
 }

@@ -19,9 +19,13 @@ static const char help[] =
     "  status                  the domains, and the CPU's weaknesses as covered or\n"
     "                          open; in a guest, that guest's own state\n"
     "  set GUEST SETTING...    store a choice, and apply it now if the guest runs\n"
-    "                            GUEST    a name, id, UUID or configuration file\n"
+    "                            GUEST    a name, id, UUID or configuration file,\n"
+    "                                     or name:PATTERN for all with such a name\n"
     "                            SETTING  xpti=on|off|default  pcid=on|off|default\n"
-    "  apply                   give the stored choices to the hypervisor, as at boot\n"
+    "  apply                   bring every domain to what the stored file says\n"
+    "  check                   fail, saying why, if the host differs from that file\n"
+    "  watch                   give guests the choices for their names as they start\n"
+    "  metrics                 states and counters in Prometheus's text format\n"
     "  stats                   entries, root switches and flushes per second\n"
     "\n"
     "  -j, --json              print JSON; for stats, one line per refresh\n"
@@ -140,22 +144,37 @@ static int run_set(int count, char **words)
     return status;
 }
 
-static int run(const char *command, int count, char **words)
-{
-    bool is_status = !strcasecmp(command, "status"), is_stats = !strcasecmp(command, "stats");
+static const struct command {
+    const char *name;
+    int (*run)(void);
+    bool needs_dom0, has_json;
+} commands[] = {
+    { "status", run_status, false, true }, { "apply", apply_settings, true, true },
+    { "check", check_host, true, true },   { "watch", watch_names, true, false },
+    { "stats", show_stats, true, true },   { "metrics", show_metrics, true, false },
+};
 
-    if (!strcasecmp(command, "set"))
+static int run(const char *name, int count, char **words)
+{
+    const struct command *command = commands;
+
+    if (!strcasecmp(name, "set"))
         return run_set(count, words);
-    if (!strcasecmp(command, "help"))
+    if (!strcasecmp(name, "help"))
         return fputs(help, stdout) == EOF;
-    if (!is_status && !is_stats && strcasecmp(command, "apply") != 0)
-        errx(EXIT_USAGE, "the commands are status, set, apply and stats, not \"%s\"", command);
+    while (strcasecmp(name, command->name) != 0) {
+        if (++command == commands + ARRAY_SIZE(commands))
+            errx(EXIT_USAGE,
+                 "the commands are status, set, apply, check, watch, metrics and stats, not \"%s\"",
+                 name);
+    }
     if (count)
-        errx(EXIT_USAGE, "%s takes no argument such as \"%s\"", command, words[0]);
-    if (is_status)
-        return run_status();
-    require_dom0(command);
-    return is_stats ? show_stats() : apply_settings();
+        errx(EXIT_USAGE, "%s takes no argument such as \"%s\"", name, words[0]);
+    if (options.json && !command->has_json)
+        errx(EXIT_USAGE, "%s has no --json", name);
+    if (command->needs_dom0)
+        require_dom0(name);
+    return command->run();
 }
 
 int main(int argc, char **argv)

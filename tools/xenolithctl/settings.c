@@ -6,6 +6,7 @@
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,10 +16,9 @@
 
 #include "xenolithctl.h"
 
-#define SPACES          " \t\r\n"
-#define SEPARATORS      SPACES ","
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define HEADING         "# The isolation of guests, by UUID. See xenolithctl(8).\n"
+#define SPACES     " \t\r\n"
+#define SEPARATORS SPACES ","
+#define HEADING    "# The isolation of guests. See xenolithctl(8).\n"
 
 const char *const feature_names[FEATURES] = { [XPTI] = "xpti", [PCID] = "pcid" };
 
@@ -32,7 +32,7 @@ static const struct {
 };
 
 static int locked_folder = -1;
-static char new_path[PATH_MAX + sizeof(".new")];
+static char real_path[PATH_MAX], new_path[PATH_MAX + sizeof(".new")];
 
 const char *choice_name(enum choice choice)
 {
@@ -49,7 +49,7 @@ static const char *take_word(const char *text, char *word, size_t size)
     return text + length + strspn(text + length, SPACES);
 }
 
-static enum choice choice_of(const char *word)
+enum choice choice_of(const char *word)
 {
     for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
         if (!strcasecmp(word, spellings[i].word))
@@ -99,19 +99,65 @@ void merge_request(struct request *into, struct request from)
     }
 }
 
-/* Gives NULL, or a description of the mistake. */
-static const char *parse_line(char *text, struct settings_line *line)
+bool is_name_rule(const char *text)
 {
-    char word[KEY_SIZE + 1], key[KEY_SIZE] = DOM0_KEY;
-    const char *mistake;
+    return !strncasecmp(text, NAME_PREFIX, strlen(NAME_PREFIX));
+}
+
+const char *parse_name_rule(const char **text, char key[KEY_SIZE])
+{
+    const char *pattern = *text + strlen(NAME_PREFIX);
+    size_t length;
+
+    pattern += strspn(pattern, SPACES);
+    length = strcspn(pattern, SPACES);
+    *text = pattern + length;
+    if (!length || strcspn(pattern, "#,=") < length)
+        return "name: needs one name or pattern, with ? in place of any space, #, comma or =";
+    if (length >= NAME_SIZE)
+        return "the name is too long";
+    if (strcspn(pattern, "\"'") < length)
+        return "a name takes no quotes";
+    snprintf(key, KEY_SIZE, NAME_PREFIX "%.*s", (int)length, pattern);
+    make_printable(key);
+    return NULL;
+}
+
+static const char *parse_accepted(const char *words, struct names *accepted)
+{
+    char name[48];
+
+    if (!words[strspn(words, SEPARATORS "=")])
+        return "accept needs the name of a weakness";
+    while (*(words += strspn(words, SEPARATORS "="))) {
+        words = take_word(words, name, sizeof(name));
+        names_add(accepted, text_of("%s", name));
+    }
+    return NULL;
+}
+
+/* Gives NULL, or a description of the mistake. */
+static const char *parse_line(char *text, struct settings_line *line, struct names *accepted)
+{
+    char word[UUID_SIZE + 1], key[KEY_SIZE] = DOM0_KEY;
+    const char *rest, *mistake = NULL;
 
     text[strcspn(text, "#")] = '\0';
-    text = trim(text);
-    if (!*text)
+    rest = trim(text);
+    if (!*rest)
         return NULL;
-    mistake = parse_request(take_word(text, word, sizeof(word)), &line->request);
-    if (strcasecmp(word, DOM0_KEY) != 0 && !parse_uuid(word, key))
-        return "a line must start with a UUID or dom0";
+    line->is_name_rule = is_name_rule(rest);
+    if (line->is_name_rule) {
+        mistake = parse_name_rule(&rest, key);
+    } else {
+        rest = take_word(rest, word, sizeof(word));
+        if (!strcasecmp(word, "accept"))
+            return parse_accepted(rest, accepted);
+        if (strcasecmp(word, DOM0_KEY) != 0 && !parse_uuid(word, key))
+            mistake = "a line must start with a UUID, dom0, name: or accept";
+    }
+    if (!mistake)
+        mistake = parse_request(rest, &line->request);
     if (!mistake)
         strcpy(line->key, key);
     return mistake;
@@ -119,14 +165,10 @@ static const char *parse_line(char *text, struct settings_line *line)
 
 static void add_line(struct settings *settings, char *text)
 {
-    struct settings_line line = { 0 };
-    const char *mistake;
+    struct settings_line line = { .text = text_of("%s", trim(text)) };
+    const char *mistake = parse_line(text, &line, &settings->accepted);
 
-    if (!strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-        text += strlen(BYTE_ORDER_MARK);
-    line.text = text_of("%s", trim(text));
-    mistake = parse_line(text, &line);
-
+    line.has_mistake = mistake;
     settings->lines = resize(settings->lines, settings->count + 1, sizeof(line));
     settings->lines[settings->count++] = line;
     if (mistake) {
@@ -137,20 +179,20 @@ static void add_line(struct settings *settings, char *text)
 
 void settings_load(struct settings *settings)
 {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *file;
+    struct stat status;
+    char *text;
 
     *settings = (struct settings){ 0 };
     snprintf(settings->path, sizeof(settings->path), "%s/xenolith/isolation.conf", options.etc);
-    file = fopen(settings->path, "re");
-    if (!file && errno == ENOENT)
-        return;
-    while (file && getline(&text, &size, file) >= 0)
-        add_line(settings, text);
-    if (!file || ferror(file))
-        err(EXIT_FAILURE, "cannot read %s", settings->path);
-    fclose(file);
+    text = read_text_file(settings->path);
+    if (!text && errno != ENOENT)
+        errx(EXIT_FAILURE, "cannot read %s: %s", settings->path, describe_read_error());
+
+    /* Its target may be on shared storage that is not mounted yet, and is not an empty file. */
+    if (!text && !lstat(settings->path, &status))
+        errx(EXIT_FAILURE, "%s is a link to a file that does not exist", settings->path);
+    for (char *rest = text; rest && *rest;)
+        add_line(settings, strsep(&rest, "\n"));
     free(text);
 }
 
@@ -159,6 +201,7 @@ void settings_free(struct settings *settings)
     for (size_t i = 0; i < settings->count; i++)
         free(settings->lines[i].text);
     free(settings->lines);
+    names_free(settings->accepted);
 }
 
 struct request settings_find(const struct settings *settings, const char *key)
@@ -185,6 +228,11 @@ void settings_lock(void)
     free(folder);
 }
 
+void settings_unlock(void)
+{
+    close(locked_folder);
+}
+
 static void drop_new_file(void)
 {
     unlink(new_path);
@@ -202,12 +250,16 @@ void settings_prepare(const struct settings *settings, const char *key, struct r
                       const char *name)
 {
     bool written = false;
+    struct stat old;
     FILE *file;
 
-    snprintf(new_path, sizeof(new_path), "%s.new", settings->path);
+    /* If the file is a link, what it points to is replaced. */
+    if (!realpath(settings->path, real_path))
+        strcpy(real_path, settings->path);
+    snprintf(new_path, sizeof(new_path), "%s.new", real_path);
     atexit(drop_new_file);
     file = fopen(new_path, "we");
-    if (!file)
+    if (!file || (!stat(real_path, &old) && fchmod(fileno(file), old.st_mode & ACCESSPERMS)))
         err(EXIT_FAILURE, "cannot write %s", new_path);
 
     if (!settings->count)
@@ -231,6 +283,29 @@ void settings_prepare(const struct settings *settings, const char *key, struct r
 
 void settings_commit(const struct settings *settings)
 {
-    if (rename(new_path, settings->path) || fsync(locked_folder))
+    char *copy = text_of("%s", real_path);
+    int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (folder < 0 || rename(new_path, real_path) || fsync(folder))
         err(EXIT_FAILURE, "cannot replace %s, so the setting ends with this boot", settings->path);
+    close(folder);
+    free(copy);
+}
+
+void settings_amend(struct settings *settings, const char *key, struct request request)
+{
+    struct settings_line line = { .is_name_rule = pattern_of(key), .request = request };
+    bool amended = false;
+
+    for (size_t i = 0; i < settings->count; i++) {
+        if (!strcmp(settings->lines[i].key, key)) {
+            settings->lines[i].request = request;
+            amended = true;
+        }
+    }
+    if (amended)
+        return;
+    strcpy(line.key, key);
+    settings->lines = resize(settings->lines, settings->count + 1, sizeof(line));
+    settings->lines[settings->count++] = line;
 }

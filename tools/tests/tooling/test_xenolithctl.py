@@ -21,6 +21,10 @@ COUNTERS = (
     "fast-entries slow-entries root-switches l4-refills "
     "page-flushes full-flushes domain-flushes shootdowns"
 ).split()
+RELEASED_FILE = f"""# The isolation of guests, by UUID. See xenolithctl(8).
+{WEB} xpti=off pcid=on # web
+dom0 xpti=on pcid=default # Domain-0
+"""
 
 
 def setup_module():
@@ -35,6 +39,7 @@ class OnFiles:
         self.root = tmp_path
         self.stored = self.root / "etc/xenolith/isolation.conf"
         (self.root / "isolation/guests").mkdir(parents=True)
+        self.put("isolation/new-guests/xpti", "default")
         self.put("isolation/weaknesses/meltdown", "covered (XPTI)")
         self.put("isolation/weaknesses/srso", "not affected")
         self.add_domain(0, "Domain-0", NIL)
@@ -53,6 +58,7 @@ class OnFiles:
     def add_domain(self, number, name, uuid):
         self.put(f"local/domain/{number}/name", name)
         leaves = {"uuid": uuid, "xpti": "on", "pcid": "on", "tlb-mode": "tagged"}
+        leaves |= {"xpti-choice": "default", "pcid-choice": "default"}
         for leaf, text in (leaves | dict.fromkeys(COUNTERS, str(2**40))).items():
             self.put(f"isolation/domains/{number}/{leaf}", text)
 
@@ -60,15 +66,16 @@ class OnFiles:
         return subprocess.Popen(
             [PROGRAM, "--etc", self.root / "etc", *words],
             env={**os.environ, "HOST": str(self.root), "ASAN_OPTIONS": "detect_leaks=0"},
+            stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
         )
 
-    def ctl(self, *words, status=0, complaint="^$"):
+    def ctl(self, *words, status=0, complaint="^$", events=""):
         with self.start(*words) as process:
-            output, errors = process.communicate()
-        assert re.search(complaint, errors)
+            output, errors = process.communicate(events)
+        assert re.search(complaint, errors), errors
         assert process.returncode == status, errors
         return output
 
@@ -228,6 +235,236 @@ class Apply(OnFiles):
         assert self.get(f"guests/{MAIL}/xpti") == "on"
 
 
+class ApplyToEveryDomain(OnFiles):
+    def test_emptied_file_gives_dom0_its_default_again(self):
+        self.ctl("set", "0", "xpti=off")
+        self.put(self.stored, "")
+        assert self.ctl("apply", complaint="domain 0 has a choice") == (
+            "0 applied, 1 dropped, 0 failed\n"
+        )
+        assert (self.get("domains/0/xpti"), self.get("domains/0/xpti-choice")) == ("on", "default")
+
+    def test_write_to_hypfs_is_undone_and_other_domains_are_not_paused(self):
+        self.put("isolation/domains/10/xpti", "off")
+        self.put("isolation/domains/10/xpti-choice", "off")
+        self.ctl("apply", complaint="domain 10 has a choice")
+        assert self.get("domains/10/xpti") == "on"
+        assert (self.root / "pauses").read_text() == "/isolation/domains/10/xpti\n"
+
+    def test_mistyped_line_takes_no_isolation_away(self):
+        self.ctl("set", "0", "xpti=on")
+        self.put(self.stored, "dom0 xpti=onn\n")
+        self.ctl("apply", status=1, complaint="isolation.conf:1")
+        assert self.get("domains/0/xpti-choice") == "on"
+
+    def test_version_1_file_and_hypervisor_keep_working(self):
+        shutil.rmtree(self.root / "isolation/new-guests")
+        for leaf in self.root.glob("isolation/domains/*/*-choice"):
+            leaf.unlink()
+        self.put("isolation/domains/0/xpti", "off")
+        self.put(self.stored, RELEASED_FILE)
+        assert self.ctl("apply") == "2 applied, 0 dropped, 0 failed\n"
+        assert [self.get(f"domains/{n}/xpti") for n in (0, 10)] == ["on", "off"]
+        assert [self.get(f"guests/{WEB}/{leaf}") for leaf in ("xpti", "pcid")] == ["off", "on"]
+        assert self.stored.read_text() == RELEASED_FILE
+        self.assert_refused("set", "name:web", "xpti=on", status=1, complaint="too old")
+
+
+class Ambiguity(OnFiles):
+    def test_copy_with_the_same_uuid_is_refused_unless_the_uuid_is_given(self):
+        self.put("copy.cfg", f'name = "copy"\nuuid = "{WEB}"\n')
+        copy = self.root / "copy.cfg"
+        self.assert_refused("set", copy, "xpti=off", status=1, complaint="copy.cfg and web have")
+        copy.rename(self.root / "etc/xen/copy.cfg")
+        self.assert_refused("set", "copy", "xpti=off", status=1, complaint="copy.cfg and web have")
+        self.assert_refused("set", "web", "xpti=off", status=1, complaint="web.cfg and .*copy.cfg")
+        self.ctl("set", WEB, "xpti=off")
+
+    def test_both_domains_of_a_migration_are_one_guest(self):
+        self.add_domain(11, "web--incoming", WEB)
+        self.ctl("set", "web", "xpti=off")
+        assert [self.get(f"domains/{n}/xpti") for n in (10, 11)] == ["off", "off"]
+
+    def test_two_files_with_one_name_are_refused_but_a_link_is_not(self):
+        (self.root / "etc/xen/mail.cfg").symlink_to("auto/post")
+        self.ctl("set", "mail", "xpti=on")
+        self.put("etc/xen/old.cfg", f'name = "mail"\nuuid = "{NIL}"\n')
+        self.assert_refused("set", "mail", "xpti=off", status=1, complaint="post or .*old.cfg")
+
+    def test_every_line_end_reads_alike(self):
+        for end in ("\n", "\r\n", "\r"):
+            self.put(self.stored, f"# ours{end}{WEB} xpti=off{end}dom0 pcid=off{end}")
+            assert self.ctl("apply") == "2 applied, 0 dropped, 0 failed\n"
+            self.put("a.cfg", f"# ours{end}name = 'web'{end}uuid = '{WEB}'{end}")
+            reply = json.loads(self.ctl("-j", "set", self.root / "a.cfg", "pcid=off"))
+            assert reply["key"] == WEB
+
+    def test_utf16_is_refused_by_name(self):
+        self.put(self.stored, "")
+        self.stored.write_bytes("dom0 xpti=on\n".encode("utf-16-be"))
+        self.assert_refused("apply", status=1, complaint="isolation.conf: .*UTF-16")
+
+    def test_link_stays_a_link_and_a_broken_one_is_not_an_empty_file(self):
+        self.put("shared/fleet.conf", "# ours\n")
+        target = self.root / "shared/fleet.conf"
+        target.chmod(0o640)
+        self.stored.parent.mkdir()
+        self.stored.symlink_to("../../shared/fleet.conf")
+        self.ctl("set", "0", "xpti=on")
+        assert self.stored.is_symlink()
+        assert "dom0 xpti=on" in target.read_text()
+        assert target.stat().st_mode & 0o777 == 0o640
+        target.unlink()
+        self.assert_refused("apply", status=1, complaint="link to a file that does not exist")
+
+
+class Names(OnFiles):
+    def xpti(self, *numbers):
+        return [self.get(f"domains/{number}/xpti-choice") for number in numbers]
+
+    def watch(self, *paths, complaint="^[^\n]*xenstored has ended"):
+        self.ctl("watch", events="\n".join(paths), status=1, complaint=complaint)
+
+    def create(self, number, name, uuid=MAIL):
+        """As the hypervisor does, with what is held for new guests."""
+        self.add_domain(number, name, uuid)
+        self.put(f"isolation/domains/{number}/xpti-choice", self.get("new-guests/xpti"))
+
+    def test_pattern_reaches_running_guests_but_never_dom0(self):
+        self.add_domain(11, "mail", MAIL)
+        assert "now and from" in self.ctl("set", "name:*", "xpti=off")
+        assert self.xpti(0, 10, 11) == ["default", "off", "off"]
+        assert self.stored.read_text().splitlines()[1:] == ["name:* xpti=off pcid=default"]
+        status = json.loads(self.ctl("-j", "status"))
+        assert status["names"] == [{"pattern": "*", "stored": {"xpti": "off", "pcid": "default"}}]
+        assert (status["domains"][1]["stored"]["xpti"], status["not_running"]) == ("off", [])
+
+    def test_uuid_outranks_name_which_outranks_the_last_pattern(self):
+        lines = [f"{WEB} xpti=on", "Name: web xpti=off", "name:* xpti=off", "name:w?b xpti=on"]
+        for kept, expected in (
+            (lines, "on"),
+            (lines[1:], "off"),
+            (lines[2:], "on"),
+            (lines[2:3], "off"),
+        ):
+            self.put(self.stored, "\n".join(kept))
+            self.ctl("apply", complaint="")
+            assert self.xpti(10) == [expected]
+        self.ctl("set", "web", "xpti=on")
+        self.ctl("set", "name:web", "xpti=off", complaint="gets xpti=on from another line")
+        assert self.xpti(10) == ["on"]
+
+    def test_new_guests_start_with_xpti_just_while_a_name_asks_for_it(self):
+        for value, expected in (("off", "default"), ("on", "on"), ("default", "default")):
+            self.ctl("set", "name:db*", f"xpti={value}")
+            assert self.get("new-guests/xpti") == expected
+        for text, expected in (("name:db* xpti=on", "on"), ("", "default")):
+            self.put(self.stored, text)
+            self.ctl("apply")
+            assert self.get("new-guests/xpti") == expected
+
+    def test_watch_relaxes_only_the_guest_that_was_named(self):
+        self.put(self.stored, "name:db xpti=on\nname:build xpti=off\n")
+        self.ctl("apply")
+        for name, expected in (
+            ("db", "on"),
+            ("db--incoming", "on"),
+            ("db--migratedaway", "on"),
+            ("build--incoming", "off"),
+            ("other", "default"),
+            ("x" * 200, "on"),
+        ):
+            self.create(11, name)
+            self.watch(f"/vm/{MAIL}/uuid", f"/vm/{WEB}/name")
+            assert self.xpti(11) == ["on"]
+            self.watch(f"/vm/{MAIL}/name")
+            assert self.xpti(11) == [expected], name
+
+    def test_watch_catches_up_when_it_starts(self):
+        self.put(self.stored, "name:web xpti=off\n")
+        self.watch("/vm")
+        assert self.xpti(0, 10) == ["default", "off"]
+
+    def test_guest_with_no_name_or_a_stale_one_keeps_xpti(self):
+        self.put(self.stored, "name:* xpti=off\nname:db xpti=on\n")
+        self.create(11, "build")
+        self.put("local/domain/11/vm", f"/vm/{WEB}")
+        self.create(12, "build")
+        (self.root / "local/domain/12/name").unlink()
+        self.ctl("apply")
+        assert self.xpti(10, 11, 12) == ["off", "on", "on"]
+
+    def test_mistyped_rule_fails_closed(self):
+        self.put(self.stored, "name:* xpti=off\nname:db xpti=onn\n")
+        self.ctl("apply", status=1, complaint="isolation.conf:2")
+        self.create(11, "db")
+        self.watch("/vm", complaint="isolation.conf:2")
+        assert self.xpti(11) == ["on"]
+
+    def test_refused_rule_changes_nothing(self):
+        for word in ("name:", "name:a b", "name:a#b", "name:a,b", "name:'a'", "name:" + "x" * 128):
+            self.assert_refused("set", word, "xpti=on", status=2, complaint="name")
+        self.put("no-pcid", "")
+        self.assert_refused("set", "name:web", "xpti=on,pcid=on", status=1, complaint="no PCID")
+
+
+class Check(OnFiles):
+    def problems(self, complaint="^$"):
+        return self.ctl("check", status=1, complaint=complaint).splitlines()
+
+    def test_each_difference_is_named_until_apply_cures_it(self):
+        assert json.loads(self.ctl("-j", "check")) == {"ok": True, "problems": []}
+        self.put(self.stored, f"name:web pcid=off\nname:db xpti=on\n{MAIL} xpti=on\n")
+        self.put("isolation/domains/0/xpti-choice", "off")
+        self.put(f"isolation/guests/{WEB}/xpti", "off")
+        assert self.problems() == [
+            "Domain-0 (domain 0) has xpti=off, and the file says default",
+            "web (domain 10) has pcid=on, and the file says off",
+            f"{MAIL} would start with xpti=default, and the file says on",
+            f"{WEB} would start with xpti=off, and the file says default",
+            "new guests would start with xpti=default, and the file's names need on",
+        ]
+        self.ctl("apply", complaint="goes back")
+        self.ctl("check")
+
+    def test_open_weakness_must_be_accepted(self):
+        self.put("isolation/weaknesses/srso", "open (no defence)")
+        assert self.problems() == [
+            'srso is open (no defence), and the file has no line "accept srso"'
+        ]
+        self.put(self.stored, "Accept SRSO, meltdown # for now\n")
+        self.ctl("check")
+        self.ctl("apply")
+
+    def test_slips_in_the_file_are_problems(self):
+        self.put(self.stored, "accept srs\nname:WEB xpti=off\nweb xpti=on\n")
+        assert self.problems(complaint=":3: a line must start") == [
+            f"{self.stored}:3 has a mistake",
+            "name:WEB misses web only by letter case",
+            'the file accepts "srs", which is no weakness\'s name',
+        ]
+
+
+class Metrics(OnFiles):
+    def test_values_are_right_and_promtool_accepts_any_name(self):
+        host.call(host.TOP / "tools/install-packages", "prometheus")
+        self.add_domain(11, "", MAIL)
+        name = 'a"} 1\n\\é'.encode() + b"\xff\xf8\x88\x80\x80\x80"
+        (self.root / "local/domain/11/name").write_bytes(name)
+        self.put(self.stored, "name:web xpti=off\naccept srso\n")
+        text = self.ctl("metrics")
+        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+        web = f'{{domain="web",id="10",uuid="{WEB}"}}'
+        assert {
+            f"xenolith_domain_xpti{web} 1",
+            f"xenolith_domain_differs{web} 1",
+            f"xenolith_domain_shootdowns_total{web} {2**40}",
+            f'xenolith_domain_differs{{domain="a\\"}} 1?\\\\é??????",id="11",uuid="{MAIL}"}} 0',
+            'xenolith_weakness_info{weakness="srso",state="not affected",accepted="true"} 1',
+            "xenolith_check_problems 1",
+        } <= set(text.splitlines())
+
+
 class Stats(OnFiles):
     def test_table_has_a_row_for_each_domain_at_each_refresh(self):
         lines = self.ctl("stats", "-n", "2", "-d", "0.01").splitlines()
@@ -275,6 +512,7 @@ class Usage(OnFiles):
 
     def test_completion_offers_commands_domains_and_settings(self):
         assert self.complete("--json", "st") == ["status", "stats"]
+        assert self.complete("set", "name", ":", "w") == ["web"]
         assert self.complete("set", "") == ["web"]
         assert self.complete("set", "web", "x") == ["xpti="]
         assert self.complete("set", "web", "xpti", "=", "o") == ["on", "off"]

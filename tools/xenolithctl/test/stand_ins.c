@@ -1,6 +1,7 @@
 /*
  * Stands in for the CPU, libxenhypfs and libxenstore. Both trees are files in the folder $HOST,
- * which may also hold "platform", with three numbers, and "no-pcid".
+ * which may also hold "platform", with three numbers, and "no-pcid". Each line of the
+ * standard input is the path of a watch event.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -79,25 +80,48 @@ struct xenhypfs_dirent *xenhypfs_readdir(xenhypfs_handle *hypfs, const char *pat
     return entries;
 }
 
+static int write_file(const char *path, const char *value)
+{
+    FILE *file = fopen(file_of(path), "we");
+
+    if (!file)
+        return -1;
+    fputs(value, file);
+    return fclose(file);
+}
+
+/* Both features are on by default. Each write leaves a line in "pauses". */
+static int write_to_domain(const char *path, const char *value)
+{
+    FILE *pauses = fopen(file_of("/pauses"), "ae");
+    char choice[PATH_MAX];
+
+    if (pauses) {
+        fprintf(pauses, "%s\n", path);
+        fclose(pauses);
+    }
+    snprintf(choice, sizeof(choice), "%s-choice", path);
+    if (!access(file_of(choice), F_OK))
+        write_file(choice, value);
+    return write_file(path, strcmp(value, "default") != 0 ? value : "on");
+}
+
 int xenhypfs_write(xenhypfs_handle *hypfs, const char *path, const char *value)
 {
     char *folder;
-    FILE *file;
 
     if (!hypfs ||
         (strstr(path, "/pcid") && !strcmp(value, "on") && !access(file_of("/no-pcid"), F_OK))) {
         errno = EOPNOTSUPP;
         return -1;
     }
+    if (strstr(path, "/domains/"))
+        return write_to_domain(path, value);
     folder = file_of(path);
     *strrchr(folder, '/') = '\0';
     if (strstr(path, "/guests/"))
         mkdir(folder, 0755);
-    file = fopen(file_of(path), "we");
-    if (!file)
-        return -1;
-    fputs(value, file);
-    return fclose(file);
+    return write_file(path, value);
 }
 
 struct xs_handle *xs_open(unsigned long flags)
@@ -109,4 +133,22 @@ void *xs_read(struct xs_handle *store, xs_transaction_t transaction, const char 
               unsigned int *length)
 {
     return store && !transaction && !length ? read_file(path) : NULL;
+}
+
+bool xs_watch(struct xs_handle *store, const char *path, const char *token)
+{
+    return store && !strcmp(path, "/vm") && token;
+}
+
+char **xs_read_watch(struct xs_handle *store, unsigned int *count)
+{
+    static char path[256];
+    char **event;
+
+    if (!store || !fgets(path, sizeof(path), stdin))
+        return NULL;
+    *count = 2;
+    event = resize(NULL, *count, sizeof(*event));
+    event[XS_WATCH_PATH] = trim(path);
+    return event;
 }

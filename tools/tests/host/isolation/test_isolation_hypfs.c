@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "arch/x86/cpu/spec_ctrl_option.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/xpti/settings.h"
 #include "common/cpu.h"
@@ -154,6 +155,36 @@ TEST(a_setting_for_a_uuid_binds_the_next_domain_that_has_it)
     CHECK(uuid_parse(UUID, d.uuid));
     CHECK_EQ(xpti_domain_init(&d), 0);
     CHECK(d.xpti->isolation.xpti);
+}
+
+TEST(new_guests_start_with_xpti_if_asked_unless_their_uuid_chooses)
+{
+    struct domain before = { .id = 2 }, after = { .id = 3 }, chosen = { .id = 4 };
+
+    start();
+    spec_ctrl_option.all_off = true;
+    CHECK_EQ(xpti_domain_init(&before), 0);
+    CHECK(!before.xpti->isolation.xpti);
+
+    CHECK_EQ(store("/isolation/new-guests/xpti", "on"), 0);
+    CHECK_EQ(store("/isolation/new-guests/xpti", "off"), -XEN_EINVAL);
+    CHECK_STR(cat("/isolation/new-guests/xpti"), "on");
+    CHECK_EQ(xpti_domain_init(&after), 0);
+    CHECK(after.xpti->isolation.xpti);
+
+    CHECK_EQ(store("/isolation/guests/" UUID "/xpti", "off"), 0);
+    CHECK(uuid_parse(UUID, chosen.uuid));
+    CHECK_EQ(xpti_domain_init(&chosen), 0);
+    CHECK(!chosen.xpti->isolation.xpti);
+}
+
+TEST(a_domain_tells_a_choice_from_a_default)
+{
+    start();
+    CHECK_EQ(store("/isolation/domains/1/xpti", "off"), 0);
+    CHECK_EQ(store("/isolation/domains/1/pcid", "default"), 0);
+    CHECK_STR(cat("/isolation/domains/1/xpti-choice"), "off");
+    CHECK_STR(cat("/isolation/domains/1/pcid-choice"), "default");
 }
 
 TEST(pcids_are_refused_on_a_cpu_without_them)

@@ -48,6 +48,7 @@ static void add_counts(struct isolation_report *report, const struct xpti_vcpu *
 void isolation_get_report(const struct domain *d, struct isolation_report *report)
 {
     *report = (struct isolation_report){
+        .request = d->xpti->request,
         .isolation = d->xpti->isolation,
         .domain_flushes = READ_ONCE(d->xpti->domain_flushes),
     };

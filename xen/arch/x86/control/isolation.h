@@ -10,6 +10,7 @@ int isolation_change(struct domain *d, struct isolation_request request);
 /* The counts are the sums over the vCPUs, which may be running. */
 struct isolation_report {
     xen_domain_handle_t uuid;
+    struct isolation_request request;
     struct isolation isolation;
     uint64_t fast_entries, slow_entries, root_switches, l4_refills;
     uint64_t page_flushes, full_flushes, domain_flushes, shootdowns;

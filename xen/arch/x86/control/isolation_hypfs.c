@@ -164,6 +164,26 @@ HYPFS_LEAF(guest_xpti, "/isolation/guests/*/xpti", .read = read_guest_xpti,
 HYPFS_LEAF(guest_pcid, "/isolation/guests/*/pcid", .read = read_guest_pcid,
            .write = write_guest_pcid);
 
+/* /isolation/new-guests can only add isolation: the boot options are the place to take it away. */
+
+static int read_new_guests_xpti(UNUSED const char *member, struct hypfs_value *value)
+{
+    return give_text(value, choice_name(xpti_settings_for_new_guests()));
+}
+
+static int write_new_guests_xpti(UNUSED const char *member, const struct hypfs_value *value)
+{
+    enum choice choice;
+
+    if (parse_choice(value->text, &choice) || choice == CHOICE_OFF)
+        return -XEN_EINVAL;
+    xpti_settings_store_for_new_guests(choice);
+    return 0;
+}
+
+HYPFS_LEAF(new_guests_xpti, "/isolation/new-guests/xpti", .read = read_new_guests_xpti,
+           .write = write_new_guests_xpti);
+
 /* /isolation/domains: the true state of each domain. */
 
 static bool next_domain(unsigned long *cursor, char member[HYPFS_NAME_SIZE])
@@ -250,6 +270,8 @@ DOMAIN_LEAF(uuid, "uuid", uuid_format(value->text, report.uuid));
 DOMAIN_LEAF(xpti, "xpti", give_text(value, on_or_off(report.isolation.xpti)), .write = write_xpti);
 DOMAIN_LEAF(pcid, "pcid", give_text(value, on_or_off(report.isolation.tlb_mode == TLB_TAGGED)),
             .write = write_pcid);
+DOMAIN_LEAF(xpti_choice, "xpti-choice", give_text(value, choice_name(report.request.xpti)));
+DOMAIN_LEAF(pcid_choice, "pcid-choice", give_text(value, choice_name(report.request.pcid)));
 DOMAIN_LEAF(tlb_mode, "tlb-mode", give_text(value, tlb_mode_name(report.isolation.tlb_mode)));
 COUNTER_LEAF(fast_entries, "fast-entries");
 COUNTER_LEAF(slow_entries, "slow-entries");

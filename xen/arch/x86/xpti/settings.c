@@ -11,6 +11,7 @@ struct setting {
 static struct spinlock lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
 static struct setting settings[MAX_GUEST_SETTINGS];
 static unsigned int count;
+static enum choice xpti_for_new_guests;
 
 static unsigned int index_of(const xen_domain_handle_t uuid)
 {
@@ -53,6 +54,16 @@ int xpti_settings_store(const xen_domain_handle_t uuid, struct isolation_request
     }
     spin_unlock(&lock);
     return result;
+}
+
+enum choice xpti_settings_for_new_guests(void)
+{
+    return READ_ONCE(xpti_for_new_guests);
+}
+
+void xpti_settings_store_for_new_guests(enum choice xpti)
+{
+    WRITE_ONCE(xpti_for_new_guests, xpti);
 }
 
 bool xpti_settings_uuid_at(unsigned long index, xen_domain_handle_t uuid)

@@ -23,7 +23,12 @@ int xpti_domain_init(struct domain *d)
 {
     struct isolation_request request = xpti_settings_find(d->uuid);
     bool has_setting = request.xpti != CHOICE_DEFAULT || request.pcid != CHOICE_DEFAULT;
+    const char *reason = has_setting ? "set for its UUID" : "this host's default";
 
+    if (request.xpti == CHOICE_DEFAULT && xpti_settings_for_new_guests() == CHOICE_ON) {
+        request.xpti = CHOICE_ON;
+        reason = "set for new guests";
+    }
     d->xpti = object_alloc(sizeof(*d->xpti));
     if (!d->xpti)
         return -XEN_ENOMEM;
@@ -33,7 +38,7 @@ int xpti_domain_init(struct domain *d)
     d->xpti->isolation =
         xpti_decide_isolation_under(d->xpti->pcid_rule, d->controls_domains, request);
     if (!d->controls_domains)
-        xpti_log_isolation(d, has_setting ? "set for its UUID" : "this host's default");
+        xpti_log_isolation(d, reason);
     return 0;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "xenolithctl.h"
+#include "../xenolithctl.h"
 
 struct state {
     bool xpti, pcid;
@@ -100,23 +100,17 @@ static void show_domains(struct domains domains, const struct settings *settings
             printf("%-*s  %5u  %-4s  %-4s  %-8s  ", width, domain->name, domain->id,
                    on_or_off(state.xpti), on_or_off(state.pcid), state.tlb_mode);
         }
-        print_stored(settings_find(settings, domain->key));
+        print_stored(choice_for(settings, domain));
         if (options.json)
             putchar('}');
         comma = ",";
     }
 }
 
-static bool is_shown(struct domains domains, const struct settings *settings, size_t line)
+static bool is_running(struct domains domains, const char *key)
 {
-    const char *key = settings->lines[line].key;
-
     for (size_t i = 0; i < domains.count; i++) {
-        if (!strcmp(domains.list[i].key, key))
-            return true;
-    }
-    for (size_t i = 0; i < line; i++) {
-        if (!strcmp(settings->lines[i].key, key))
+        if (key_covers(key, &domains.list[i]))
             return true;
     }
     return false;
@@ -129,7 +123,7 @@ static void show_stopped_guests(struct domains domains, const struct settings *s
     for (size_t i = 0; i < settings->count; i++) {
         const char *key = settings->lines[i].key;
 
-        if (!*key || is_shown(domains, settings, i))
+        if (!is_first_with_its_key(settings, i) || pattern_of(key) || is_running(domains, key))
             continue;
         if (options.json)
             printf("%s{\"uuid\":\"%s\",", first ? "" : ",", key);
@@ -142,20 +136,28 @@ static void show_stopped_guests(struct domains domains, const struct settings *s
     }
 }
 
-/* Splits "covered (XPTI)" in two. */
-static void print_weakness_members(char *text)
+static void show_name_rules(const struct settings *settings)
 {
-    char *detail = strstr(text, " (");
+    bool first = true;
 
-    if (detail) {
-        text[strlen(text) - 1] = '\0';
-        *detail = '\0';
-        detail += strlen(" (");
+    for (size_t i = 0; i < settings->count; i++) {
+        const char *key = settings->lines[i].key;
+
+        if (!is_first_with_its_key(settings, i) || !pattern_of(key))
+            continue;
+        if (options.json) {
+            printf("%s{\"pattern\":", first ? "" : ",");
+            print_json_string(pattern_of(key));
+            putchar(',');
+        } else {
+            printf("%s%-36s  ", first ? "\nBY NAME                               STORED\n" : "",
+                   key);
+        }
+        print_stored(settings_find(settings, key));
+        if (options.json)
+            putchar('}');
+        first = false;
     }
-    printf("\"state\":");
-    print_json_string(text);
-    printf(",\"detail\":");
-    print_json_string(detail);
 }
 
 static void show_weaknesses(void)
@@ -165,20 +167,21 @@ static void show_weaknesses(void)
     if (!options.json)
         printf("\n%-18s  STATE\n", "WEAKNESS");
     for (size_t i = 0; i < weaknesses.count; i++) {
-        char *text = host_read("/isolation/weaknesses/%s", weaknesses.names[i]);
+        struct weakness weakness = read_weakness(weaknesses.names[i]);
 
-        if (!text)
-            text = text_of("unknown");
         if (options.json) {
             printf("%s", i ? "," : "");
             print_json_string(weaknesses.names[i]);
-            printf(":{");
-            print_weakness_members(text);
+            printf(":{\"state\":");
+            print_json_string(weakness.state);
+            printf(",\"detail\":");
+            print_json_string(*weakness.detail ? weakness.detail : NULL);
             putchar('}');
+        } else if (*weakness.detail) {
+            printf("%-18s  %s (%s)\n", weaknesses.names[i], weakness.state, weakness.detail);
         } else {
-            printf("%-18s  %s\n", weaknesses.names[i], text);
+            printf("%-18s  %s\n", weaknesses.names[i], weakness.state);
         }
-        free(text);
     }
     names_free(weaknesses);
 }
@@ -199,6 +202,8 @@ int show_host_status(void)
     show_domains(domains, &settings);
     print_if_json("],\"not_running\":[");
     show_stopped_guests(domains, &settings);
+    print_if_json("],\"names\":[");
+    show_name_rules(&settings);
     print_if_json("],\"weaknesses\":{");
     show_weaknesses();
     print_if_json("}}\n");

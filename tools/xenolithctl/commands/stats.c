@@ -6,29 +6,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "xenolithctl.h"
+#include "../xenolithctl.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
-
-enum {
-    FAST_ENTRIES,
-    SLOW_ENTRIES
-};
-
-static const struct {
-    const char *leaf, *member, *heading;
-} counters[] = {
-    [FAST_ENTRIES] = { "fast-entries", "fast_entries", "FAST" },
-    [SLOW_ENTRIES] = { "slow-entries", "slow_entries", "SLOW" },
-    { "root-switches", "root_switches", "ROOTS" },
-    { "l4-refills", "l4_refills", "REFILL" },
-    { "page-flushes", "page_flushes", "PAGE" },
-    { "full-flushes", "full_flushes", "FULL" },
-    { "domain-flushes", "domain_flushes", "DOMAIN" },
-    { "shootdowns", "shootdowns", "SHOOT" },
-};
-
-#define COUNTERS ARRAY_SIZE(counters)
 
 struct row {
     struct domain domain;
@@ -55,15 +35,7 @@ static double seconds_now(void)
 static bool read_totals(struct row *row)
 {
     row->read_at = seconds_now();
-    for (size_t i = 0; i < COUNTERS; i++) {
-        char *text = host_read("/isolation/domains/%u/%s", row->domain.id, counters[i].leaf);
-
-        if (!text)
-            return false;
-        row->totals[i] = strtoull(text, NULL, 10);
-        free(text);
-    }
-    return true;
+    return read_counters(&row->domain, row->totals);
 }
 
 /* An id can come back for another domain, whose counters start again. */
