@@ -169,6 +169,13 @@ TEST(virtual_iopl_guards_ports_and_cli, .rows = "A14")
     EXPECT_EQ(set_iopl(4), -XEN_EINVAL);
 }
 
+TEST(virtual_iopl_stays_out_of_frames, .rows = "A14")
+{
+    MUST(set_iopl(3));
+    REQUIRE_EQ(run_frame(kernel_frame(do_ud2)), VEC_UD);
+    EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IOPL, 0);
+}
+
 TEST(architectural_iopl_travels_in_the_frame, .rows = "A14", .place = IN_DOMU)
 {
     struct iret_context frame = process_frame(do_ud2);

@@ -217,6 +217,31 @@ TEST(fast_paths_take_no_fault_of_their_own, .rows = "T8 T9", .xenolith_only = OW
     EXPECT_EQ(ring0_faults(), faults);
 }
 
+/* Without FSGSBASE the fast path uses WRMSR, which takes half of its value in RDX. */
+TEST(fast_hypercalls_keep_other_registers, .place = IN_BOTH)
+{
+    uint64_t cr4 = READ_REGISTER(cr4);
+    uint64_t rax = __HYPERVISOR_set_segment_base, rdi = SEGBASE_FS, rsi = 0, rdx = 0xdddd;
+
+    WRITE_REGISTER(cr4, cr4 & ~CR4_FSGSBASE);
+    asm volatile("syscall" : "+a"(rax), "+D"(rdi), "+S"(rsi), "+d"(rdx) : : "rcx", "r11");
+    WRITE_REGISTER(cr4, cr4);
+    EXPECT_EQ(rax, 0);
+    EXPECT_EQ(rdx, 0xdddd);
+}
+
+/* With events masked, the fast path gives up after it has used both registers. */
+TEST(abandoned_page_fault_keeps_its_registers, .rows = "A1")
+{
+    struct iret_context frame = user_frame((void *)UNMAPPED);
+
+    frame.rcx = 0xcccc;
+    frame.r11 = 0x1111;
+    REQUIRE_EQ(run_frame(frame), VEC_PF);
+    EXPECT_EQ(CAUGHT.frame.rcx, 0xcccc);
+    EXPECT_EQ(CAUGHT.frame.r11, 0x1111);
+}
+
 TEST(process_cannot_make_a_fast_hypercall, .rows = "A1")
 {
     static const unsigned int calls[] = { __HYPERVISOR_stack_switch, __HYPERVISOR_set_segment_base,

@@ -135,11 +135,14 @@ TEST(unusable_selectors_fault_in_the_guest, .rows = "A7 E10")
     EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(3 * TABLE_ENTRIES))), VEC_GP);
     EXPECT_EQ(run_user(load_es, GDT_SELECTOR(3 * TABLE_ENTRIES)), VEC_GP);
     EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(FIRST_RESERVED_GDT_ENTRY + 1))), VEC_GP);
+    EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(FIRST_RESERVED_GDT_ENTRY + 2))), VEC_GP);
     EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_GP);
 }
 
 TEST(new_gdt_replaces_the_old_one, .rows = "A7 T5 F5")
 {
+    uint64_t no_frame = 0;
+
     use_gdt();
     load_es(GDT_SELECTOR(DATA));
     user_result(load_es, GDT_SELECTOR(DATA));
@@ -147,6 +150,27 @@ TEST(new_gdt_replaces_the_old_one, .rows = "A7 T5 F5")
     load_gdt(alloc_page());
     EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(DATA))), VEC_GP);
     EXPECT_EQ(run_user(load_es, GDT_SELECTOR(DATA)), VEC_GP);
+
+    use_gdt();
+    MUST(HYPERCALL(set_gdt, &no_frame, 0));
+    EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(DATA))), VEC_GP);
+}
+
+/* No page table changes meanwhile, so only the flush that the other root is owed makes it fresh. */
+TEST(new_gdt_reaches_every_address_space, .rows = "A7 T4")
+{
+    uint64_t *other = new_root(0), *empty = alloc_page(), empty_frame = mfn_of(empty);
+
+    MUST(pin(other, 4));
+    load_gdt(empty);
+    use_gdt();
+    MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(other), 0));
+    load_es(GDT_SELECTOR(DATA));
+    load_es(0);
+    MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(kernel_l4), 0));
+    MUST(HYPERCALL(set_gdt, &empty_frame, TABLE_ENTRIES));
+    MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(other), 0));
+    EXPECT_EQ(TRAP(load_es(GDT_SELECTOR(DATA))), VEC_GP);
 }
 
 TEST(iret_to_bad_selectors_faults_in_the_guest, .rows = "E2")
@@ -224,6 +248,25 @@ TEST(ldt_page_is_mapped_on_demand, .rows = "A5 E10")
     load_es(0);
     MUST(mmuext(MMUEXT_SET_LDT, 0, 0));
     EXPECT_EQ(try_make_writable(ldt), 0);
+    EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_GP);
+}
+
+TEST(ldt_ends_at_its_last_descriptor, .rows = "E10")
+{
+    MUST(mmuext(MMUEXT_SET_LDT, (uint64_t)new_descriptor_page(), DATA + 1));
+    EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_NONE);
+    EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(BASED))), VEC_GP);
+}
+
+TEST(new_ldt_replaces_the_old_one, .rows = "E10")
+{
+    uint64_t *empty = alloc_page();
+
+    make_readonly(empty);
+    use_ldt(new_descriptor_page());
+    load_es(LDT_SELECTOR(DATA));
+    load_es(0);
+    MUST(mmuext(MMUEXT_SET_LDT, (uint64_t)empty, TABLE_ENTRIES));
     EXPECT_EQ(TRAP(load_es(LDT_SELECTOR(DATA))), VEC_GP);
 }
 
@@ -349,6 +392,8 @@ TEST(bad_user_gs_selector_becomes_null, .rows = "A7")
 
 static bool note_failsafe(struct trap_frame *frame)
 {
+    /* A second callback would find no hook, and fail the test. */
+    this_cpu()->hook = NULL;
     mailbox->value[0] = frame->vector;
     return frame->vector == VEC_FAILSAFE;
 }

@@ -238,6 +238,8 @@ TEST(handler_addresses_must_be_canonical, .rows = "E1")
     EXPECT_EQ(register_callback(CALLBACKTYPE_failsafe, 0, NON_CANONICAL), -XEN_EINVAL);
     EXPECT_EQ(register_callback(CALLBACKTYPE_syscall, 0, NON_CANONICAL), -XEN_EINVAL);
     EXPECT_EQ(HYPERCALL(set_trap_table, table), -XEN_EINVAL);
+    EXPECT_EQ(HYPERCALL(set_callbacks, NON_CANONICAL, stub_address(VEC_FAILSAFE), do_ud2),
+              -XEN_EINVAL);
     EXPECT_EQ(run_frame(process_frame(do_syscall)), VEC_SYSCALL);
     EXPECT_EQ(TRAP(asm volatile("ud2")), VEC_UD);
 }

@@ -259,6 +259,7 @@ TEST(sysenter_reaches_its_callback, .rows = "A4 E3 E4")
     frame.rflags |= FLAG_IF | FLAG_AC;
     REQUIRE_EQ(run_frame(frame), VEC_SYSENTER);
     EXPECT_EQ(CAUGHT.frame.rax, 20);
+    EXPECT_EQ(CAUGHT.frame.rip, 0);
     EXPECT_EQ(CAUGHT.frame.cs & 3, 3);
     EXPECT_EQ(CAUGHT.frame.rflags & FLAG_IF, FLAG_IF);
     EXPECT_EQ(CAUGHT.frame.entry_rflags & (FLAG_IF | FLAG_AC), FLAG_IF);

@@ -147,9 +147,15 @@ TEST(context_of_a_later_vcpu_keeps_the_domains_assists, .place = IN_DOM0)
     EXPECT(context.vm_assist & BIT(VMASST_TYPE_writable_pagetables));
 }
 
-static void register_nmi_callback(void)
+static uint64_t *ldt;
+
+/* It goes down with an LDT page mapped, and inside an NMI's callback. */
+static void gather_state(void)
 {
+    MUST(mmuext(MMUEXT_SET_LDT, (uint64_t)ldt, 1));
+    WRITE_REGISTER(es, LDT_SELECTOR(0));
     MUST(register_callback(CALLBACKTYPE_nmi, 0, stub_address(VEC_SYSCALL)));
+    EXPECT_EQ(TRAP(HYPERCALL(vcpu_op, VCPUOP_send_nmi, 1)), VEC_SYSCALL);
 }
 
 static void expect_nmi_by_the_trap_table(void)
@@ -161,8 +167,10 @@ static void live_through_a_reset(void)
 {
     uint64_t *root = new_root(0), *gdt = alloc_page();
 
+    ldt = page_holding(DESC_DATA);
+    make_readonly(ldt);
     make_readonly(gdt);
-    fill_context(&context, register_nmi_callback);
+    fill_context(&context, gather_state);
     context.ctrlreg[3] = xen_pfn_to_cr3(mfn_of(root));
     context.gdt_frames[0] = mfn_of(gdt);
     context.gdt_ents = TABLE_ENTRIES;
@@ -173,6 +181,7 @@ static void live_through_a_reset(void)
 
     EXPECT_EQ(try_make_writable(root), 0);
     EXPECT_EQ(try_make_writable(gdt), 0);
+    EXPECT_EQ(try_make_writable(ldt), 0);
     REQUIRE_EQ(HYPERCALL(vcpu_op, VCPUOP_up, 1), -XEN_EINVAL);
     start_second_vcpu(expect_nmi_by_the_trap_table);
     join_second_vcpu();

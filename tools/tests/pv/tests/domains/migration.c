@@ -89,14 +89,25 @@ static void write_through_many_tables(void)
     EXPECT_EQ(peek((uint64_t)data), before + TABLE_ENTRIES);
 }
 
+/* An entry that went straight into a shadow would lead the CPU past the tracking. */
+static void link_a_tree_and_write(void)
+{
+    MUST(write_entry(&kernel_l4[SPARE_SLOT + 1], kernel_l4[SPARE_SLOT]));
+    increment(SPARE_ADDRESS + BIT(39));
+}
+
+/* So would a shadow that was filled from the guest's own L4. */
+static void write_on_a_new_root(void)
+{
+    MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(new_root(kernel_l4[SPARE_SLOT])), 0));
+    increment(SPARE_ADDRESS);
+    MUST(mmuext(MMUEXT_NEW_BASEPTR, mfn_of(kernel_l4), 0));
+}
+
 static void (*const steps[])(void) = {
-    write_in_kernel_mode,
-    write_in_user_mode,
-    write_on_the_second_vcpu,
-    write_through_many_tables,
-    let_a_hypercall_write,
-    remap_and_write,
-    clear_or_set_the_accessed_bit_of_a_descriptor,
+    write_in_kernel_mode,      write_in_user_mode,    write_on_the_second_vcpu,
+    write_through_many_tables, link_a_tree_and_write, write_on_a_new_root,
+    let_a_hypercall_write,     remap_and_write,       clear_or_set_the_accessed_bit_of_a_descriptor,
 };
 
 /* The guest moves when mailbox->step is even. */

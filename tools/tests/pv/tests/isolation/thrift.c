@@ -124,6 +124,14 @@ TEST(thrifty_root_change_copies_an_l4_only_if_it_is_new, .rows = "F6", .place = 
     restore_dom0();
 }
 
+TEST(root_switch_flushes_only_if_the_host_asks_for_that, .place = IN_DOM0,
+     .xenolith_only = OWN_INTERFACE)
+{
+    bool keeps_entries = own_isolation() & HAS_PCID && hypfs_says("/params/tlb-flush", "selective");
+
+    EXPECT_EQ(least_count_of("cr3_flush", reload_root) == 0, keeps_entries);
+}
+
 static struct guest *partner;
 
 static void yield_forever(void)

@@ -125,6 +125,18 @@ TEST(returning_to_an_address_space_shows_its_changes, .rows = "T3 T4 F6")
     }
 }
 
+TEST(returning_to_an_address_space_shows_changes_to_its_l4, .rows = "T3 T10")
+{
+    uint64_t *root = root_showing(1), *other = root_showing(2);
+
+    switch_roots(root);
+    expect_in_both_modes(SPARE_ADDRESS, 1);
+    switch_roots(other);
+    MUST(write_entry(&root[SPARE_SLOT], other[SPARE_SLOT]));
+    switch_roots(root);
+    expect_in_both_modes(SPARE_ADDRESS, 2);
+}
+
 TEST(returning_to_an_address_space_sets_accessed_again, .rows = "T3")
 {
     struct tree tree = new_tree(pte_of(alloc_page(), PTE_DATA | PTE_U));
@@ -182,6 +194,8 @@ TEST(flush_of_a_bad_address_is_harmless, .rows = "T8", .xenolith_only = HOSTILE)
     uint64_t pte = pte_of(alloc_page(), PTE_DATA);
 
     for (unsigned int i = 0; i < ARRAY_SIZE(addresses); i++) {
+        /* INVPCID is used only on a user root that is not owed a full flush already. */
+        user_result(peek, (uint64_t)addresses);
         EXPECT_EQ(mmuext(MMUEXT_INVLPG_LOCAL, addresses[i], 0), 0);
         EXPECT_EQ(mmuext(MMUEXT_INVLPG_ALL, addresses[i], 0), 0);
         EXPECT_EQ(try_map(addresses[i], pte), -XEN_EINVAL);
