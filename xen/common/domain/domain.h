@@ -9,10 +9,14 @@
 #include "lib/abi.h"
 #include "lib/bitmap.h"
 
-/* Both raise VIRQ_TIMER. The times are atomic. */
 struct vcpu_timers {
+    /* Both raise VIRQ_TIMER. The times are atomic. */
     struct timer singleshot, periodic;
     nanos_t period, next_tick;
+
+    /* Renews the time records. Only the CPU that has the vCPU loaded sets it. */
+    struct timer renewal;
+    nanos_t next_renewal;
 };
 
 struct vcpu {
@@ -33,8 +37,8 @@ struct vcpu {
     /* Where the guest wants a second copy of info->time, or 0. */
     gva_t time_area;
 
-    /* The TSC value from which the time records are due to be rewritten. */
-    uint64_t time_refresh_tsc;
+    /* If not, the time records are rewritten when the vCPU is next loaded. Atomic. */
+    bool time_is_fresh;
 
     /* Has been given a context. Guarded by the domain's lock. */
     bool initialised;

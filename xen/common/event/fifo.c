@@ -106,7 +106,7 @@ void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup
         return;
     }
     if (!test_and_set(word, EVTCHN_FIFO_PENDING))
-        wakeup->pollers = true;
+        wakeup->pending_port = port->number;
     enqueue(d, port, word, wakeup);
 }
 

@@ -103,7 +103,7 @@ void port_clear_pending(struct domain *d, struct port *port);
 /* What is owed once the queue lock is dropped. */
 struct wakeup {
     struct vcpu *kick;
-    bool pollers;
+    unsigned int pending_port; /* for those who poll it, or 0 */
 };
 
 void wakeup_set_upcall(struct wakeup *wakeup, struct vcpu *v);

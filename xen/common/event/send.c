@@ -17,8 +17,8 @@ void wakeup_finish(struct domain *d, const struct wakeup *wakeup)
 {
     if (wakeup->kick)
         vcpu_kick(wakeup->kick);
-    if (wakeup->pollers)
-        domain_wake_pollers(d);
+    if (wakeup->pending_port)
+        domain_wake_pollers(d, wakeup->pending_port);
 }
 
 static void two_level_notify(struct domain *d, const struct port *port, struct wakeup *wakeup)
@@ -33,7 +33,7 @@ static void two_level_set_pending(struct domain *d, const struct port *port, str
 {
     if (bitmap_set_atomic(d->shared->evtchn_pending, port->number))
         return;
-    wakeup->pollers = true;
+    wakeup->pending_port = port->number;
     if (!bitmap_test(d->shared->evtchn_mask, port->number))
         two_level_notify(d, port, wakeup);
 }

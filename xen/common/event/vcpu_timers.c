@@ -1,5 +1,5 @@
 /*
- * A vCPU's two timers. The periodic one ticks only while the vCPU is loaded, as on Xen, so a guest
+ * A vCPU's timers. The periodic one ticks only while the vCPU is loaded, as on Xen, so a guest
  * that never stops it still lets the host idle. Ticks that were missed come as one.
  */
 #include "common/event/vcpu_timers.h"
@@ -58,15 +58,22 @@ void vcpu_set_periodic_timer(struct vcpu *v, nanos_t period)
     timer_set(&v->timers.periodic, first_tick);
 }
 
+static void renewal_expired(struct timer *timer)
+{
+    arch_update_vcpu_time(container_of(timer, struct vcpu, timers.renewal));
+}
+
 void vcpu_timers_init(struct vcpu *v)
 {
     v->timers.period = DEFAULT_PERIOD;
     timer_init(&v->timers.singleshot, singleshot_expired);
     timer_init(&v->timers.periodic, periodic_expired);
+    timer_init(&v->timers.renewal, renewal_expired);
 }
 
 void vcpu_timers_destroy(struct vcpu *v)
 {
     timer_kill(&v->timers.singleshot);
     timer_kill(&v->timers.periodic);
+    timer_kill(&v->timers.renewal);
 }

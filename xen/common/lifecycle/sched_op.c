@@ -27,7 +27,8 @@ static int poll_ports(struct vcpu *v, gva_t argument)
             return -XEN_EINVAL;
     }
 
-    vcpu_begin_poll(v);
+    /* As on Xen, any event ends a poll of several ports, so that no sender searches a list. */
+    vcpu_begin_poll(v, request.nr_ports == 1 ? ports[0] : POLL_ANY_PORT);
 
     bool ready = arch_vcpu_has_upcall(v);
 

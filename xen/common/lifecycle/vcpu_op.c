@@ -19,11 +19,12 @@
 /* Leaves room to add a period to any time that the host will see. */
 #define LONGEST_PERIOD (NANOS_NEVER / 4)
 
-/* The assists that only 32-bit kernels need are refused, as on Xen. Linux asks anyway. */
+/* The assists that only 32-bit kernels need are accepted and do nothing, as on Xen. */
 #define KNOWN_ASSISTS                                                                              \
     (BIT(VMASST_TYPE_writable_pagetables) | BIT(VMASST_TYPE_pae_extended_cr3) |                    \
      BIT(VMASST_TYPE_architectural_iopl) | BIT(VMASST_TYPE_runstate_update_flag) |                 \
-     BIT(VMASST_TYPE_m2p_strict))
+     BIT(VMASST_TYPE_m2p_strict) | BIT(VMASST_TYPE_4gb_segments) |                                 \
+     BIT(VMASST_TYPE_4gb_segments_notify))
 
 static NOINLINE int initialise(struct vcpu *v, gva_t argument)
 {

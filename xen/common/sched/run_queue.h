@@ -36,6 +36,7 @@ struct sched_vcpu {
     /* The vCPU sets these itself, with no lock. */
     bool blocked;
     bool yielding;
+    unsigned int polled_port; /* means something only while it is among the domain's pollers */
 
     /* Atomic. */
     bool pause_lingers; /* one of the pauses is linger_timer's to drop */

@@ -168,11 +168,16 @@ void vcpu_kick(struct vcpu *v)
         arch_kick_cpu(vcpu_cpu(v));
 }
 
-void domain_wake_pollers(struct domain *d)
+/* If this reads the port of an earlier poll, the later one has yet to look, and finds the event. */
+void domain_wake_pollers(struct domain *d, unsigned int port)
 {
     FULL_FENCE();
-    for_each_set_bit (id, d->sched->pollers, MAX_VCPUS)
-        unblock(d->vcpus[id]);
+    for_each_set_bit (id, d->sched->pollers, MAX_VCPUS) {
+        unsigned int polled = READ_ONCE(d->vcpus[id]->sched->polled_port);
+
+        if (polled == port || polled == POLL_ANY_PORT)
+            unblock(d->vcpus[id]);
+    }
 }
 
 void vcpu_block(struct vcpu *v)
@@ -186,9 +191,12 @@ void vcpu_block(struct vcpu *v)
         request_schedule(this_cpu()->id);
 }
 
-void vcpu_begin_poll(struct vcpu *v)
+void vcpu_begin_poll(struct vcpu *v, unsigned int port)
 {
     struct run_queue *home = sched_lock_home(v->sched);
+
+    /* The atomic write of the bit is the fence between this and the caller's look at the port. */
+    WRITE_ONCE(v->sched->polled_port, port);
 
     /* Under the lock, so that unblock() clears both or neither. */
     WRITE_ONCE(v->sched->blocked, true);

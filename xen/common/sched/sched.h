@@ -66,8 +66,8 @@ bool vcpu_is_up(const struct vcpu *v);
 /* Ends a block or a poll, and interrupts the vCPU if it runs on another CPU. */
 void vcpu_kick(struct vcpu *v);
 
-/* Wakes the vCPUs that poll, because a port became pending, masked or not. Cheap if none does. */
-void domain_wake_pollers(struct domain *d);
+/* Wakes the vCPUs that poll a port which became pending, masked or not. Cheap if none polls. */
+void domain_wake_pollers(struct domain *d, unsigned int port);
 
 /* Unmasks events, and blocks the calling vCPU unless one is pending. */
 void vcpu_block(struct vcpu *v);
@@ -79,9 +79,10 @@ unsigned int vcpu_cpu(const struct vcpu *v);
 /*
  * A poll of event ports by the calling vCPU. It is marked as blocked before the caller looks at the
  * ports, so that an event which comes after the look undoes the block. If `ready` is false it
- * sleeps until a port becomes pending or the deadline, or a little less.
+ * sleeps until `port` becomes pending or the deadline, or a little less.
  */
-void vcpu_begin_poll(struct vcpu *v);
+#define POLL_ANY_PORT (~0U)
+void vcpu_begin_poll(struct vcpu *v, unsigned int port);
 void vcpu_finish_poll(struct vcpu *v, bool ready, nanos_t deadline);
 
 /* From the moment that a CPU picks it until its state is saved again. */

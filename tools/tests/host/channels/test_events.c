@@ -34,10 +34,10 @@ WRAP(void, vcpu_kick, struct vcpu *v)
     real_vcpu_kick(v);
 }
 
-WRAP(void, domain_wake_pollers, struct domain *d)
+WRAP(void, domain_wake_pollers, struct domain *d, unsigned int port)
 {
     __atomic_add_fetch(&guests[d->id].poll_wakes, 1, __ATOMIC_RELAXED);
-    real_domain_wake_pollers(d);
+    real_domain_wake_pollers(d, port);
 }
 
 WRAP(void, arch_mark_dirty, struct domain *d, mfn_t mfn)

@@ -9,8 +9,8 @@ WRAP(void, vcpu_kick, struct vcpu *v)
     real_vcpu_kick(v);
 }
 
-WRAP(void, domain_wake_pollers, struct domain *d)
+WRAP(void, domain_wake_pollers, struct domain *d, unsigned int port)
 {
     woken[d->id] = true;
-    real_domain_wake_pollers(d);
+    real_domain_wake_pollers(d, port);
 }

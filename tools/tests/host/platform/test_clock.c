@@ -140,7 +140,8 @@ TEST(records_of_any_age_agree_with_the_host_to_the_nanosecond)
         clock_make_record(&first);
         for (unsigned int step = 0; step < 1000; step++) {
             machine.now += (nanos_t)rand_r(&seed) * 100000;
-            CHECK(clock_make_record(&latest) > hw_read_tsc());
+            clock_make_record(&latest);
+            CHECK(hw_read_tsc() - latest.tsc_timestamp < machine.tsc_hz * 54 / 100);
             CHECK_EQ(guest_time(&first), arch_now());
             CHECK_EQ(guest_time(&latest), arch_now());
         }
@@ -170,7 +171,9 @@ TEST(time_never_runs_backwards_on_a_cpu_that_is_out_of_step)
 
 TEST(restored_guest_clock_carries_on_under_the_right_date)
 {
-    struct xen_domctl_tsc_info saved = { .elapsed_nsec = SECONDS(86400), .incarnation = 1 };
+    struct xen_domctl_tsc_info saved = { .tsc_mode = 2,
+                                         .elapsed_nsec = SECONDS(86400),
+                                         .incarnation = 1 };
 
     power_on();
     start_clock();
@@ -182,7 +185,7 @@ TEST(restored_guest_clock_carries_on_under_the_right_date)
 
     nanos_t now = guest_time(&vcpu.info->time);
 
-    CHECK(now >= SECONDS(86400) && now < SECONDS(86405));
+    CHECK_EQ(now, SECONDS(86400));
     CHECK_EQ(deadline_from_guest(&guest, now), arch_now());
     CHECK_EQ(guest_wallclock(), SECONDS(5000000000));
     CHECK(time_area.version == 2 && guest_time(&time_area) == now);
@@ -198,9 +201,6 @@ TEST(fresh_records_are_not_rewritten)
     pvclock_vcpu_loaded(&vcpu);
     pvclock_vcpu_loaded(&vcpu);
     CHECK_EQ(vcpu.info->time.version, 2);
-    machine.now += SECONDS(5);
-    pvclock_vcpu_loaded(&vcpu);
-    CHECK_EQ(vcpu.info->time.version, 4);
 }
 
 /* Moves the guest to a host whose TSC runs at this rate, and says whether it is emulated there. */
@@ -244,6 +244,50 @@ TEST(a_guest_keeps_the_tsc_rate_of_its_first_host)
         }
     }
     CHECK(!move_guest(first_hz + first_hz / 10000));
+}
+
+TEST(the_tsc_does_not_run_backwards_on_a_freshly_booted_host)
+{
+    struct xen_domctl_tsc_info saved;
+
+    power_on();
+    cpu_count = 1;
+    start_clock();
+    machine.now += SECONDS(30 * 86400);
+
+    uint64_t before = pvclock_guest_tsc(&guest);
+
+    machine.now += MILLISECONDS(1);
+    pvclock_get_tsc_info(&guest, &saved);
+    machine.now = SECONDS(20);
+    start_clock();
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
+    CHECK(pvclock_guest_tsc(&guest) >= before);
+    CHECK(pvclock_guest_tsc(&guest) < before + FIRST_HZ / 100);
+    CHECK(logged("RDTSC is emulated") && logged("behind the guest's"));
+
+    /* A host that has been up for longer gives it the real TSC again. */
+    pvclock_get_tsc_info(&guest, &saved);
+    machine.now = SECONDS(31 * 86400);
+    CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
+    CHECK_EQ(guest.emulated_tsc_khz, 0);
+}
+
+TEST(migrations_within_one_host_never_cost_the_real_tsc)
+{
+    struct xen_domctl_tsc_info saved;
+    unsigned int seed = 1;
+
+    power_on();
+    machine.tsc_hz = FIRST_HZ + 499;
+    start_clock();
+    for (unsigned int round = 0; round < 200; round++) {
+        machine.now += (nanos_t)rand_r(&seed) * 100000;
+        pvclock_get_tsc_info(&guest, &saved);
+        machine.now += MICROSECONDS(1);
+        CHECK_EQ(pvclock_set_tsc_info(&guest, &saved), 0);
+        CHECK_EQ(guest.emulated_tsc_khz, 0);
+    }
 }
 
 TEST(the_tsc_mode_overrides_the_rate_and_moves_with_the_guest)

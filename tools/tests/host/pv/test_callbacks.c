@@ -51,7 +51,25 @@ TEST(only_the_nmi_callback_can_be_taken_back)
     CHECK_EQ(unregister(v, 99), -XEN_ENOSYS);
     CHECK_EQ(unregister(v, CALLBACKTYPE_nmi), 0);
     send_nmi(v);
-    CHECK_EQ(v->pv->regs.rip, HANDLER(VECTOR_NMI));
+    CHECK(!v->pv->in_nmi && v->pv->regs.rip != CALLBACK(nmi));
+}
+
+TEST(the_nmi_callback_survives_save_and_restore)
+{
+    struct vcpu *v = boot_kernel();
+
+    CHECK_EQ(set_callback(v, CALLBACKTYPE_nmi, 0, CALLBACK(nmi)), 0);
+    set_paused(v, true);
+
+    struct vcpu_guest_context context = saved_context(v);
+
+    CHECK_EQ(context.trap_ctxt[VECTOR_NMI].address, CALLBACK(nmi));
+    CHECK_EQ(context.trap_ctxt[VECTOR_NMI].flags, TRAP_MASKS);
+    reset_vcpu(v);
+    CHECK_EQ(restore_context(v, &context), 0);
+    set_paused(v, false);
+    send_nmi(v);
+    CHECK_EQ(v->pv->regs.rip, CALLBACK(nmi));
 }
 
 TEST(a_long_trap_table_is_taken_in_parts)

@@ -210,13 +210,13 @@ TEST(sleeping_saves_up_no_cpu_time)
     CHECK_NEAR(cpu_time(sleeper), MILLISECONDS(500), 5);
 }
 
-TEST(lone_and_idle_cpus_take_no_interrupt)
+TEST(an_idle_cpu_takes_no_interrupt_and_a_lone_vcpu_one_a_second)
 {
     start_host(3);
     busy_domain(2);
-    machine_run(SECONDS(10));
+    machine_run(MILLISECONDS(10500));
     for (unsigned int cpu = 0; cpu < 3; cpu++)
-        CHECK_EQ(fake_cpus[cpu].timer_interrupts, 0);
+        CHECK_EQ(fake_cpus[cpu].timer_interrupts, cpus[cpu].vcpu ? 10 : 0);
 }
 
 TEST(cpu_that_falls_idle_takes_a_waiter_at_once)
@@ -277,6 +277,89 @@ TEST(poll_ends_with_its_port_or_its_deadline)
     CHECK_EQ(CALL(v, sched_op, SCHEDOP_poll, (unsigned long)&poll), 0);
     port = 5000;
     CHECK_EQ(CALL(v, sched_op, SCHEDOP_poll, (unsigned long)&poll), -XEN_EINVAL);
+}
+
+static void start_polling(struct vcpu *v, evtchn_port_t *ports, unsigned int count)
+{
+    struct sched_poll poll = { .ports.p = ports, .nr_ports = count };
+
+    CHECK_EQ(CALL(v, sched_op, SCHEDOP_poll, (unsigned long)&poll), 0);
+    CHECK(vcpu_is_blocked(v));
+}
+
+TEST(an_event_wakes_only_those_who_poll_its_port)
+{
+    evtchn_port_t ports[] = { 1, 2, 3 };
+
+    start_host(4);
+    struct domain *d = busy_domain(4);
+
+    machine_run(0);
+    for (unsigned int i = 0; i < ARRAY_SIZE(ports); i++) {
+        CHECK_EQ(CALL(d->vcpus[0], event_channel_op, EVTCHNOP_bind_ipi, GUEST_DATA), 0);
+        bitmap_set(d->shared->evtchn_mask, ports[i]);
+    }
+    start_polling(d->vcpus[0], &ports[0], 1);
+    start_polling(d->vcpus[1], &ports[1], 1);
+    start_polling(d->vcpus[2], &ports[1], 1);
+    event_send_port(d, ports[1]);
+    CHECK(vcpu_is_blocked(d->vcpus[0]));
+    CHECK(!vcpu_is_blocked(d->vcpus[1]) && !vcpu_is_blocked(d->vcpus[2]));
+
+    bitmap_clear(d->shared->evtchn_pending, ports[1]);
+    start_polling(d->vcpus[3], &ports[1], 2);
+    event_send_port(d, ports[2]);
+    CHECK(vcpu_is_blocked(d->vcpus[0]) && !vcpu_is_blocked(d->vcpus[3]));
+    event_send_port(d, ports[0]);
+    CHECK(!vcpu_is_blocked(d->vcpus[0]));
+}
+
+static void check_time_record_is_renewed_each_second(struct vcpu *v)
+{
+    for (unsigned int second = 0; second < 5; second++) {
+        struct vcpu_time_info before = v->info->time;
+
+        machine_run(SECONDS(1));
+        CHECK_EQ(v->info->time.version, before.version + 2);
+        CHECK(v->info->time.tsc_timestamp > before.tsc_timestamp);
+    }
+}
+
+TEST(a_busy_vcpu_gets_a_time_record_each_second_and_an_idle_one_needs_no_timer)
+{
+    struct cpu_set other = { 0 };
+
+    start_host(2);
+    struct vcpu *v = busy_domain(1)->vcpus[0];
+
+    machine_run(MILLISECONDS(500));
+    check_time_record_is_renewed_each_second(v);
+
+    bitmap_set(other.bits, !vcpu_cpu(v));
+    CHECK_EQ(vcpu_set_affinity(v, &other, NULL), 0);
+    check_time_record_is_renewed_each_second(v);
+
+    uint32_t version = v->info->time.version;
+
+    CALL(v, sched_op, SCHEDOP_block);
+    machine_run(SECONDS(1));
+    CHECK(!cpus[0].timers.timers.first && !cpus[1].timers.timers.first);
+    vcpu_kick(v);
+    machine_run(MILLISECONDS(500));
+    CHECK_EQ(v->info->time.version, version + 2);
+    check_time_record_is_renewed_each_second(v);
+}
+
+TEST(the_assists_of_32_bit_kernels_are_accepted)
+{
+    start_host(1);
+    struct vcpu *v = busy_domain(1)->vcpus[0];
+
+    machine_run(0);
+    CHECK_EQ(CALL(v, vm_assist, VMASST_CMD_enable, VMASST_TYPE_4gb_segments), 0);
+    CHECK_EQ(CALL(v, vm_assist, VMASST_CMD_enable, VMASST_TYPE_4gb_segments_notify), 0);
+    CHECK_EQ(CALL(v, vm_assist, VMASST_CMD_disable, VMASST_TYPE_4gb_segments_notify), 0);
+    CHECK_EQ(v->domain->vm_assists, BIT(VMASST_TYPE_4gb_segments));
 }
 
 TEST(runstate_area_accounts_for_every_moment)

@@ -66,7 +66,7 @@ long do_set_trap_table(struct vcpu *v, unsigned long *args)
     return result;
 }
 
-/* Gives CALLBACK_KINDS for a type that is not known. */
+/* Gives CALLBACK_KINDS for the NMI's type, and for one that is not known. */
 static enum callback_kind kind_of(unsigned int type)
 {
     switch (type) {
@@ -80,8 +80,6 @@ static enum callback_kind kind_of(unsigned int type)
         return CALLBACK_SYSCALL32;
     case CALLBACKTYPE_sysenter:
         return CALLBACK_SYSENTER;
-    case CALLBACKTYPE_nmi:
-        return CALLBACK_NMI;
     default:
         return CALLBACK_KINDS;
     }
@@ -98,12 +96,27 @@ static long set_callback(struct vcpu *v, enum callback_kind kind, gva_t address,
     return 0;
 }
 
+/* As on Xen, the NMI callback is the trap table's entry, which is how a saved context carries it.
+ */
+static long set_nmi_callback(struct vcpu *v, unsigned long address)
+{
+    struct trap_info trap = { .vector = VECTOR_NMI, .cs = FLAT_KERNEL_CS, .address = address };
+
+    if (!is_canonical(address))
+        return -XEN_EINVAL;
+    TI_SET_IF(&trap, 1);
+    v->pv->traps[VECTOR_NMI] = address ? trap : (struct trap_info){ 0 };
+    return 0;
+}
+
 static long register_callback(struct vcpu *v, gva_t argument)
 {
     struct callback_register request;
 
     if (copy_from_guest(&request, argument, sizeof(request)))
         return -XEN_EFAULT;
+    if (request.type == CALLBACKTYPE_nmi)
+        return set_nmi_callback(v, request.address);
     return set_callback(v, kind_of(request.type), as_gva(request.address),
                         request.flags & CALLBACKF_mask_events);
 }
@@ -115,11 +128,9 @@ static long unregister_callback(struct vcpu *v, gva_t argument)
 
     if (copy_from_guest(&request, argument, sizeof(request)))
         return -XEN_EFAULT;
-    if (kind_of(request.type) == CALLBACK_KINDS)
-        return -XEN_ENOSYS;
-    if (kind_of(request.type) != CALLBACK_NMI)
-        return -XEN_EINVAL;
-    return set_callback(v, CALLBACK_NMI, as_gva(0), false);
+    if (request.type == CALLBACKTYPE_nmi)
+        return set_nmi_callback(v, 0);
+    return kind_of(request.type) == CALLBACK_KINDS ? -XEN_ENOSYS : -XEN_EINVAL;
 }
 
 long do_callback_op(struct vcpu *v, unsigned long *args)
@@ -153,9 +164,9 @@ long do_nmi_op(struct vcpu *v, unsigned long *args)
     case XENNMI_register_callback:
         if (copy_from_guest(&request, as_gva(args[1]), sizeof(request)))
             return -XEN_EFAULT;
-        return set_callback(v, CALLBACK_NMI, as_gva(request.handler_address), true);
+        return set_nmi_callback(v, request.handler_address);
     case XENNMI_unregister_callback:
-        return set_callback(v, CALLBACK_NMI, as_gva(0), false);
+        return set_nmi_callback(v, 0);
     default:
         return -XEN_ENOSYS;
     }

@@ -205,11 +205,9 @@ void arch_vcpu_send_nmi(struct vcpu *v)
 
 static void deliver_nmi(struct vcpu *v)
 {
-    struct callback callback = v->pv->callbacks[CALLBACK_NMI];
+    struct callback callback = handler_of(v, VECTOR_NMI);
 
     WRITE_ONCE(v->pv->nmi_pending, false);
-    if (gva_is_null(callback.address))
-        callback = handler_of(v, VECTOR_NMI);
 
     /* The guest has done nothing to cause the NMI, so it is not crashed for lacking a handler. */
     if (gva_is_null(callback.address))

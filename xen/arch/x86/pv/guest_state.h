@@ -29,7 +29,6 @@ enum callback_kind {
     CALLBACK_SYSCALL,
     CALLBACK_SYSCALL32,
     CALLBACK_SYSENTER,
-    CALLBACK_NMI,
     CALLBACK_KINDS,
 };
 

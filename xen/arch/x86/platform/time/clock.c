@@ -18,6 +18,9 @@
 #include "lib/options.h"
 #include "lib/string.h"
 
+/* A time record starts at a multiple of 2^RECORD_SHIFT shifted ticks: 0.27 to 0.54 seconds. */
+#define RECORD_SHIFT 29
+
 static uint64_t tsc_hz, tsc_at_boot;
 static struct tsc_scale scale;
 static bool tsc_is_stable, needs_clamp;
@@ -100,20 +103,19 @@ nanos_t arch_now(void)
 }
 
 /*
- * A record starts at a multiple of 2^32 shifted ticks, a few seconds apart. The time there is a
- * whole number, so records of any age agree with each other and with arch_now() to the nanosecond.
+ * The multiplier's low bits are clear, so the time at which a record starts is a whole number.
+ * Records of any age therefore agree with each other and with arch_now() to the nanosecond.
  */
-uint64_t clock_make_record(struct vcpu_time_info *record)
+void clock_make_record(struct vcpu_time_info *record)
 {
-    uint64_t period = shifted_ticks_since_boot() >> 32;
-    uint64_t ticks_per_period = BIT(32 - scale.shift);
+    uint64_t period = shifted_ticks_since_boot() >> RECORD_SHIFT;
+    uint64_t ticks_per_period = BIT(RECORD_SHIFT - scale.shift);
 
     record->tsc_timestamp = tsc_at_boot + period * ticks_per_period;
-    record->system_time = period * scale.multiplier;
+    record->system_time = period * (scale.multiplier >> (32 - RECORD_SHIFT));
     record->tsc_to_system_mul = scale.multiplier;
     record->tsc_shift = scale.shift;
     record->flags = READ_ONCE(tsc_is_stable) ? XEN_PVCLOCK_TSC_STABLE_BIT : 0;
-    return record->tsc_timestamp + ticks_per_period;
 }
 
 void clock_distrust_tsc(void)
@@ -146,7 +148,10 @@ void clock_init(void)
             "The TSC's rate is unknown: CPUID does not give it, and no PM timer, HPET or PIT runs");
     tsc_at_boot = hw_read_tsc();
     tsc_hz = hz;
-    scale = tsc_scale_for(hz);
+
+    /* A saved guest's TSC is reckoned in whole kHz, and its system time must not outrun that. */
+    scale = tsc_scale_for(platform_tsc_khz() * 1000);
+    scale.multiplier = ALIGN_DOWN(scale.multiplier, BIT(32 - RECORD_SHIFT));
     tsc_is_stable = tsc_option == TSC_BY_CPUID ? cpu_has(ITSC) : tsc_option == TSC_STABLE;
     needs_clamp = !tsc_is_stable && cpu_count > 1;
     printk("TSC: %lu.%03lu MHz by %s, %s", platform_tsc_khz() / 1000, platform_tsc_khz() % 1000,

@@ -37,8 +37,8 @@ uint64_t tsc_from_nanos(uint64_t nanos, struct tsc_scale rate);
 void clock_init(void);
 void clock_delay(nanos_t duration);
 
-/* Fills in all but the version, and gives the TSC value at which a newer record is to be had. */
-uint64_t clock_make_record(struct vcpu_time_info *record);
+/* Fills in all but the version. The record starts at most 0.54 seconds ago. */
+void clock_make_record(struct vcpu_time_info *record);
 
 /* Call when one CPU's TSC is out of step with the others. */
 void clock_distrust_tsc(void);

@@ -1,11 +1,12 @@
 /*
  * The time records and the wall clock that guests read. A version is odd while its record changes.
- * Only the CPU that has a vCPU loaded writes its records, and an old record stays correct, so they
- * are rewritten only when a vCPU is loaded, and then only every few seconds.
+ * Only the CPU that has a vCPU loaded writes its records. An old record stays correct, but a guest
+ * may count on a new one each second, as Xen gives it. A timer does that. If it finds the vCPU off
+ * its CPU it leaves the work to the next load, and is not set again, so an idle host stays idle.
  *
- * Guests read the real TSC. It jumps when they are restored, but their system time carries on. One
- * that began on a host with another rate keeps that rate: its TSC is emulated, from its system
- * time.
+ * Guests read the real TSC. It may jump forwards when they are restored, but their system time
+ * carries on. The CPU cannot scale or offset a PV guest's TSC, so where the host's has another rate
+ * or is behind the guest's, RDTSC is emulated from the system time.
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/platform.h"
@@ -24,6 +25,8 @@
 
 /* Two measurements of one rate differ a little. NTP corrects as much as this. */
 #define SAME_RATE_WITHIN_ONE_IN 2000
+
+#define RENEWAL_PERIOD SECONDS(1)
 
 #define MAX_GUEST_UPTIME SECONDS(100L * 365 * 24 * 3600)
 
@@ -114,7 +117,11 @@ static COLD void refresh(struct vcpu *v)
     struct vcpu_time_info record = { .version = READ_ONCE(v->info->time.version) | 1 };
     gva_t time_area = gva_read_once(&v->time_area);
 
-    WRITE_ONCE(v->time_refresh_tsc, clock_make_record(&record));
+    WRITE_ONCE(v->time_is_fresh, true);
+    v->timers.next_renewal = arch_now() + RENEWAL_PERIOD;
+    timer_set(&v->timers.renewal, v->timers.next_renewal);
+
+    clock_make_record(&record);
     record.system_time -= v->domain->clock_origin;
     if (v->domain->emulated_tsc_khz) {
         struct tsc_scale scale = guest_scale(v->domain);
@@ -135,8 +142,10 @@ static COLD void refresh(struct vcpu *v)
 
 void pvclock_vcpu_loaded(struct vcpu *v)
 {
-    if (unlikely(hw_read_tsc() >= READ_ONCE(v->time_refresh_tsc)))
+    if (unlikely(!READ_ONCE(v->time_is_fresh)))
         refresh(v);
+    else if (unlikely(READ_ONCE(v->timers.renewal.cpu) != this_cpu()->id))
+        timer_set(&v->timers.renewal, v->timers.next_renewal); /* it follows the vCPU */
 }
 
 void arch_update_vcpu_time(struct vcpu *v)
@@ -144,7 +153,7 @@ void arch_update_vcpu_time(struct vcpu *v)
     if (v == this_cpu()->vcpu)
         refresh(v);
     else
-        WRITE_ONCE(v->time_refresh_tsc, 0);
+        WRITE_ONCE(v->time_is_fresh, false);
 }
 
 /* Never less than the real TSC has counted, so that an emulated one goes on from there. */
@@ -170,14 +179,18 @@ void pvclock_get_tsc_info(const struct domain *d, struct xen_domctl_tsc_info *in
     };
 }
 
-static uint32_t rate_to_emulate(const struct xen_domctl_tsc_info *info)
+/* NULL if the guest can read the real TSC. Its own has counted no more than the elapsed time. */
+static const char *reason_to_emulate(const struct xen_domctl_tsc_info *info, unsigned long khz)
 {
-    unsigned long host = platform_tsc_khz(), guest = info->gtsc_khz ? info->gtsc_khz : host;
-    bool differs = MAX(host, guest) - MIN(host, guest) > host / SAME_RATE_WITHIN_ONE_IN;
+    unsigned long host = platform_tsc_khz();
 
-    if (info->tsc_mode == TSC_MODE_DEFAULT)
-        return differs ? guest : 0;
-    return info->tsc_mode == TSC_MODE_ALWAYS_EMULATE ? guest : 0;
+    if (info->tsc_mode != TSC_MODE_DEFAULT)
+        return info->tsc_mode == TSC_MODE_ALWAYS_EMULATE ? "tsc_mode asks for it" : NULL;
+    if (MAX(host, khz) - MIN(host, khz) > host / SAME_RATE_WITHIN_ONE_IN)
+        return "the guest keeps its rate";
+    if (tsc_to_nanos(hw_read_tsc(), tsc_scale_for(khz * 1000)) < info->elapsed_nsec)
+        return "it is behind the guest's, which must not run backwards";
+    return NULL;
 }
 
 int pvclock_set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *info)
@@ -188,15 +201,20 @@ int pvclock_set_tsc_info(struct domain *d, const struct xen_domctl_tsc_info *inf
         info->elapsed_nsec > MAX_GUEST_UPTIME)
         return -XEN_EINVAL;
 
-    /* Counted from the start of the current record, whose own time must not be negative. */
+    /* The guest's time at the start of the current record must not be negative. */
     clock_make_record(&record);
-    d->clock_origin = record.system_time - info->elapsed_nsec;
+
+    nanos_t origin = arch_now() - (nanos_t)info->elapsed_nsec;
+    unsigned long khz = info->gtsc_khz ? info->gtsc_khz : platform_tsc_khz();
+    const char *reason = reason_to_emulate(info, khz);
+
+    d->clock_origin = MIN(origin, (nanos_t)record.system_time);
     d->incarnation = info->incarnation + 1;
     d->tsc_mode = info->tsc_mode;
-    d->emulated_tsc_khz = rate_to_emulate(info);
-    if (d->emulated_tsc_khz)
-        printk("d%u: RDTSC is emulated at %u kHz; this host's TSC runs at %lu kHz", d->id,
-               d->emulated_tsc_khz, platform_tsc_khz());
+    d->emulated_tsc_khz = reason ? khz : 0;
+    if (reason)
+        printk("d%u: RDTSC is emulated at %u kHz; this host's TSC runs at %lu kHz, and %s", d->id,
+               d->emulated_tsc_khz, platform_tsc_khz(), reason);
     for_each_vcpu (v, d)
         arch_update_vcpu_time(v);
     return 0;
