@@ -1,5 +1,6 @@
 """What the package's settings make of GRUB's, with /boot and /usr/lib in a scratch folder."""
 
+import os
 import re
 import subprocess
 
@@ -47,6 +48,38 @@ class GrubSettings(Case):
 
     def test_nothing_changes_after_removal(self):
         assert self.settings([tools("4.20")], GRUB_CMDLINE_XEN="smt=0") == ["smt=0", ""]
+
+    def package(self, name, files):
+        control = f"Package: {name}\nVersion: 1\nArchitecture: all\n"
+        control += "Maintainer: test\nDescription: test\n"
+        for path, text in {"DEBIAN/control": control, **files}.items():
+            (self.scratch / name / path).parent.mkdir(0o755, parents=True, exist_ok=True)
+            (self.scratch / name / path).write_text(text)
+            (self.scratch / name / path).chmod(0o755)
+        host.call("dpkg-deb", "--build", self.scratch / name)
+        return self.scratch / f"{name}.deb"
+
+    def test_dpkg_renews_the_menu_when_tools_come_and_go(self):
+        root = self.scratch / "root"
+        postinst = (PACKAGE / "debian/xenolith.postinst").read_text()
+        ours = {
+            "DEBIAN/postinst": re.sub(" (/boot|/run)/", rf" {root}\1/", postinst),
+            "DEBIAN/triggers": (PACKAGE / "debian/xenolith.triggers").read_text(),
+            "boot/grub/grub.cfg": "",
+            "run/placeholder": "",
+            "stub/update-grub": "#!/bin/sh\necho menu renewed\n",
+        }
+        dpkg = ["dpkg", f"--root={root}", "--force-script-chrootless,not-root", "--log=/dev/null"]
+        path = {"PATH": f"{root}/stub:{os.environ['PATH']}:/usr/sbin:/sbin"}
+        (root / "var/lib/dpkg").mkdir(parents=True)
+
+        def renewals(*arguments):
+            return subprocess.check_output([*dpkg, *arguments], env=path).count(b"menu renewed")
+
+        assert renewals("--install", self.package("xenolith", ours)) == 1
+        assert renewals("--install", self.package("other", {"usr/lib/other": ""})) == 0
+        assert renewals("--install", self.package("tools", {tools("4.20"): ""})) == 1
+        assert renewals("--remove", "tools") == 1
 
     def test_package_knows_the_releases_that_are_served(self):
         source = (host.TOP / "xen/common/control/releases/releases.c").read_text()
