@@ -32,6 +32,7 @@ hypervisor: $(if $(HYPERVISOR),build-packages,all)
 
 ## make run        boot dom0 and a guest in the emulator, and give dom0's shell
 ##     CMD='xl list'   run this in dom0 instead, then power off
+##     DEBIAN=13       dom0 and its guest run Debian 12 or 13; the default is the host's release
 ##     XEN_ARGS=...    more boot options for the hypervisor; LINUX_ARGS=... for dom0
 ##     HYPERVISOR=FILE boot this image, such as Debian's Xen
 ##     QEMU=PROGRAM    use another emulator; QEMU_ARGS=... adds options to either

@@ -7,7 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
-from . import archives, emulator, host, images
+from . import archives, emulator, host, images, releases
 from .config import Config
 
 GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo".split()
@@ -129,12 +129,13 @@ def prepare(config: Config, folder: Path) -> list[str]:
     """Fill the folder, and return the command to run in it."""
     if not config.hypervisor.is_file():
         raise host.Failure(f"{config.hypervisor}: no such hypervisor image")
+    release = releases.choose(config.debian)
     command = hardware(config)
-    debian = images.debian(config.packages)
+    debian = images.debian(config.packages, release.number)
     command += disks(config, debian, folder)
     shutil.copyfile(config.hypervisor, folder / "hypervisor")
     modules = stage_modules(config, debian, folder)
-    xen_args = f"{config.base_xen_args} {config.xen_args}".split()
+    xen_args = f"{config.base_xen_args} {release.xen_args} {config.xen_args}".split()
     if config.loader == "qemu":
         command += qemu_loader(folder, xen_args, modules)
     else:

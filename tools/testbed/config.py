@@ -72,6 +72,7 @@ class Config:
     modules: Sequence[Path] | None = None  # replaces the kernel and the initrd
 
     # dom0 and its guests.
+    debian: int | None = None  # 12 or 13; None is what DEBIAN says, or else the host's release
     systemd: bool = False  # Debian's own initrd and systemd, in place of two short scripts
     packages: tuple[str, ...] = ()  # more for dom0; each new set takes minutes to install
     files: Files = field(default_factory=dict)

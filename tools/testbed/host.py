@@ -106,14 +106,14 @@ def digest(*parts: str | Path) -> str:
 
 def cached(name: str, what: str, fill: Callable[[Path], None]) -> Path:
     """A folder in the cache.  If it is missing, `fill` makes its contents first."""
-    folder = CACHE / name
+    folder = (CACHE / name).resolve()
     if folder.exists():
         return folder
     CACHE.mkdir(parents=True, exist_ok=True)
-    with step(what), open(CACHE / f"{name}.lock", "wb") as lock:
+    with step(what), open(f"{folder}.lock", "wb") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            partial = CACHE / f"{name}.partial"
+            partial = Path(f"{folder}.partial")
             shutil.rmtree(partial, ignore_errors=True)
             partial.mkdir()
             try:

@@ -5,9 +5,14 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import host
+from . import host, releases
 
-HOST_PACKAGES = ["mmdebstrap", "debian-archive-keyring", "fakeroot", "e2fsprogs", "xz-utils"]
+HOST_PACKAGES = "mmdebstrap debian-archive-keyring fakeroot e2fsprogs xz-utils zstd".split()
+
+
+def module_name(path: str) -> str:
+    """The kernel's name for the module in a file such as xen-blkfront.ko or ext4.ko.xz."""
+    return Path(path).name.partition(".")[0].replace("-", "_")
 
 
 @dataclass(frozen=True)
@@ -39,11 +44,11 @@ class Debian:
     def modules(self, names: list[str]) -> list[Path]:
         """The named kernel modules and those that they need, in an order to load them in."""
         built_in = (self.folder / "modules/modules.builtin").read_text().split()
-        needs: dict[str, list[str]] = {Path(path).stem.replace("-", "_"): [] for path in built_in}
+        needs: dict[str, list[str]] = {module_name(path): [] for path in built_in}
         for line in (self.folder / "modules/modules.dep").read_text().splitlines():
             paths = line.replace(":", "").split()
-            needs[Path(paths[0]).stem.replace("-", "_")] = paths[::-1]
-        ordered = [path for name in names for path in needs[name.replace("-", "_")]]
+            needs[module_name(paths[0])] = paths[::-1]
+        ordered = [path for name in names for path in needs[module_name(name)]]
         return [self.folder / "modules" / path for path in dict.fromkeys(ordered)]
 
 
@@ -57,19 +62,22 @@ def emulator() -> Path:
 
 
 @functools.cache
-def debian(more_packages: tuple[str, ...] = ()) -> Debian:
-    """Each different set of further packages costs an installation of its own."""
+def debian(more_packages: tuple[str, ...] = (), number: int | None = None) -> Debian:
+    """Each release, with each different set of further packages, costs an installation."""
+    release = releases.choose(number)
+    arguments = [release.codename, release.xen_version, *more_packages]
     bootstrap, make_disk = host.HERE / "bootstrap", host.HERE / "make-disk"
 
     def install_system(folder: Path) -> None:
         with open(folder / "root.tar", "wb") as tar:
-            host.call(*host.as_root(), bootstrap, *more_packages, stdout=tar)
+            host.call(*host.as_root(), bootstrap, *arguments, stdout=tar)
 
     def write_disk(folder: Path) -> None:
         host.call("fakeroot", make_disk, system / "root.tar", folder)
 
     host.install(HOST_PACKAGES)
-    name = f"system-{host.digest(bootstrap, *more_packages)}"
-    system = host.cached(name, "Installing Debian for dom0, once (a few minutes)", install_system)
+    name = f"system-{host.digest(bootstrap, *arguments)}"
+    what = f"Installing Debian {release.number} for dom0, once (a few minutes)"
+    system = host.cached(name, what, install_system)
     name = f"disk-{host.digest(name, make_disk, host.HERE / 'files/unpack')}"
     return Debian(host.cached(name, "Writing dom0's disk, once", write_disk))

@@ -10,6 +10,7 @@ from testbed import Config, host
 BAD_SETTINGS = {
     "CMD=": "needs a terminal",
     "CPUS=two": "CPUS must be",
+    "DEBIAN=11": "DEBIAN must be 12 or 13, not '11'",
     "LOADER=lilo": "LOADER must be",
     "QEMU=no-such-qemu": "no such emulator",
     "QEMU_ARGS=-no-such-option": "invalid option",

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from testbed import Failure, host
+from testbed import Failure, host, releases
 from testbed.serial import Serial
 from testbed.shell import Shell
 from testbed.testing import Case
@@ -67,3 +67,32 @@ class Testbed(Case):
         assert [path.name for path in self.scratch.iterdir()] == ["entry.lock"]
         entry = host.cached("entry", "Building", lambda folder: (folder / "whole").touch())
         assert [path.name for path in entry.iterdir()] == ["whole"]
+
+
+class Releases:
+    @pytest.fixture(autouse=True)
+    def on_debian_13(self, monkeypatch):
+        self.system = {"ID": "debian", "VERSION_ID": "13", "PRETTY_NAME": "Some system"}
+        monkeypatch.setattr(releases.platform, "freedesktop_os_release", lambda: self.system)
+        monkeypatch.setenv("DEBIAN", "")
+
+    def test_default_is_the_release_of_the_host(self):
+        assert releases.choose().codename == "trixie"
+        self.system["VERSION_ID"] = "12"
+        assert releases.choose().codename == "bookworm"
+
+    def test_variable_overrides_the_host_and_a_number_overrides_both(self, monkeypatch):
+        monkeypatch.setenv("DEBIAN", " 12 ")
+        assert releases.choose().xen_version == "4.17"
+        assert releases.choose(13).xen_version == "4.20"
+
+    @pytest.mark.parametrize("name", ["11", "14", "trixie"])
+    def test_another_release_is_refused_with_the_choices(self, monkeypatch, name):
+        monkeypatch.setenv("DEBIAN", name)
+        with pytest.raises(Failure, match=f"DEBIAN must be 12 or 13, not '{name}'"):
+            releases.choose()
+
+    def test_another_host_is_asked_to_choose(self):
+        del self.system["VERSION_ID"]
+        with pytest.raises(Failure, match="runs Some system; set DEBIAN to 12 or 13"):
+            releases.choose()
