@@ -58,7 +58,7 @@ def emulator() -> Path:
         done = subprocess.run([host.TOP / "tools/tlbcpu/build"], stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise host.Failure("could not build the emulator")
-    return Path(done.stdout.strip())
+    return Path(done.stdout.strip()).resolve()
 
 
 @functools.cache
