@@ -28,9 +28,8 @@ static unsigned int digit_value(char digit)
     return UINT32_MAX;
 }
 
-const char *scan_number(const char *text, unsigned long *result)
+static const char *scan_digits(const char *text, unsigned int base, unsigned long *result)
 {
-    unsigned int base = text[0] == '0' ? 8 : 10;
     unsigned long value = 0;
 
     if (text[0] == '0' && (text[1] == 'x' || text[1] == 'X')) {
@@ -47,6 +46,29 @@ const char *scan_number(const char *text, unsigned long *result)
     }
     *result = value;
     return text;
+}
+
+const char *scan_number(const char *text, unsigned long *result)
+{
+    return scan_digits(text, text[0] == '0' ? 8 : 10, result);
+}
+
+const char *scan_hexadecimal(const char *text, unsigned long *result)
+{
+    return scan_digits(text, 16, result);
+}
+
+bool parse_range(const char *text, const char *(*scan)(const char *, unsigned long *),
+                 unsigned long *first, unsigned long *last)
+{
+    const char *rest = scan(text, first);
+
+    if (!rest)
+        return false;
+    *last = *first;
+    if (*rest == '-')
+        rest = scan(rest + 1, last);
+    return rest && !*rest && *first <= *last;
 }
 
 bool parse_number(const char *text, unsigned long *result)

@@ -38,6 +38,13 @@ bool parse_size(const char *text, unsigned long *bytes); /* a bare number is KiB
 /* Reads a decimal, 0x hexadecimal or 0 octal number. Gives what follows it, or NULL. */
 const char *scan_number(const char *text, unsigned long *result);
 
+/* The same for a number that is hexadecimal even without 0x. */
+const char *scan_hexadecimal(const char *text, unsigned long *result);
+
+/* Reads `first-last` or one number, with either of those two. */
+bool parse_range(const char *text, const char *(*scan)(const char *, unsigned long *),
+                 unsigned long *first, unsigned long *last);
+
 /* Calls parse_item on every item of a comma list, and returns whether all were good. */
 bool parse_list(const char *text, bool (*parse_item)(const char *item, void *context),
                 void *context);

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.boot.probing import TIMEOUT, BootTest
+from tests.boot.probing import MIB, TIMEOUT, BootTest, probe
 
 REASON = "dom0's kernel is not specified: give it to the boot loader"
 # The port stays where the hypervisor does not look for one.
@@ -65,6 +65,23 @@ class Consoles(BootTest):
     def test_com2_and_a_port_at_another_address(self, port, options):
         extra = ["-global", f"isa-serial.iobase={port}", "-global", "isa-serial.irq=3"]
         self.started(f"dom0_mem=16M {options}", extra=extra)
+
+    @pytest.mark.parametrize("place", ["0xc010,16,0:4.0", "pci", "dev=pci,port=00:04.0"])
+    def test_port_on_a_pci_card(self, place):
+        """The card writes to a file, and the machine's first port stays silent."""
+        output = self.scratch / "card"
+        extra = ["-chardev", f"file,id=card,path={output}"]
+        extra += ["-device", "pci-serial,addr=4,chardev=card"]
+        serial = self.power_on(f"dom0_mem=16M com1=9600,8n1,{place}", extra=extra)
+        assert "(XEN)" not in serial.wait_for_exit(TIMEOUT)
+        assert "probe: done=1" in output.read_text()
+
+    @pytest.mark.parametrize("irq, polled", [(4, False), (3, True)])
+    def test_only_a_wrong_irq_is_given_up(self, irq, polled):
+        """Summing the initrd keeps dom0 busy beyond the trial, by the count of its instructions."""
+        modules, extra = [probe(), bytes(MIB)], ["-icount", "shift=7"]
+        result = self.started(f"dom0_mem=16M com1=115200,8n1,0x3f8,{irq}", modules, extra=extra)
+        assert ("com1 is polled" in result.log) == polled
 
 
 class RentedMachines(BootTest):

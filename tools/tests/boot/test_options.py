@@ -43,6 +43,18 @@ class Options(BootTest):
         assert "dom0 gets 128 vCPUs" in result.log
         assert result["vcpus"] == 128
 
+    @pytest.mark.parametrize("option", ["mem=96M", "availmem=96M"])
+    def test_ram_beyond_a_limit_is_not_used(self, option):
+        result = self.started(option)
+        assert 90 * MIB < result["highest_address"] < 97 * MIB
+        assert "System RAM: 9" in result.log
+
+    def test_bad_pages_reach_no_domain_even_under_a_module(self):
+        initrd = b"initrd" * 1000
+        result = self.started("badpage=0-0x3fff,0x8000-0xfffff", [probe(), initrd])
+        assert 64 * MIB <= result["lowest_address"] < result["highest_address"] < 128 * MIB
+        assert result["initrd_adler32"] == zlib.adler32(initrd)
+
     @pytest.mark.parametrize("option", ["ucode=1", "ucode=-2"])
     def test_microcode_module_is_not_the_initrd(self, option):
         result = self.started(option, [probe(), b"microcode", b"initrd"])

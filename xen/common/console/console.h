@@ -37,6 +37,9 @@ void console_sync(void);
 /* Reboots after five seconds, or halts under `noreboot`. For a panic or a crash of dom0. */
 NORETURN void reboot_after_crash(void);
 
+/* Sets `noreboot`. */
+void halt_after_crashes(void);
+
 /* XEN_SYSCTL_readconsole. Updates *op, which the caller copies back. */
 struct xen_sysctl_readconsole;
 int console_read_ring(struct xen_sysctl_readconsole *op);

@@ -6,11 +6,13 @@
 enum console_choice {
     CONSOLE_VGA,
     CONSOLE_COM1,
-    CONSOLE_COM2
+    CONSOLE_COM2,
+    CONSOLE_NONE
 };
 
-/* Whether `console=` names it. */
+/* Whether `console=` names it, or its default does. */
 bool console_is_chosen(enum console_choice choice);
+bool console_choice_is_default(void);
 
 struct serial_line {
     /*
@@ -51,5 +53,6 @@ void console_reclaim_screen(void);
 
 bool console_has_serial_line(void);
 
-/* From here on the serial line is driven by its interrupt, and the screen is left to dom0. */
+/* From here on the serial line is driven by its interrupt, and the screen is left to dom0 unless
+ * `vga=` keeps it. */
 void console_end_polling(void);

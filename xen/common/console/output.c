@@ -28,8 +28,9 @@
 #define STUCK_POLLS 1000000
 
 static unsigned long choices = BIT(CONSOLE_COM1) | BIT(CONSOLE_VGA);
+static bool choice_is_default = true;
 static unsigned long wanted_ring_size = BUILT_IN_RING_SIZE;
-static bool sync_console;
+static bool sync_console, screen_is_kept, ring_takes_dom0;
 static bool seized;
 
 /* Guards all that follows. Positions only grow, and are taken modulo a power of two. */
@@ -53,17 +54,45 @@ static bool dom0_has_screen;
 static bool polled = true;
 
 BOOLEAN_OPTION("sync_console", sync_console);
+BOOLEAN_OPTION("console_to_ring", ring_takes_dom0);
+
+static bool parse_vga_item(const char *item, void *context UNUSED)
+{
+    if (!strcmp(item, "keep"))
+        screen_is_kept = true;
+    else if (*item && strcmp(item, "current") != 0)
+        printk("Option \"vga=%s\" is not honoured: the screen keeps the boot loader's mode", item);
+    return true;
+}
+
+static bool parse_vga(const char *value)
+{
+    return parse_list(value, parse_vga_item, NULL);
+}
+BOOT_OPTION("vga", parse_vga);
 
 static bool parse_choice(const char *item, void *chosen)
 {
-    static const char *const names[] = {
-        [CONSOLE_VGA] = "vga", [CONSOLE_COM1] = "com1", [CONSOLE_COM2] = "com2"
-    };
+    static const char *const names[] = { [CONSOLE_VGA] = "vga",
+                                         [CONSOLE_COM1] = "com1",
+                                         [CONSOLE_COM2] = "com2",
+                                         [CONSOLE_NONE] = "none" };
+    static const char *const halves[] = { "com1H", "com1L", "com2H", "com2L" };
+    static const char *const lacking[] = { "pv", "dbgp", "ehci", "xhci" };
     int choice = string_index(item, names, ARRAY_SIZE(names));
+    int half = string_index(item, halves, ARRAY_SIZE(halves));
 
+    if (string_index(item, lacking, ARRAY_SIZE(lacking)) >= 0) {
+        printk("Option \"console=%s\" is not honoured: there is no USB or PV console", item);
+        return true;
+    }
+    if (half >= 0) {
+        printk("Option \"console=%s\" takes the whole port: no debugger shares it", item);
+        choice = CONSOLE_COM1 + half / 2;
+    }
     if (choice >= 0)
         *(unsigned long *)chosen |= BIT(choice);
-    return choice >= 0 || !strcmp(item, "none");
+    return choice >= 0;
 }
 
 static bool parse_console(const char *value)
@@ -72,8 +101,10 @@ static bool parse_console(const char *value)
     bool good = parse_list(value, parse_choice, &chosen);
 
     /* A list with nothing usable must not silence the complaint about it. */
-    if (good || chosen)
+    if (chosen) {
         choices = chosen;
+        choice_is_default = false;
+    }
     return good;
 }
 BOOT_OPTION("console", parse_console);
@@ -93,6 +124,11 @@ BOOT_OPTION("conring_size", parse_ring_size);
 bool console_is_chosen(enum console_choice choice)
 {
     return choices & BIT(choice);
+}
+
+bool console_choice_is_default(void)
+{
+    return choice_is_default;
 }
 
 static void lock_console(void)
@@ -173,14 +209,18 @@ static void report_skipped_lines(void)
     stream.lines_skipped = 0;
 }
 
-void console_write_log(const char *text, size_t length)
+static void add_to_ring(const char *text, size_t length)
 {
-    lock_console();
     for (size_t i = 0; i < length; i++)
         ring.bytes[ring.end++ & (ring.size - 1)] = text[i];
     if (ring.end - ring.start > ring.size)
         ring.start = ring.end - ring.size;
+}
 
+void console_write_log(const char *text, size_t length)
+{
+    lock_console();
+    add_to_ring(text, length);
     report_skipped_lines();
     if (backlog() + 2 * length <= STREAM_SIZE)
         add_to_stream(text, length);
@@ -197,6 +237,8 @@ bool console_write_dom0(const char *bytes, size_t count)
 
     if (fits)
         add_to_stream(bytes, count);
+    if (fits && ring_takes_dom0)
+        add_to_ring(bytes, count);
     push_serial();
     unlock_console();
     return fits;
@@ -277,7 +319,7 @@ void console_end_polling(void)
 
     lock_console();
     polled = sync_console;
-    dom0_has_screen = true;
+    dom0_has_screen = !screen_is_kept;
     unlock_console();
 }
 

@@ -18,6 +18,11 @@ BOOLEAN_OPTION("noreboot", noreboot);
 
 static unsigned int panicking_cpu = NO_CPU;
 
+void halt_after_crashes(void)
+{
+    noreboot = true;
+}
+
 void panic_begin(void)
 {
     unsigned int first = NO_CPU;

@@ -4,6 +4,7 @@
  */
 #include "common/control/command_line.h"
 #include "common/console/console.h"
+#include "common/control/xen_options.h"
 #include "lib/options.h"
 #include "lib/string.h"
 
@@ -13,23 +14,6 @@ extern const struct boot_option __start_boot_options[], __stop_boot_options[];
 
 /* Debian's GRUB script adds these. */
 static const char *const silent_options[] = { "placeholder", "real-mode", "edd" };
-
-/* Xen's options that are common on GRUB lines, and what happens in their place. */
-static const struct {
-    const char *name, *instead;
-} unhonoured_options[] = {
-    { "cpufreq", "there is no frequency scaling" },
-    { "cpuidle", "idle CPUs only halt" },
-    { "crashkernel", "there is no kdump" },
-    { "dom0", "dom0 is always PV" },
-    { "dom0-iommu", "the IOMMU is not used" },
-    { "iommu", "the IOMMU is not used" },
-    { "max_cstate", "idle CPUs only halt" },
-    { "numa", "there is no NUMA placement" },
-    { "sched", "there is one scheduler, with credit2's controls" },
-    { "vga", "the screen keeps the boot loader's mode" },
-    { "watchdog", "there is no NMI watchdog" },
-};
 
 static char whole_line[COMMAND_LINE_SIZE];
 static char dom0_part[COMMAND_LINE_SIZE];
@@ -75,18 +59,14 @@ static bool has_capitals(const char *text)
 static void report_unknown(const char *word, const char *name)
 {
     const struct boot_option *alike = find_option(name, is_alike);
+    const char *instead = xen_option_substitute(name);
 
     if (string_index(name, silent_options, ARRAY_SIZE(silent_options)) >= 0)
         return;
 
-    for (size_t i = 0; i < ARRAY_SIZE(unhonoured_options); i++) {
-        if (is_same(name, unhonoured_options[i].name)) {
-            printk("Option \"%s\" is not honoured: %s", word, unhonoured_options[i].instead);
-            return;
-        }
-    }
-
-    if (alike)
+    if (instead)
+        printk("Option \"%s\" is not honoured: %s", word, instead);
+    else if (alike)
         printk("Unknown option \"%s\" is ignored: the name is spelt \"%s\"", word, alike->name);
     else if (!*name)
         printk("Unknown option \"%s\" is ignored: no space may come before \"=\"", word);

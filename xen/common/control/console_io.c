@@ -1,7 +1,7 @@
 /*
  * The console as dom0 uses it: the console_io hypercall, and serial input, which three Ctrl-A
- * switch between dom0 and the debug keys. Input beyond the buffer is dropped, so that the switch
- * still works when dom0 has stopped reading.
+ * (or another letter) switch between dom0 and the debug keys. Input beyond the buffer is dropped,
+ * so that the switch still works when dom0 has stopped reading.
  */
 #include "common/console/console.h"
 #include "common/console/debug_keys.h"
@@ -10,13 +10,16 @@
 #include "common/event/event.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
+#include "lib/options.h"
 #include "lib/string.h"
 
-#define SWITCH_KEY     '\001'
+#define CONTROL(key)   ((key)&0x1f)
 #define SWITCH_PRESSES 3
 #define INPUT_SIZE     KIB(16)
 #define CHUNK_SIZE     256
 #define CHUNK_CYCLES   30000
+
+static char switch_letter = 'A';
 
 /* Touched only by the serial port's handler, which runs on one CPU at a time. */
 static bool input_is_for_keys;
@@ -28,12 +31,26 @@ static struct {
     uint32_t start, end;
 } input;
 
+/* A letter, and an x if input starts at the debug keys. */
+static bool parse_conswitch(const char *value)
+{
+    char letter = (char)(value[0] >= 'a' ? value[0] - 'a' + 'A' : value[0]);
+
+    if (letter < 'A' || letter > '_')
+        return false;
+    switch_letter = letter;
+    input_is_for_keys = value[1] == 'x';
+    return true;
+}
+BOOT_OPTION("conswitch", parse_conswitch);
+
 static void announce_input(void)
 {
     if (input_is_for_keys)
-        printk("*** Serial input to Xenolith (h for help; Ctrl-A three times to switch) ***");
+        printk("*** Serial input to Xenolith (h for help; Ctrl-%c three times to switch) ***",
+               switch_letter);
     else
-        printk("*** Serial input to DOM0 (Ctrl-A three times to switch) ***");
+        printk("*** Serial input to DOM0 (Ctrl-%c three times to switch) ***", switch_letter);
 }
 
 void console_give_to_dom0(void)
@@ -58,9 +75,9 @@ static void route_byte(char byte)
 void console_serial_received(const char *bytes, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        if (bytes[i] != SWITCH_KEY) {
+        if (bytes[i] != CONTROL(switch_letter)) {
             for (; switch_presses; switch_presses--)
-                route_byte(SWITCH_KEY);
+                route_byte(CONTROL(switch_letter));
             route_byte(bytes[i]);
         } else if (++switch_presses == SWITCH_PRESSES) {
             switch_presses = 0;

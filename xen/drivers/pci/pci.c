@@ -9,13 +9,10 @@
 
 #define PCI_STATUS              0x06
 #define PCI_STATUS_CAPABILITIES 0x0010
-#define PCI_FIRST_BAR           0x10
 #define PCI_CAPABILITY_LIST     0x34
 #define PCI_HEADER_SIZE         0x40
 #define MAX_CAPABILITIES        48 /* what fits; a list may loop */
 
-#define BARS        6
-#define BAR_IS_PORT 0x1
 #define BAR_IS_WIDE 0x4
 #define BAR_FLAGS   0xfUL
 
@@ -86,12 +83,12 @@ unsigned int pci_find_capability(const struct pci_function *function, unsigned i
 
 paddr_t pci_bar_address(const struct pci_function *function, unsigned int bar)
 {
-    if (bar >= BARS)
+    if (bar >= PCI_BARS)
         return 0;
 
     paddr_t value = pci_read(function, PCI_FIRST_BAR + 4 * bar, 4);
 
-    if (value & BAR_IS_PORT)
+    if (value & PCI_BAR_IS_PORT)
         return 0;
     if (value & BAR_IS_WIDE)
         value |= (paddr_t)pci_read(function, PCI_FIRST_BAR + 4 * (bar + 1), 4) << 32;

@@ -10,6 +10,9 @@
 #define PCI_VENDOR         0x00
 #define PCI_COMMAND        0x04
 #define PCI_COMMAND_MEMORY 0x0002
+#define PCI_FIRST_BAR      0x10
+#define PCI_BARS           6
+#define PCI_BAR_IS_PORT    0x1
 
 #define PCI_CAPABILITY_MSI  0x05
 #define PCI_CAPABILITY_MSIX 0x11

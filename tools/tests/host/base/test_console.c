@@ -36,7 +36,7 @@ WRAP(void, event_send_global_virq, unsigned int virq)
 static void run_interrupts(void)
 {
     while (*chip->input || (chip->registers[1] & 2 && !chip->stalled)) {
-        ioapic_raise(UART_IRQ);
+        ioapic_raise(uart_irq());
         machine_run(0);
     }
 }
@@ -44,6 +44,7 @@ static void run_interrupts(void)
 /* The console is still the hypervisor's alone after this. */
 static void build_domains(const char *line)
 {
+    CHECK(machine_option("com1", "auto"));
     machine.command_line = line;
     machine.has_ioapic = machine.shares_test_memory = true;
     machine_boot(2);
@@ -55,6 +56,7 @@ static void boot(const char *line)
 {
     build_domains(line);
     console_give_to_dom0();
+    run_interrupts();
 }
 
 static const char *dmesg(bool clear)
@@ -102,13 +104,13 @@ TEST(complaints_name_the_cause_and_reach_the_serial_line)
     CHECK_EQ(chip->divisor[0], 12);
 }
 
-TEST(com_options_set_the_port_and_a_bad_one_changes_nothing)
+TEST(com_options_set_the_port_and_a_bad_field_changes_nothing)
 {
     chip->port = 0x2e8;
-    boot("console=com2 com2=38400/460800,7E2,0x2e8,5 com2=9600,8x1 com2=230400 com2=,,,16");
+    boot("console=com2 com2=38400/460800,7E2,0x2e8,5 com2=fast,8x1,0xffff");
     CHECK(chip->divisor[0] == 12 && chip->registers[3] == 0x1e && uart_irq() == 5);
     CHECK(uart_owns_port(0x2ef) && !uart_owns_port(0x2f0));
-    CHECK_HAS(chip->output, "\"com2=230400\" has a bad value");
+    CHECK_HAS(chip->output, "\"com2=fast,8x1,0xffff\" has a bad value");
 }
 
 TEST(a_machine_with_no_uart_keeps_its_log)
@@ -247,6 +249,30 @@ TEST(a_text_screen_scrolls_goes_to_dom0_and_comes_back_for_a_crash)
     CHECK_EQ((char)cells[2][0], ' ');
     console_reclaim_screen();
     CHECK_EQ((char)cells[2][0], 'o');
+}
+
+TEST(a_kept_screen_goes_on_showing_the_log_and_dom0)
+{
+    static uint16_t cells[3][10];
+    struct dom0_vga_console_info info = { .video_type = XEN_VGATYPE_TEXT_MODE_3 };
+
+    info.u.text_mode_3.rows = 3;
+    info.u.text_mode_3.columns = 10;
+    build_domains("vga=text-80x50,keep");
+    screen_init(&info, cells);
+    console_give_to_dom0();
+    printk("1");
+    CHECK_EQ(write_text(host, "oops"), 0);
+    CHECK((char)cells[1][6] == '1' && (char)cells[2][0] == 'o');
+    CHECK_HAS(dmesg(false), "\"vga=text-80x50\" is not honoured");
+}
+
+TEST(console_to_ring_keeps_dom0s_output)
+{
+    boot("console_to_ring");
+    dmesg(true);
+    CHECK_EQ(write_text(host, "oops\n"), 0);
+    CHECK_STR(dmesg(false), "oops\n");
 }
 
 TEST(a_framebuffer_shows_glyphs_and_is_never_overrun)

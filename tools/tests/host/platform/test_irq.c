@@ -38,6 +38,7 @@ WRAP(void, uart_interrupt, void)
 static void start(void)
 {
     machine.has_ioapic = machine.shares_test_memory = true;
+    machine.command_line = "console=com1";
     machine_boot(2);
     caller = guest_start(0, 1)->vcpus[0];
     machine_run(0);

@@ -16,6 +16,13 @@ void memory_discover(const struct boot_info *info);
 /* Builds the hypervisor's mappings and starts the heap. The modules stay in use. */
 void memory_start_heap(const struct boot_info *info);
 
+/* Whether the memory map calls any of these bytes RAM. */
+bool memory_overlaps_ram(paddr_t start, size_t size);
+
+/* Whether the command line withholds any of these frames. The usable ones are the others. */
+bool memory_is_withheld(struct frame_range range);
+unsigned long memory_count_usable(struct frame_range range);
+
 /* Searches the memory map's ACPI ranges for the root pointer. Gives its address, or 0. */
 paddr_t find_rsdp_among_tables(uint8_t copy[RSDP_SIZE]);
 

@@ -46,6 +46,17 @@ static void start_screen(void)
         screen_init(&firmware.screen, memory);
 }
 
+static void start_uart_in_memory(void)
+{
+    paddr_t start;
+    size_t size;
+
+    /* RAM would pass for a port, and be overwritten. */
+    if (uart_find_memory(&start, &size))
+        uart_init_in_memory(memory_overlaps_ram(start, size) ? NULL
+                                                             : space_map_device(start, size));
+}
+
 struct stack_top *boot_map_memory(uint32_t magic, uint32_t information)
 {
     direct_map = (char *)DIRECT_MAP_START;
@@ -59,6 +70,7 @@ struct stack_top *boot_map_memory(uint32_t magic, uint32_t information)
     uart_init();
 
     memory_discover(&info);
+    start_uart_in_memory();
     start_screen();
     if (info.problem)
         panic("%s", info.problem);

@@ -4,6 +4,7 @@
  */
 #include "arch/x86/boot/boot.h"
 
+#include "arch/x86/boot/memory_options.h"
 #include "arch/x86/boot/smp.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
@@ -16,6 +17,7 @@
 static struct frame_range ram[E820_MAX];
 static unsigned int ram_ranges;
 static bool map_is_whole;
+static unsigned long usable_limit; /* the frame from which the command line withholds all RAM */
 
 static struct frame_range range_of(unsigned long first, unsigned long end)
 {
@@ -69,14 +71,57 @@ static void keep_efi_memory_map(const struct boot_info *info)
     firmware.efi_descriptor_size = info->efi_descriptor_size;
 }
 
+/* What the loader has placed must stay mapped, even if it lies above usable_limit. */
+static unsigned long end_of_loaded_frames(const struct boot_info *info)
+{
+    unsigned long end = mfn_number(image_frames().end);
+
+    for (unsigned int i = 0; i < info->module_count; i++)
+        end = MAX(end, mfn_number(module_frames(&info->modules[i]).end));
+    return end;
+}
+
+unsigned long memory_count_usable(struct frame_range range)
+{
+    struct frame_range usable;
+    unsigned long count = 0;
+
+    while (memory_options_take_usable(&range, usable_limit, &usable))
+        count += frames_in(usable);
+    return count;
+}
+
+bool memory_is_withheld(struct frame_range range)
+{
+    return memory_count_usable(range) != frames_in(range);
+}
+
+bool memory_overlaps_ram(paddr_t start, size_t size)
+{
+    for (unsigned int i = 0; i < firmware.memory_map_entries; i++) {
+        const struct e820_entry *entry = &firmware.memory_map[i];
+
+        if (entry->type == E820_RAM && start < entry->start + entry->size &&
+            entry->start < start + size)
+            return true;
+    }
+    return false;
+}
+
 void memory_discover(const struct boot_info *info)
 {
     unsigned long limit = MIN(MAX_FRAMES, BIT(cpu_features.physical_bits - PAGE_SHIFT));
 
     map_is_whole = memory_map_sanitise(&info->memory, &firmware);
+    usable_limit = memory_options_limit(&firmware);
+    limit = MIN(limit, MAX(usable_limit, end_of_loaded_frames(info)));
     ram_ranges = memory_map_ram(&firmware, limit, ram);
-    for (unsigned int i = 0; i < ram_ranges; i++)
-        early_add(ram[i].first, ram[i].end);
+    for (unsigned int i = 0; i < ram_ranges; i++) {
+        struct frame_range rest = ram[i], usable;
+
+        while (memory_options_take_usable(&rest, usable_limit, &usable))
+            early_add(usable.first, usable.end);
+    }
 
     /* A not-present PTE may name frame 0, and L1TF could then read it. */
     reserve(range_of(0, 1));
@@ -113,6 +158,8 @@ static unsigned long ram_mib(void)
 
 static void check_placement(const struct boot_info *info)
 {
+    if (memory_is_withheld(image_frames()))
+        printk("The boot loader put the hypervisor in RAM that the command line withholds");
     if (!is_ram(image_frames()))
         panic("The boot loader put the hypervisor at %#lx, which the memory map does not call RAM",
               mfn_to_paddr(image_frames().first));
@@ -142,7 +189,9 @@ static void log_memory_map(void)
     }
 
     printk("System RAM: %lu MiB", ram_mib());
-    if (unused >= MIB(1))
+    if (usable_limit < MAX_FRAMES)
+        printk("mem= or availmem= leaves the RAM from %#lx up unused", usable_limit << PAGE_SHIFT);
+    else if (unused >= MIB(1))
         log_at(LOG_WARNING, "%lu MiB of RAM are out of reach above %#lx, and are not used",
                unused / MIB(1), used_end);
     if (!map_is_whole)
@@ -153,8 +202,8 @@ static void log_memory_map(void)
 static void require_memory(bool succeeded)
 {
     if (!succeeded)
-        panic("The host's %lu MiB of RAM cannot hold the modules and the hypervisor's tables",
-              ram_mib());
+        panic("The host's %lu MiB of RAM cannot hold the modules and the hypervisor's tables%s",
+              ram_mib(), usable_limit < MAX_FRAMES ? ": raise mem= or availmem=" : "");
 }
 
 static void fill_heap(void)

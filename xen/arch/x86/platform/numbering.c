@@ -14,13 +14,40 @@
 #include "common/mem/device_memory.h"
 #include "common/port/processor.h"
 #include "lib/options.h"
+#include "lib/string.h"
 
 /* A write here is an interrupt, wherever the APIC's own page lies. */
 #define INTERRUPT_RANGE_START  0xfee00000
 #define INTERRUPT_RANGE_FRAMES 256
 
-static bool use_smt = true;
+static bool use_smt = true, use_x2apic = true, nosmp;
 BOOLEAN_OPTION("smt", use_smt);
+BOOLEAN_OPTION("x2apic", use_x2apic);
+BOOLEAN_OPTION("nosmp", nosmp);
+
+static unsigned long most_cpus = UINT64_MAX;
+
+static bool parse_maxcpus(const char *value)
+{
+    return parse_number(value, &most_cpus);
+}
+BOOT_OPTION("maxcpus", parse_maxcpus);
+
+/* The scheduler places each vCPU by itself, so a core is private only if it has one thread. */
+static bool cores_are_private;
+
+static bool parse_sched_gran(const char *value)
+{
+    static const char *const units[] = { "cpu", "core", "socket" };
+
+    if (string_index(value, units, ARRAY_SIZE(units)) < 0)
+        return false;
+    cores_are_private = strcmp(value, "cpu") != 0;
+    if (!strcmp(value, "socket"))
+        printk("Option \"sched-gran=socket\" acts as \"core\": domains still share a socket");
+    return true;
+}
+BOOT_OPTION("sched-gran", parse_sched_gran);
 
 uint32_t cpu_acpi_id(unsigned int cpu)
 {
@@ -38,9 +65,12 @@ uint64_t arch_cpu_physical_id(unsigned int cpu)
 
 static bool wants_x2apic(void)
 {
-    if (hw_read_msr(MSR_APIC_BASE) & APIC_BASE_X2APIC)
+    if (hw_read_msr(MSR_APIC_BASE) & APIC_BASE_X2APIC) {
+        if (!use_x2apic)
+            printk("Option \"x2apic=0\" is not honoured: the firmware has turned x2APIC on");
         return true;
-    if (!cpu_has(X2APIC))
+    }
+    if (!use_x2apic || !cpu_has(X2APIC))
         return false;
     for (unsigned int i = 0; i < acpi.cpu_count; i++) {
         if (acpi.cpus[i].apic_id > XAPIC_MAX_ID)
@@ -76,7 +106,7 @@ static void add_cpu(uint32_t id)
 void cpus_init(void)
 {
     bool x2apic = wants_x2apic();
-    unsigned int unreachable = acpi.cpus_dropped, siblings = 0;
+    unsigned int unreachable = acpi.cpus_dropped, siblings = 0, unwanted = 0;
 
     topology_init();
     start_boot_apic(x2apic);
@@ -88,8 +118,10 @@ void cpus_init(void)
 
         if (id == cpus[0].apic_id)
             continue;
-        if (!use_smt && core_has_numbered_cpu(id))
+        if ((!use_smt || cores_are_private) && core_has_numbered_cpu(id))
             siblings++;
+        else if (nosmp || cpu_count >= most_cpus)
+            unwanted++;
         else if (cpu_count == MAX_CPUS || (!x2apic && id > XAPIC_MAX_ID))
             unreachable++;
         else
@@ -98,7 +130,9 @@ void cpus_init(void)
 
     printk("CPUs: %u, in %s mode", cpu_count, x2apic ? "x2APIC" : "xAPIC");
     if (siblings)
-        printk("smt=0 leaves %u sibling threads unused", siblings);
+        printk("%s leaves %u sibling threads unused", use_smt ? "sched-gran" : "smt=0", siblings);
+    if (unwanted)
+        printk("%s leaves %u CPUs unused", nosmp ? "nosmp" : "maxcpus", unwanted);
     if (unreachable)
         log_at(LOG_WARNING, "%u CPUs are unused: the limit is %u, and ids above %u need x2APIC",
                unreachable, MAX_CPUS, XAPIC_MAX_ID);

@@ -13,12 +13,34 @@
 #include "common/console/console.h"
 #include "common/domain/domain.h"
 #include "common/timer.h"
+#include "lib/options.h"
+#include "lib/string.h"
 
 #define NMI_STATUS_PORT     0x61
 #define NMI_STATUS_IO_CHECK 0x40
 #define NMI_STATUS_SERR     0x80
 
 struct acpi_info acpi;
+
+/* What follows an NMI that reports an error of the bus. */
+static enum {
+    ERROR_TO_DOM0,
+    ERROR_IS_IGNORED,
+    ERROR_IS_FATAL
+} bus_error_rule;
+
+static bool parse_nmi(const char *value)
+{
+    static const char *const names[] = {
+        [ERROR_TO_DOM0] = "dom0", [ERROR_IS_IGNORED] = "ignore", [ERROR_IS_FATAL] = "fatal"
+    };
+    int rule = string_index(value, names, ARRAY_SIZE(names));
+
+    if (rule >= 0)
+        bus_error_rule = rule;
+    return rule >= 0;
+}
+BOOT_OPTION("nmi", parse_nmi);
 
 void platform_init(const void *rsdp)
 {
@@ -75,6 +97,11 @@ struct vcpu *platform_nmi(void)
         reason |= XEN_NMIREASON_pci_serr;
     if (status != 0xff && status & NMI_STATUS_IO_CHECK)
         reason |= XEN_NMIREASON_io_error;
+
+    if (reason && bus_error_rule == ERROR_IS_FATAL)
+        panic("An NMI reports an error of the bus (status %#x), and nmi=fatal is set", status);
+    if (reason && bus_error_rule == ERROR_IS_IGNORED)
+        return NULL;
 
     log_guest(dom0, "gets the machine's NMI (status %#x)", status);
     __atomic_fetch_or(&dom0->shared->arch.nmi_reason, reason ? reason : XEN_NMIREASON_unknown,

@@ -1,12 +1,14 @@
 /*
- * Guests' port I/O. dom0 reaches every port but the 8259s' and the hypervisor's UART's, and has a
- * PCI address register of its own. Other domains reach none.
+ * Guests' port I/O. dom0 reaches every port but the 8259s', the hypervisor's UART's and those that
+ * the command line withholds, and has a PCI address register of its own. Other domains reach none.
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/platform.h"
 #include "drivers/console/uart.h"
 #include "drivers/pci/pci.h"
+#include "lib/bitmap.h"
+#include "lib/options.h"
 
 #define PIC_PRIMARY   0x20
 #define PIC_SECONDARY 0xa0
@@ -16,6 +18,33 @@
 #define PCI_LAST_BAR 0x24
 
 static uint32_t dom0_pci_address;
+static unsigned long disabled_ports[BITMAP_WORDS(UINT16_MAX + 1)];
+
+static bool parse_disabled_range(const char *item, void *context UNUSED)
+{
+    unsigned long first, last;
+
+    if (!parse_range(item, scan_hexadecimal, &first, &last))
+        return false;
+    for (unsigned long port = first; port <= MIN(last, UINT16_MAX); port++)
+        bitmap_set(disabled_ports, port);
+    return last <= UINT16_MAX;
+}
+
+static bool parse_disabled_ports(const char *value)
+{
+    return parse_list(value, parse_disabled_range, NULL);
+}
+BOOT_OPTION("dom0_ioports_disable", parse_disabled_ports);
+
+static bool may_access(const struct domain *d, unsigned int first, unsigned int bytes)
+{
+    for (unsigned int port = first; port < first + bytes; port++) {
+        if (port > UINT16_MAX || bitmap_test(disabled_ports, port))
+            return false;
+    }
+    return d->owns_hardware;
+}
 
 static bool is_pic(unsigned int port)
 {
@@ -34,7 +63,7 @@ static bool is_passed_through(unsigned int first, unsigned int bytes)
     for (unsigned int port = first; port < first + bytes; port++) {
         bool is_pci = port >= PCI_ADDRESS_PORT && port < PCI_DATA_PORT + 4 && port != RESET_PORT;
 
-        if (port > UINT16_MAX || is_pci || is_pic(port) || uart_owns_port(port))
+        if (is_pci || is_pic(port) || uart_owns_port(port))
             return false;
     }
     return true;
@@ -44,6 +73,8 @@ static void write_pci_data(uint16_t port, unsigned int bytes, uint32_t value)
 {
     uint32_t address = READ_ONCE(dom0_pci_address);
 
+    if (uart_owns_function(address >> 8 & 0xffff))
+        return;
     pci_port_write(address, port, bytes, value);
 
     /* The command register and the BARs decide where an MSI-X table lies. */
@@ -62,7 +93,7 @@ uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
 {
     uint32_t all_ones = UINT32_MAX >> (32 - 8 * bytes);
 
-    if (!d->owns_hardware)
+    if (!may_access(d, port, bytes))
         return all_ones;
     if (port == PCI_ADDRESS_PORT && bytes == 4)
         return READ_ONCE(dom0_pci_address);
@@ -73,7 +104,7 @@ uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
 
 void platform_port_write(struct domain *d, uint16_t port, unsigned int bytes, uint32_t value)
 {
-    if (!d->owns_hardware)
+    if (!may_access(d, port, bytes))
         return;
     if (port == PCI_ADDRESS_PORT && bytes == 4)
         WRITE_ONCE(dom0_pci_address, value);

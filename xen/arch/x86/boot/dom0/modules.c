@@ -5,6 +5,7 @@
 #include "arch/x86/boot/boot.h"
 
 #include "arch/x86/boot/dom0/dom0.h"
+#include "arch/x86/boot/memory_options.h"
 #include "arch/x86/boot/unpack/unpack.h"
 #include "arch/x86/cpu/microcode.h"
 #include "common/console/console.h"
@@ -38,29 +39,23 @@ void dom0_name_rsdp(paddr_t rsdp)
     format(dom0_line, sizeof(dom0_line), "acpi_rsdp=%#lx %s", rsdp, given);
 }
 
-static unsigned long frames_of(const struct boot_module *module)
-{
-    struct frame_range range = module_frames(module);
-
-    return mfn_number(range.end) - mfn_number(range.first);
-}
-
 static void free_module(const struct boot_module *module)
 {
-    heap_add_frames(module_frames(module).first, frames_of(module));
+    memory_options_free_usable(module_frames(module));
 }
 
-/* The initrd becomes dom0's where it lies, unless that is in the first MiB. */
+/* The initrd becomes dom0's where it lies, unless that is in the first MiB or is withheld. */
 static mfn_t settle_initrd(const struct boot_module *initrd)
 {
     mfn_t first = paddr_to_mfn(initrd->start);
 
-    if (mfn_number(first) >= FIRST_HEAP_FRAME || initrd->size == 0)
+    if (initrd->size == 0 ||
+        (mfn_number(first) >= FIRST_HEAP_FRAME && !memory_is_withheld(module_frames(initrd))))
         return first;
 
     first = heap_alloc_run(DIV_ROUND_UP(initrd->size, PAGE_SIZE));
     if (mfn_is_invalid(first))
-        panic("There is no room to move the initrd's %zu bytes out of low memory", initrd->size);
+        panic("There is no room to move the initrd's %zu bytes to usable memory", initrd->size);
     memcpy(mfn_to_virt(first), direct_map + initrd->start, initrd->size);
     free_module(initrd);
     return first;
@@ -97,7 +92,7 @@ struct domain *dom0_from_modules(const struct boot_info *info)
 
     find_initrd(info, &parts);
     unpack_kernel(direct_map + module->start, module->size, &kernel);
-    parts.kernel_file_frames = kernel.frames + frames_of(module);
+    parts.kernel_file_frames = kernel.frames + memory_count_usable(module_frames(module));
     dom0_load_kernel(&parts);
 
     unpack_release(&kernel);

@@ -72,6 +72,11 @@ static char *stack_end;
 
 static bool parse_efi_item(const char *item, void *context UNUSED)
 {
+    if (string_after(item, "attr=")) {
+        printk("Option \"efi=%s\" is not honoured: the firmware's map decides what is cached",
+               item);
+        return true;
+    }
     return parse_named_boolean(item, "rs", &use_services);
 }
 

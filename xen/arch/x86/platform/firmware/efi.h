@@ -24,6 +24,7 @@ enum efi_service {
 #define EFI_UNSUPPORTED (BIT(63) | 3)
 
 #define EFI_RESET_COLD     0
+#define EFI_RESET_WARM     1
 #define EFI_RESET_SHUTDOWN 2
 
 /* Does nothing after a boot by BIOS. */

@@ -199,18 +199,30 @@ static void add_pin(unsigned int gsi)
     irqs[gsi] = irq;
 }
 
+static void unroute_uart(void)
+{
+    spin_lock(&irq_lock);
+    uart->is_uart = false;
+    irq_program(uart);
+    uart = NULL;
+    spin_unlock(&irq_lock);
+}
+
 static void route_uart(void)
 {
-    int line = uart_irq();
-    unsigned int gsi = line >= 0 && line < ISA_IRQS ? acpi.isa_irqs[line].gsi : (unsigned int)line;
+    if (uart_irq() < 0)
+        return;
 
-    if (!ioapic_has_pin(gsi) || cpus[0].apic_id > XAPIC_MAX_ID)
+    unsigned int gsi = acpi.isa_irqs[uart_irq()].gsi;
+
+    /* Other devices may share a level-triggered pin, and nothing here could quieten them. */
+    if (!ioapic_has_pin(gsi) || irqs[gsi]->level || cpus[0].apic_id > XAPIC_MAX_ID)
         return;
     uart = irqs[gsi];
     uart->is_uart = true;
     take_vector(uart, 0, VECTOR_FIRST_IRQ, FIRST_MSI_VECTOR);
     irq_program(uart);
-    uart_use_interrupt();
+    uart_use_interrupt(unroute_uart);
 }
 
 void irq_init(void)

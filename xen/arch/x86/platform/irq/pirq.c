@@ -6,6 +6,7 @@
 #include "common/console/console.h"
 #include "common/mem/heap.h"
 #include "common/port/device_events.h"
+#include "lib/options.h"
 
 static unsigned long *eoi_map;
 _Static_assert(MAX_PIRQS <= PAGE_SIZE * 8, "the EOI map is one page");
@@ -90,6 +91,9 @@ int pirq_map_gsi(unsigned int gsi, int *pirq)
     return 0;
 }
 
+static bool use_msi = true;
+BOOLEAN_OPTION("msi", use_msi);
+
 static int choose_msi_pirq(const struct msi_source *source, int wanted)
 {
     int chosen = wanted < 0 ? -XEN_ENOSPC : -XEN_EINVAL;
@@ -134,6 +138,10 @@ int pirq_map_msi(uint16_t segment, uint16_t bdf, paddr_t table_bar, unsigned int
     struct msi_device *device;
     struct msi_source source;
 
+    if (!use_msi) {
+        log_guest(dom0, "gets no MSI: msi=0 is set");
+        return -XEN_EPERM;
+    }
     spin_lock(&irq_lock);
 
     int error = msi_get_device(segment, bdf, &device);

@@ -12,6 +12,7 @@
 #include "common/port/power.h"
 #include "common/port/time.h"
 #include "drivers/pci/pci.h"
+#include "lib/options.h"
 
 #define PM1_TYPE_SHIFT 10
 #define PM1_TYPE       0x1c00
@@ -25,6 +26,21 @@
 #define RESET_PORT       0xcf9
 #define RESET_HARD       0x02
 #define RESET_NOW        0x04
+#define RESET_POWER      0x08
+
+/* A BIOS that finds the value at this address skips its test of the memory. */
+#define WARM_FLAG_ADDRESS 0x472
+#define WARM_FLAG         0x1234
+
+/* Each is the letter that `reboot=` knows it by. */
+enum reset_method {
+    BY_ACPI = 'a',
+    BY_KEYBOARD = 'k',
+    BY_EFI = 'e',
+    BY_PCI = 'p',
+    BY_POWER_CYCLE = 'P',
+    BY_TRIPLE_FAULT = 't'
+};
 
 /* An ACPI register, with its mapping if it is in memory. */
 struct control {
@@ -35,6 +51,43 @@ struct control {
 static struct control pm1_controls[2], sleep_control, reset_control;
 static struct cpu_set stopped_cpus;
 static bool stopping;
+
+static enum reset_method first_method = BY_ACPI;
+static bool reset_is_warm;
+static volatile uint16_t *warm_flag;
+
+/* Only a word's first letter counts. */
+static bool parse_reboot_item(const char *item, void *context UNUSED)
+{
+    switch (item[0]) {
+    case BY_ACPI:
+    case BY_KEYBOARD:
+    case BY_EFI:
+    case BY_PCI:
+    case BY_POWER_CYCLE:
+    case BY_TRIPLE_FAULT:
+        first_method = (enum reset_method)item[0];
+        return true;
+    case 'w':
+    case 'c':
+        reset_is_warm = item[0] == 'w';
+        return true;
+    case 'n':
+        halt_after_crashes();
+        return true;
+    case 'x':
+        printk("Option \"reboot=%s\" is not honoured: the machine's own methods are used", item);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool parse_reboot(const char *value)
+{
+    return parse_list(value, parse_reboot_item, NULL);
+}
+BOOT_OPTION("reboot", parse_reboot);
 
 static struct control prepare_control(struct acpi_register place)
 {
@@ -49,6 +102,8 @@ void power_init(void)
     pm1_controls[1] = prepare_control(acpi.pm1_control[1]);
     sleep_control = prepare_control(acpi.sleep_control);
     reset_control = prepare_control(acpi.reset);
+    if (reset_is_warm)
+        warm_flag = space_map_firmware(WARM_FLAG_ADDRESS, sizeof(*warm_flag));
 }
 
 static void write_control(const struct control *control, unsigned int bytes, uint16_t value)
@@ -108,27 +163,58 @@ void arch_halt(void)
     hw_halt_forever();
 }
 
-/* No one way works on every machine, so each gets its turn. */
-void arch_reboot(void)
+static void reset_by_port(uint8_t kind)
 {
-    quiesce();
-
-    write_control(&reset_control, 1, acpi.reset_value);
-    clock_delay(MILLISECONDS(50));
-
-    hw_out(KEYBOARD_COMMAND, 1, KEYBOARD_RESET);
-    clock_delay(MILLISECONDS(50));
-
-    efi_reset(EFI_RESET_COLD);
-
-    hw_out(RESET_PORT, 1, RESET_HARD);
+    hw_out(RESET_PORT, 1, kind);
     clock_delay(MICROSECONDS(50));
-    hw_out(RESET_PORT, 1, RESET_HARD | RESET_NOW);
-    clock_delay(MILLISECONDS(50));
+    hw_out(RESET_PORT, 1, kind | RESET_NOW);
+}
 
-    /* A triple fault. */
+static NORETURN void triple_fault(void)
+{
     hw_load_idt(0, 0);
     __builtin_trap();
+}
+
+static void try_reset(enum reset_method method)
+{
+    switch (method) {
+    case BY_ACPI:
+        write_control(&reset_control, 1, acpi.reset_value);
+        break;
+    case BY_KEYBOARD:
+        hw_out(KEYBOARD_COMMAND, 1, KEYBOARD_RESET);
+        break;
+    case BY_EFI:
+        efi_reset(reset_is_warm ? EFI_RESET_WARM : EFI_RESET_COLD);
+        break;
+    case BY_PCI:
+        reset_by_port(RESET_HARD);
+        break;
+    case BY_POWER_CYCLE:
+        reset_by_port(RESET_HARD | RESET_POWER);
+        break;
+    case BY_TRIPLE_FAULT:
+        triple_fault();
+    }
+    clock_delay(MILLISECONDS(50));
+}
+
+/* No one way works on every machine, so each gets its turn after the chosen one. */
+void arch_reboot(void)
+{
+    static const enum reset_method methods[] = { BY_ACPI, BY_KEYBOARD, BY_EFI, BY_PCI };
+
+    quiesce();
+    if (warm_flag)
+        *warm_flag = WARM_FLAG;
+
+    try_reset(first_method);
+    for (size_t i = 0; i < ARRAY_SIZE(methods); i++) {
+        if (methods[i] != first_method)
+            try_reset(methods[i]);
+    }
+    triple_fault();
 }
 
 void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control)

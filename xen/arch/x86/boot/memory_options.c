@@ -1,0 +1,103 @@
+/* The RAM that the command line withholds, from the hypervisor and from every domain. */
+#include "arch/x86/boot/memory_options.h"
+
+#include "common/mem/heap.h"
+#include "lib/options.h"
+
+/* More than one word of the command line can name. */
+#define MAX_BAD_RANGES (OPTION_SIZE / 2)
+
+/* In bytes. Zero sets no limit. */
+static unsigned long highest_address, most_ram;
+
+static struct {
+    unsigned long first, last;
+} bad_ranges[MAX_BAD_RANGES];
+static unsigned int bad_range_count;
+
+static bool parse_mem(const char *value)
+{
+    return parse_size(value, &highest_address);
+}
+BOOT_OPTION("mem", parse_mem);
+
+static bool parse_availmem(const char *value)
+{
+    return parse_size(value, &most_ram);
+}
+BOOT_OPTION("availmem", parse_availmem);
+
+static bool parse_bad_range(const char *item, void *context UNUSED)
+{
+    unsigned long first, last;
+
+    if (bad_range_count == MAX_BAD_RANGES || !parse_range(item, scan_number, &first, &last))
+        return false;
+    bad_ranges[bad_range_count].first = first;
+    bad_ranges[bad_range_count++].last = MIN(last, UINT64_MAX >> PAGE_SHIFT);
+    return true;
+}
+
+static bool parse_badpage(const char *value)
+{
+    return parse_list(value, parse_bad_range, NULL);
+}
+BOOT_OPTION("badpage", parse_badpage);
+
+unsigned long memory_options_limit(const struct firmware_info *info)
+{
+    paddr_t limit = highest_address ? highest_address : UINT64_MAX;
+    unsigned long left = most_ram;
+
+    for (unsigned int i = 0; left && i < info->memory_map_entries; i++) {
+        const struct e820_entry *entry = &info->memory_map[i];
+
+        if (entry->type != E820_RAM)
+            continue;
+        if (entry->size >= left)
+            limit = MIN(limit, entry->start + left);
+        left -= MIN(left, entry->size);
+    }
+    return limit >> PAGE_SHIFT;
+}
+
+static unsigned long skip_bad_frames(unsigned long frame)
+{
+    unsigned long before;
+
+    /* The ranges are in no order, so the end of one may lie in an earlier one. */
+    do {
+        before = frame;
+        for (unsigned int i = 0; i < bad_range_count; i++) {
+            if (bad_ranges[i].first <= frame && frame <= bad_ranges[i].last)
+                frame = bad_ranges[i].last + 1;
+        }
+    } while (frame != before);
+    return frame;
+}
+
+bool memory_options_take_usable(struct frame_range *rest, unsigned long limit,
+                                struct frame_range *usable)
+{
+    unsigned long first = skip_bad_frames(mfn_number(rest->first));
+    unsigned long end = MIN(mfn_number(rest->end), limit);
+
+    if (first >= end)
+        return false;
+    for (unsigned int i = 0; i < bad_range_count; i++) {
+        if (bad_ranges[i].first > first)
+            end = MIN(end, bad_ranges[i].first);
+    }
+    *usable = (struct frame_range){ as_mfn(first), as_mfn(end) };
+    rest->first = usable->end;
+    return true;
+}
+
+void memory_options_free_usable(struct frame_range range)
+{
+    unsigned long limit = memory_options_limit(&firmware);
+    struct frame_range usable;
+
+    while (memory_options_take_usable(&range, limit, &usable))
+        heap_add_frames(usable.first, mfn_number(usable.end) - mfn_number(usable.first));
+}

@@ -1,0 +1,18 @@
+/* The RAM that `mem=`, `availmem=` and `badpage=` withhold. */
+#pragma once
+
+#include "arch/x86/platform/firmware/firmware.h"
+#include "common/mem/early_heap.h"
+
+/* The frame from which no RAM of this map may be used. Above all of them if there is no limit. */
+unsigned long memory_options_limit(const struct firmware_info *info);
+
+/*
+ * Takes the lowest run of frames that are neither bad nor from `limit` up out of *rest, with all
+ * below it. False once there is none.
+ */
+bool memory_options_take_usable(struct frame_range *rest, unsigned long limit,
+                                struct frame_range *usable);
+
+/* Gives the heap those of the frames that are usable. */
+void memory_options_free_usable(struct frame_range range);
