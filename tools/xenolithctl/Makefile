@@ -7,7 +7,17 @@ PREFIX ?= /usr/local
 PROGRAM := $(BUILD)/xenolithctl
 
 SOURCES := $(sort $(wildcard *.c commands/*.c preflight/*.c))
+HEADERS := xenolithctl.h preflight/preflight.h
+
+# preflight takes its lists of boot options from the hypervisor's sources.
+XEN := ../../xen
+SOURCES += $(XEN)/common/control/xen_options.c
+DECLARATION := \b(BOOT|BOOLEAN)_OPTION\x28\s*"\K[^"]+
+OPTION_SOURCES := $(shell grep -rlzP '$(DECLARATION)' --include='*.c' $(XEN))
+BOOT_OPTIONS := $(shell grep -hozP '$(DECLARATION)' $(sort $(OPTION_SOURCES)) | tr '\0' ,)
+
 LANGUAGE := -std=gnu11 $(WARNINGS) -D_GNU_SOURCE -DXENOLITH_VERSION='"$(XENOLITH_VERSION)"'
+LANGUAGE += -iquote $(XEN) -DBOOT_OPTIONS='"$(BOOT_OPTIONS)"'
 LIBRARIES := -lxlutil -lxenhypfs -lxenstore -lxencall -lxentoollog -lxentoolcore -lz
 
 # libxlutil needs this one function of libxenlight, and only for a getter that is never called here.
@@ -18,13 +28,13 @@ WITHOUT_LIBXENLIGHT := -Wl,--defsym=libxl_defbool_set=abort
 
 all: $(PROGRAM)
 
-$(PROGRAM): $(SOURCES) xenolithctl.h Makefile ../../Config.mk
+$(PROGRAM): $(SOURCES) $(HEADERS) $(OPTION_SOURCES) Makefile ../../Config.mk
 	@mkdir -p $(@D)
 	@echo '  CC   xenolithctl'
 	@$(CC) $(LANGUAGE) -O2 -static -s -o $@ $(SOURCES) $(LIBRARIES) $(WITHOUT_LIBXENLIGHT)
 
 # For tools/tests/tooling/test_xenolithctl.py: a folder stands in for the hypervisor.
-$(PROGRAM)-on-files: $(SOURCES) xenolithctl.h test/stand_ins.c Makefile
+$(PROGRAM)-on-files: $(SOURCES) $(HEADERS) $(OPTION_SOURCES) test/stand_ins.c Makefile
 	@mkdir -p $(@D)
 	@$(CC) $(LANGUAGE) -g -fsanitize=address,undefined -fno-sanitize-recover=all -o $@ \
 		$(filter-out platform.c,$(SOURCES)) test/stand_ins.c -l:libxlutil.a $(WITHOUT_LIBXENLIGHT)

@@ -32,7 +32,7 @@ _xenolithctl() {
     elif [[ $word == -* ]]; then
         _xenolithctl_offer -W '--json --interval --count --etc --help --version' -- "$word"
     elif ((${#operands[@]} == 0)); then
-        _xenolithctl_offer -W 'status set apply check watch metrics stats' -- "$word"
+        _xenolithctl_offer -W 'status set apply check watch metrics stats preflight' -- "$word"
     elif [[ ${operands[0]} != set ]]; then
         return
     elif [[ $word == : || $previous == : ]]; then # Bash makes the colon of name: a word of its own.

@@ -58,6 +58,17 @@ struct names host_list(const char *path)
     return names;
 }
 
+size_t host_count(const char *path)
+{
+    unsigned int count = 0;
+    struct xenhypfs_dirent *entries = xenhypfs_readdir(hypfs(), path, &count);
+
+    if (!entries)
+        return 0;
+    free(entries);
+    return count;
+}
+
 static struct xs_handle *store(void)
 {
     static struct xs_handle *handle;
@@ -69,13 +80,34 @@ static struct xs_handle *store(void)
     return handle;
 }
 
-static char *read_node(const struct domain *domain, const char *node)
+char *store_read(const char *pattern, ...)
 {
-    char *path = text_of("/local/domain/%u/%s", domain->id, node);
-    char *value = xs_read(store(), XBT_NULL, path, NULL);
+    char path[PATH_MAX];
+    va_list arguments;
 
-    free(path);
-    return value;
+    va_start(arguments, pattern);
+    vsnprintf(path, sizeof(path), pattern, arguments);
+    va_end(arguments);
+    return xs_read(store(), XBT_NULL, path, NULL);
+}
+
+struct names store_list(const char *pattern, ...)
+{
+    char path[PATH_MAX], **nodes;
+    struct names names = { 0 };
+    unsigned int count = 0;
+    va_list arguments;
+
+    va_start(arguments, pattern);
+    vsnprintf(path, sizeof(path), pattern, arguments);
+    va_end(arguments);
+    nodes = xs_directory(store(), XBT_NULL, path, &count);
+    if (!nodes && errno != ENOENT)
+        err(EXIT_FAILURE, "cannot list %s in xenstore", path);
+    for (size_t i = 0; nodes && i < count; i++)
+        names_add(&names, text_of("%s", nodes[i]));
+    free(nodes);
+    return names;
 }
 
 /* While xl migrates a guest, its two domains have these after their names. */
@@ -97,7 +129,8 @@ static void drop_migration_suffix(char *name)
  */
 static void read_name(struct domain *domain)
 {
-    char *name = read_node(domain, "name"), *vm = read_node(domain, "vm");
+    char *name = store_read("/local/domain/%u/name", domain->id);
+    char *vm = store_read("/local/domain/%u/vm", domain->id);
 
     snprintf(domain->name, sizeof(domain->name), "%s", name ? make_printable(name) : "(null)");
     if (domain->id && name && strlen(name) < NAME_SIZE && (!vm || strcasestr(vm, domain->uuid))) {

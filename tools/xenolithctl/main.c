@@ -26,6 +26,7 @@ static const char help[] =
     "  check                   fail, saying why, if the host differs from that file\n"
     "  watch                   give guests the choices for their names as they start\n"
     "  metrics                 states and counters in Prometheus's text format\n"
+    "  preflight               on Xen: list what would not work on Xenolith\n"
     "  stats                   entries, root switches and flushes per second\n"
     "\n"
     "  -j, --json              print JSON; for stats, one line per refresh\n"
@@ -123,6 +124,15 @@ static int run_status(void)
     return platform.is_dom0 ? show_host_status() : show_own_status(platform.isolation);
 }
 
+static int run_preflight_on_host(void)
+{
+    struct platform platform = identify_platform();
+
+    if (platform.hypervisor != NOT_PARAVIRTUAL && !platform.is_dom0)
+        errx(EXIT_FAILURE, "preflight examines a host, so run it in dom0");
+    return run_preflight();
+}
+
 /* The shell may have split "xpti = on" into words, so they are read as one text. */
 static int run_set(int count, char **words)
 {
@@ -149,9 +159,13 @@ static const struct command {
     int (*run)(void);
     bool needs_dom0, has_json;
 } commands[] = {
-    { "status", run_status, false, true }, { "apply", apply_settings, true, true },
-    { "check", check_host, true, true },   { "watch", watch_names, true, false },
-    { "stats", show_stats, true, true },   { "metrics", show_metrics, true, false },
+    { "status", run_status, false, true },
+    { "apply", apply_settings, true, true },
+    { "check", check_host, true, true },
+    { "watch", watch_names, true, false },
+    { "stats", show_stats, true, true },
+    { "metrics", show_metrics, true, false },
+    { "preflight", run_preflight_on_host, false, true },
 };
 
 static int run(const char *name, int count, char **words)
@@ -165,7 +179,8 @@ static int run(const char *name, int count, char **words)
     while (strcasecmp(name, command->name) != 0) {
         if (++command == commands + ARRAY_SIZE(commands))
             errx(EXIT_USAGE,
-                 "the commands are status, set, apply, check, watch, metrics and stats, not \"%s\"",
+                 "the commands are status, set, apply, check, watch, metrics, stats and preflight, "
+                 "not \"%s\"",
                  name);
     }
     if (count)

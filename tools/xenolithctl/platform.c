@@ -74,6 +74,11 @@ struct platform identify_platform(void)
     const uint32_t signature[] = { leaf.ebx, leaf.ecx, leaf.edx };
 
     if (memcmp(signature, SIGNATURE, sizeof(signature)) != 0 || leaf.eax < LEAF_ISOLATION)
-        return (struct platform){ .hypervisor = OTHER_XEN };
+        return (struct platform){ .hypervisor = OTHER_XEN, .is_dom0 = is_dom0() };
     return (struct platform){ XENOLITH, is_dom0(), emulated_cpuid(LEAF_ISOLATION).eax };
+}
+
+const char *system_path(const char *path)
+{
+    return path;
 }

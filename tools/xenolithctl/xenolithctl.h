@@ -39,6 +39,7 @@ int apply_settings(void);
 int watch_names(void);
 int check_host(void);
 int show_metrics(void);
+int run_preflight(void);
 
 /* text.c. Running out of memory ends the program. */
 
@@ -94,6 +95,9 @@ struct platform {
 };
 
 struct platform identify_platform(void);
+
+/* Where a file under /boot or /sys is. It holds until the next call. */
+const char *system_path(const char *path);
 
 /* settings.c: the stored choices. */
 
@@ -182,6 +186,11 @@ char *host_read(const char *pattern, ...) PRINTF(1);
 bool host_write(const char *value, const char *pattern, ...) PRINTF(2);
 
 struct names host_list(const char *path);
+size_t host_count(const char *path); /* of a folder's entries; 0 if there is no such folder */
+
+/* A node of xenstore that is missing gives NULL, or an empty list. */
+char *store_read(const char *pattern, ...) PRINTF(1);
+struct names store_list(const char *pattern, ...) PRINTF(1);
 
 /* In order of their ids. Names need xenstored, which may not be running early in the boot. */
 struct domains host_domains(bool with_names);

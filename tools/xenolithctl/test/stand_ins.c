@@ -49,6 +49,11 @@ struct platform identify_platform(void)
     return platform;
 }
 
+const char *system_path(const char *path)
+{
+    return file_of(path);
+}
+
 xenhypfs_handle *xenhypfs_open(struct xentoollog_logger *logger, unsigned int open_flags)
 {
     return logger || open_flags ? NULL : (xenhypfs_handle *)&handle;
@@ -62,7 +67,7 @@ char *xenhypfs_read(xenhypfs_handle *hypfs, const char *path)
 struct xenhypfs_dirent *xenhypfs_readdir(xenhypfs_handle *hypfs, const char *path,
                                          unsigned int *count)
 {
-    static char names[64][NAME_MAX + 1];
+    static char names[256][NAME_MAX + 1];
     DIR *folder = hypfs ? opendir(file_of(path)) : NULL;
     struct xenhypfs_dirent *entries;
 
@@ -133,6 +138,22 @@ void *xs_read(struct xs_handle *store, xs_transaction_t transaction, const char 
               unsigned int *length)
 {
     return store && !transaction && !length ? read_file(path) : NULL;
+}
+
+char **xs_directory(struct xs_handle *store, xs_transaction_t transaction, const char *path,
+                    unsigned int *count)
+{
+    struct xenhypfs_dirent *entries =
+        store && !transaction ? xenhypfs_readdir(xenhypfs_open(NULL, 0), path, count) : NULL;
+    char **names;
+
+    if (!entries)
+        return NULL;
+    names = resize(NULL, *count, sizeof(*names));
+    for (size_t i = 0; i < *count; i++)
+        names[i] = entries[i].name;
+    free(entries);
+    return names;
 }
 
 bool xs_watch(struct xs_handle *store, const char *path, const char *token)
