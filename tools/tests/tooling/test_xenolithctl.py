@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from testbed import host
+from testbed import host, packages
 
 pytestmark = pytest.mark.no_hypervisor
 
@@ -447,13 +447,14 @@ class Check(OnFiles):
 
 class Metrics(OnFiles):
     def test_values_are_right_and_promtool_accepts_any_name(self):
-        host.call(host.TOP / "tools/install-packages", "prometheus")
+        # Installing the package would start its server.
+        promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
         self.add_domain(11, "", MAIL)
         name = 'a"} 1\n\\é'.encode() + b"\xff\xf8\x88\x80\x80\x80"
         (self.root / "local/domain/11/name").write_bytes(name)
         self.put(self.stored, "name:web xpti=off\naccept srso\n")
         text = self.ctl("metrics")
-        subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+        subprocess.run([promtool, "check", "metrics"], input=text, text=True, check=True)
         web = f'{{domain="web",id="10",uuid="{WEB}"}}'
         assert {
             f"xenolith_domain_xpti{web} 1",
