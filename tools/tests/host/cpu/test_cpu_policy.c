@@ -5,6 +5,7 @@
 #include "arch/x86/pv/cpu/cpu_policy_ops.h"
 #include "arch/x86/pv/cpu/cpuid.h"
 #include "arch/x86/pv/cpu/fpu.h"
+#include "arch/x86/pv/cpu/guest_msrs.h"
 #include "cpu/vcpus.h"
 #include "test.h"
 
@@ -109,12 +110,12 @@ TEST(missing_feature_is_refused_and_changes_nothing)
     struct vcpu *v = start(HASWELL);
 
     listed(1)->c &= ~bit_of(FMA);
-    listed(7)->b |= bit_of(AVX512F);
+    listed(7)->b |= bit_of(AVX512F) | bit_of(SHA) | BIT(22);
     CHECK_EQ(cpu_policy_set(v->domain, &op), -XEN_EINVAL);
     CHECK_EQ(op.err_leaf, 7);
     CHECK_EQ(op.err_subleaf, 0);
     CHECK(has(v->domain->pv->cpu_policy, FMA));
-    CHECK(logged("CPUID leaf 0x7"));
+    CHECK(logged("has avx512f, bit 22, sha, and so") && logged("CPUID leaf 0x7"));
 }
 
 TEST(host_feature_that_pv_cannot_use_is_refused)
@@ -153,6 +154,7 @@ TEST(malformed_lists_are_refused)
     leaves[0].leaf = 0x80000022;
     CHECK_EQ(cpu_policy_set(v->domain, &op), -XEN_ERANGE);
     CHECK_EQ(op.err_leaf, 0x80000022);
+    CHECK(logged("unknown CPUID leaf 0x80000022"));
     op.nr_leaves = 0;
     msrs[0].idx = MSR_EFER;
     CHECK_EQ(cpu_policy_set(v->domain, &op), -XEN_ERANGE);
@@ -206,4 +208,23 @@ TEST(cpuid_faulting_is_used_where_the_cpu_has_it)
     start(SKYLAKE);
     CHECK(host_faults_cpuid());
     CHECK_EQ(cpu_msr(0x140)->value, 1);
+}
+
+TEST(unknown_msr_reads_as_zero_until_the_guest_has_a_gp_handler)
+{
+    struct vcpu *v = start(ZEN_2);
+    uint64_t value = 1;
+
+    cpu_msr(0xc0010112)->value = 0x7f000000;
+    CHECK(guest_read_msr(v, 0xc0010112, &value));
+    CHECK_EQ(value, 0);
+    CHECK(logged("MSR 0xc0010112 before it has a #GP handler"));
+    CHECK(!guest_write_msr(v, 0xc0010112, 0));
+
+    cpu_msr(0xc0010113)->faults = true;
+    CHECK(!guest_read_msr(v, 0xc0010113, &value));
+    CHECK(!guest_read_msr(v, MSR_HYPERV_TSC_RATE, &value));
+
+    v->pv->traps[VECTOR_GP].address = 0x1000;
+    CHECK(!guest_read_msr(v, 0xc0010112, &value));
 }

@@ -243,6 +243,7 @@ TEST(msrs_outside_the_list_fault_and_never_reach_the_cpu)
         CHECK_EQ(write_msr(msrs[i], 1), VECTOR_GP);
         CHECK_EQ(cpu_msr(msrs[i])->writes, 0);
     }
+    v->pv->traps[VECTOR_GP].address = DATA;
     regs->rcx = MSR_LSTAR;
     CHECK_EQ(RUN(RDMSR), VECTOR_GP);
 

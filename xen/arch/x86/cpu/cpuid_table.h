@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "arch/x86/cpu/later_features.h"
 #include "arch/x86/hw/hw.h"
 
 #include <xen/arch-x86/cpufeatureset.h>

@@ -8,13 +8,12 @@
 #include "arch/x86/cpu/defences.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/spec_ctrl_option.h"
+#include "arch/x86/cpu/tsx.h"
 #include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/predictors.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
-
-#define TSX_ABORT_AND_HIDE 0x3
 
 struct defences defences;
 
@@ -70,12 +69,7 @@ static bool verw_closes_a_leak(void)
 
 void defences_init(void)
 {
-    /* Hiding TSX from CPUID does not stop a guest from using it. */
-    defences.tsx_disabled = cpu_has(TSX_CTRL) && !cpu_has(TAA_NO) && !spec_ctrl_option.all_off &&
-                            hw_try_write_msr(MSR_TSX_CONTROL, TSX_ABORT_AND_HIDE);
-    if (defences.tsx_disabled)
-        cpu_features_detect();
-
+    defences.tsx_disabled = tsx_init();
     defences.microcode = read_microcode_revision();
     defences.guest_controls = is_on(spec_ctrl_option.guest_controls, true);
     defences.barrier_on_switch =
@@ -103,8 +97,7 @@ void defences_init_cpu(void)
     this_cpu()->spec_ctrl = defences.forced_control;
     if (has_control_msr())
         hw_try_write_msr(MSR_SPEC_CTRL, defences.forced_control);
-    if (defences.tsx_disabled)
-        hw_try_write_msr(MSR_TSX_CONTROL, TSX_ABORT_AND_HIDE);
+    tsx_init_cpu();
 }
 
 /*

@@ -1,9 +1,13 @@
 /* Reads the boot CPU's identity and features. */
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/feature_options.h"
 #include "lib/string.h"
 
 /* What a CPU has that does not say. */
 #define DEFAULT_PHYSICAL_BITS 36
+
+#define FAMILY_ZEN_3_AND_4 0x19
 
 struct cpu_features cpu_features;
 
@@ -61,7 +65,9 @@ void cpu_features_detect(void)
 {
     struct cpu_features *cpu = &cpu_features;
 
-    read_table(&cpu->cpuid);
+    read_table(&cpu->reported);
+    cpu->cpuid = cpu->reported;
+    features_withhold(&cpu->cpuid);
     cpu->vendor = decode_vendor(cpu->cpuid.basic[0]);
     decode_signature(cpu, cpu->cpuid.basic[1].a);
     cpu->physical_bits = cpu->cpuid.extended[8].a & 0xff;
@@ -69,11 +75,34 @@ void cpu_features_detect(void)
         cpu->physical_bits = DEFAULT_PHYSICAL_BITS;
 }
 
-void cpu_features_probe_platform_info(void)
+static void probe_cpuid_faulting(struct cpuid_table *table)
 {
     uint64_t value;
 
-    /* The MSR's other bits give clock ratios, which are no feature. */
-    if (cpu_features.vendor == VENDOR_INTEL && hw_try_read_msr(MSR_PLATFORM_INFO, &value))
-        cpu_features.cpuid.platform_info = value & PLATFORM_INFO_CPUID_FAULTING;
+    /*
+     * Guests learn of AMD's own control through Intel's MSR, which an outer hypervisor may offer on
+     * any CPU too. That MSR's other bits give clock ratios, which are no feature.
+     */
+    if (cpuid_has(table, LATER_FEATURE(CPUID_USER_DIS)))
+        table->platform_info = PLATFORM_INFO_CPUID_FAULTING;
+    else if ((cpu_features.vendor == VENDOR_INTEL || cpu_has(HYPERVISOR)) &&
+             hw_try_read_msr(MSR_PLATFORM_INFO, &value))
+        table->platform_info = value & PLATFORM_INFO_CPUID_FAULTING;
+}
+
+/* The microcode against SRSO brings both of these, and shows only in that the command works. */
+static void probe_selective_barrier(struct cpuid_table *table)
+{
+    if (cpu_features.vendor == VENDOR_AMD && cpu_features.family == FAMILY_ZEN_3_AND_4 &&
+        cpu_has(IBPB) && !cpu_has(HYPERVISOR) && hw_try_write_msr(MSR_PRED_CMD, PRED_CMD_SBPB)) {
+        cpuid_set_feature(table, FEATURE(SBPB), true);
+        cpuid_set_feature(table, FEATURE(IBPB_BRTYPE), true);
+    }
+}
+
+void cpu_features_probe(void)
+{
+    probe_cpuid_faulting(&cpu_features.cpuid);
+    probe_selective_barrier(&cpu_features.cpuid);
+    features_withhold(&cpu_features.cpuid);
 }

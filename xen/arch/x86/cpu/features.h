@@ -14,7 +14,8 @@ enum cpu_vendor {
 };
 
 struct cpu_features {
-    struct cpuid_table cpuid;
+    struct cpuid_table cpuid;    /* less what boot options withhold */
+    struct cpuid_table reported; /* by the CPU itself */
 
     /* The parts of that table that are not single bits, decoded. */
     enum cpu_vendor vendor;
@@ -27,11 +28,14 @@ extern struct cpu_features cpu_features;
 /* `name` is one of those in <xen/arch-x86/cpufeatureset.h>, such as PCID. */
 #define cpu_has(name) cpuid_has(&cpu_features.cpuid, FEATURE(name))
 
+/* For judging the CPU: a feature that an option withholds still shows what kind it is. */
+#define cpu_reports(name) cpuid_has(&cpu_features.reported, FEATURE(name))
+
 /* Fills the record in. Call it again after changing what the CPU reports, as microcode can. */
 void cpu_features_detect(void);
 
 /*
- * Adds platform_info. No bit says whether its MSR exists, so the read may fault, and is left until
- * the CPU is fully set up.
+ * Adds what no bit of CPUID tells: CPUID faulting, and SBPB on Zen 3 and 4. The probes may fault,
+ * and so are left until the CPU is fully set up.
  */
-void cpu_features_probe_platform_info(void);
+void cpu_features_probe(void);

@@ -1,6 +1,9 @@
 /*
  * Judges the CPU by what it says of itself and by its family. Where that leaves doubt, it counts as
  * affected. A feature whose name ends in _NO is the CPU's own claim to be immune.
+ *
+ * Withholding a feature by an option cures nothing, so the signs of a weakness are taken from what
+ * the CPU reports.
  */
 #include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/cpu/features.h"
@@ -24,7 +27,7 @@ static bool is_zen_2(void)
 /* Intel's big cores from Skylake to Rocket Lake. */
 static bool is_skylake_era(void)
 {
-    return like_intel() && cpu_has(AVX2) && cpu_has(CLFLUSHOPT) && !cpu_has(SERIALIZE);
+    return like_intel() && cpu_reports(AVX2) && cpu_reports(CLFLUSHOPT) && !cpu_reports(SERIALIZE);
 }
 
 bool affected_by_meltdown(void)
@@ -55,7 +58,7 @@ bool affected_by_mds(void)
 /* A CPU that has TSX_CTRL has TSX too, even while that control hides it from CPUID. */
 bool affected_by_taa(void)
 {
-    return like_intel() && (cpu_has(RTM) || cpu_has(TSX_CTRL)) && !cpu_has(TAA_NO);
+    return like_intel() && (cpu_reports(RTM) || cpu_reports(TSX_CTRL)) && !cpu_has(TAA_NO);
 }
 
 bool affected_by_mmio_stale_data(void)
@@ -66,9 +69,9 @@ bool affected_by_mmio_stale_data(void)
 /* It affects Atom cores from Goldmont on: they have SHA and no AVX, or sit in hybrid CPUs. */
 bool affected_by_rfds(void)
 {
-    bool atom = (cpu_has(SHA) && !cpu_has(AVX)) || cpu_has(HYBRID);
+    bool atom = (cpu_reports(SHA) && !cpu_reports(AVX)) || cpu_reports(HYBRID);
 
-    return like_intel() && !cpu_has(RFDS_NO) && (atom || cpu_has(RFDS_CLEAR));
+    return like_intel() && !cpu_has(RFDS_NO) && (atom || cpu_reports(RFDS_CLEAR));
 }
 
 bool affected_by_tsa(void)
@@ -78,12 +81,12 @@ bool affected_by_tsa(void)
 
 bool affected_by_srbds(void)
 {
-    return cpu_has(SRBDS_CTRL) || (affected_by_mds() && cpu_has(RDRAND));
+    return cpu_reports(SRBDS_CTRL) || (affected_by_mds() && cpu_reports(RDRAND));
 }
 
 bool affected_by_gds(void)
 {
-    return cpu_has(GDS_CTRL) || gds_lacks_microcode();
+    return cpu_reports(GDS_CTRL) || gds_lacks_microcode();
 }
 
 /* An outer hypervisor may show an older model than the one that it runs on. */
@@ -97,7 +100,7 @@ bool gds_lacks_microcode(void)
 bool affected_by_retbleed(void)
 {
     if (like_intel())
-        return cpu_has(RSBA) || cpu_has(RRSBA) || (is_skylake_era() && !cpu_has(EIBRS));
+        return cpu_reports(RSBA) || cpu_reports(RRSBA) || (is_skylake_era() && !cpu_has(EIBRS));
     return amd_family(0x15, 0x18) && !cpu_has(BTC_NO);
 }
 
@@ -108,7 +111,7 @@ bool affected_by_bhi(void)
 
 bool affected_by_its(void)
 {
-    return cpu_has(EIBRS) && !cpu_has(ITS_NO) && !cpu_has(BHI_CTRL);
+    return cpu_reports(EIBRS) && !cpu_has(ITS_NO) && !cpu_has(BHI_CTRL);
 }
 
 bool affected_by_srso(void)

@@ -5,9 +5,14 @@
  */
 #include "arch/x86/pv/cpu/cpu_policy.h"
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/feature_catalogue.h"
+#include "arch/x86/cpu/feature_options.h"
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/tsx.h"
 #include "arch/x86/hw/fpu_instructions.h"
 #include "arch/x86/pv/cpu/guest_features.h"
+#include "common/console/console.h"
+#include "lib/format.h"
 #include "lib/string.h"
 
 #define WORD_EXTENDED_EDX 2
@@ -16,6 +21,26 @@
 #define REPEATED_BY_AMD 0x0183f3ffU
 
 struct cpu_policy maximum_cpu_policy, default_cpu_policy;
+
+static uint32_t dom0_wants[FEATURE_WORDS], dom0_declines[FEATURE_WORDS];
+
+static bool parse_dom0_cpuid_item(const char *item, UNUSED void *context)
+{
+    unsigned int feature;
+    bool wanted;
+
+    if (!parse_feature_item(item, &feature, &wanted))
+        return false;
+    (wanted ? dom0_wants : dom0_declines)[feature / 32] |= BIT(feature % 32);
+    (wanted ? dom0_declines : dom0_wants)[feature / 32] &= ~BIT(feature % 32);
+    return true;
+}
+
+static bool parse_dom0_cpuid(const char *value)
+{
+    return parse_list(value, parse_dom0_cpuid_item, NULL);
+}
+BOOT_OPTION("dom0-cpuid", parse_dom0_cpuid);
 
 /* The features of a list that lie in one word. */
 static uint32_t mask_of(const uint16_t *features, size_t count, unsigned int word)
@@ -102,13 +127,33 @@ static void tidy(struct cpuid_table *table, const uint32_t allowed[FEATURE_WORDS
     result.platform_info = table->platform_info & cpu_features.cpuid.platform_info;
     cpuid_apply_limits(&result);
 
-    for (size_t i = 0; i < ARRAY_SIZE(feature_dependencies); i++)
-        if (!cpuid_has(&result, feature_dependencies[i].needs))
-            cpuid_set_feature(&result, feature_dependencies[i].feature, false);
-    if (!cpuid_has(&result, FEATURE(ARCH_CAPS)))
-        memset(result.arch_capabilities, 0, sizeof(result.arch_capabilities));
+    features_drop_unsupported(&result);
     describe_xstate(&result);
     *table = result;
+}
+
+/* What Xen shows its guests beyond the CPU's own bits, and this host can make good. */
+static void add_what_can_be_provided(struct cpuid_table *most)
+{
+    most->basic[0].a = ARRAY_SIZE(most->basic) - 1;
+    most->structured[0].a = ARRAY_SIZE(most->structured) - 1;
+    if (cpu_features.vendor == VENDOR_AMD)
+        most->extended[0].a = LEAF_EXTENDED + ARRAY_SIZE(most->extended) - 1;
+
+    /* Intel's bit covers the barrier that AMD's names, and a full barrier serves for SBPB. */
+    if (cpu_has(IBRSB) || cpu_has(IBPB)) {
+        cpuid_set_feature(most, FEATURE(IBPB), true);
+        cpuid_set_feature(most, FEATURE(SBPB), true);
+    }
+    /* A CPU with SPEC_CTRL and no need of STIBP ignores that bit. */
+    if (cpuid_has(most, FEATURE(IBRSB)))
+        cpuid_set_feature(most, FEATURE(STIBP), true);
+
+    /* With TSX turned off every transaction aborts, which its users must allow for anyway. */
+    if (tsx_has_control() || tsx_option == CHOICE_OFF) {
+        cpuid_set_feature(most, FEATURE(RTM), tsx_has_control());
+        cpuid_set_feature(most, FEATURE(HLE), tsx_has_control());
+    }
 }
 
 void cpu_policy_derive_guests(void)
@@ -123,18 +168,25 @@ void cpu_policy_derive_guests(void)
         cpuid_set_feature(usual, FEATURE(ARCH_CAPS), true);
     if (defences.avx_withheld)
         cpuid_set_feature(usual, FEATURE(AVX), false);
+    /* The CPU's claim is about rings, and a PV guest's kernel shares one with its processes. */
+    cpuid_set_feature(usual, FEATURE(SRSO_US_NO), false);
     if (!defences.guest_controls) {
         cpuid_set_feature(usual, FEATURE(IBRSB), false);
         cpuid_set_feature(usual, FEATURE(IBPB), false);
     }
 
     *most = *usual;
+    add_what_can_be_provided(most);
+    features_withhold(usual);
+    features_withhold(most);
     for (size_t i = 0; i < ARRAY_SIZE(features_always_possible); i++)
         cpuid_set_feature(most, features_always_possible[i], true);
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++)
         allowed[word] =
             MASK_OF(features_by_default, word) | MASK_OF(features_always_possible, word);
+    if (tsx_option == CHOICE_ON)
+        allowed[FEATURE(RTM) / 32] |= BIT(FEATURE(RTM) % 32);
     tidy(usual, allowed);
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++)
@@ -142,18 +194,52 @@ void cpu_policy_derive_guests(void)
     tidy(most, allowed);
 }
 
-void cpu_policy_for_dom0(struct cpu_policy *cpu_policy)
+/* Lists the features that have these bits of a word. */
+static void name_features(char *list, size_t size, unsigned int word, uint32_t bits)
 {
-    /* dom0 never migrates, so its TSC keeps its rate. */
-    cpuid_set_feature(&cpu_policy->cpuid, FEATURE(ITSC), cpu_has(ITSC));
+    list[0] = '\0';
+    for (; bits; bits &= bits - 1) {
+        char name[FEATURE_NAME_SIZE];
+        size_t used = strlen(list);
+
+        feature_name(word * 32 + __builtin_ctz(bits), name);
+        if (name[0])
+            format(list + used, size - used, "%s%s", used ? ", " : "", name);
+        else
+            format(list + used, size - used, "%sbit %d", used ? ", " : "", __builtin_ctz(bits));
+    }
 }
 
-bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpuid_place *error)
+void cpu_policy_for_dom0(struct cpu_policy *cpu_policy)
+{
+    struct cpuid_table *table = &cpu_policy->cpuid;
+    uint32_t allowed[FEATURE_WORDS];
+
+    /* dom0 never migrates, so its TSC keeps its rate. */
+    cpuid_set_feature(table, FEATURE(ITSC), cpu_has(ITSC));
+
+    for (unsigned int word = 0; word < FEATURE_WORDS; word++) {
+        cpuid_set_word(table, word, cpuid_word(table, word) | dom0_wants[word]);
+        allowed[word] = cpuid_word(&maximum_cpu_policy.cpuid, word) & ~dom0_declines[word];
+    }
+    tidy(table, allowed);
+
+    for (unsigned int word = 0; word < FEATURE_WORDS; word++) {
+        char names[FEATURE_LIST_SIZE];
+
+        name_features(names, sizeof(names), word, dom0_wants[word] & ~cpuid_word(table, word));
+        if (names[0])
+            log_at(LOG_WARNING, "dom0-cpuid asks for what dom0 cannot have: %s", names);
+    }
+}
+
+bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpu_policy_refusal *refusal)
 {
     uint32_t allowed[FEATURE_WORDS];
 
     for (unsigned int word = 0; word < FEATURE_WORDS; word++) {
         uint32_t tolerated = MASK_OF(features_dropped_quietly, word);
+        uint32_t excess;
 
         allowed[word] = cpuid_word(&maximum_cpu_policy.cpuid, word);
         if (word == WORD_EXTENDED_EDX) {
@@ -161,13 +247,16 @@ bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpuid_place *error)
             tolerated |= REPEATED_BY_AMD;
         }
         tolerated |= MASK_OF(features_always_possible, word);
-        if (cpuid_word(&cpu_policy->cpuid, word) & ~(allowed[word] | tolerated)) {
-            *error = feature_word(word)->place;
+        excess = cpuid_word(&cpu_policy->cpuid, word) & ~(allowed[word] | tolerated);
+        if (excess) {
+            refusal->place = feature_word(word)->place;
+            name_features(refusal->features, sizeof(refusal->features), word, excess);
             return false;
         }
     }
     if (cpu_policy->cpuid.platform_info & ~maximum_cpu_policy.cpuid.platform_info) {
-        *error = (struct cpuid_place){ NOWHERE, NOWHERE, MSR_PLATFORM_INFO };
+        *refusal = (struct cpu_policy_refusal){ { NOWHERE, NOWHERE, MSR_PLATFORM_INFO },
+                                                "CPUID faulting" };
         return false;
     }
     tidy(&cpu_policy->cpuid, allowed);

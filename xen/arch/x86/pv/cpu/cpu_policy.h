@@ -24,13 +24,20 @@ extern struct cpu_policy maximum_cpu_policy, default_cpu_policy;
 
 /* Works those two out from cpu_features and the defences. */
 void cpu_policy_derive_guests(void);
+
+/* Adds to the default what dom0 alone gets, and applies `dom0-cpuid=`. */
 void cpu_policy_for_dom0(struct cpu_policy *cpu_policy);
 
-/*
- * Refuses a CPU policy with a feature beyond the maximum, and says where the first such is.
- * Otherwise makes it consistent.
- */
-bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpuid_place *error);
+#define FEATURE_LIST_SIZE 128
+
+struct cpu_policy_refusal {
+    struct cpuid_place place;         /* the first that has a feature beyond the maximum */
+    char features[FEATURE_LIST_SIZE]; /* the names of all such in that register, as far as they fit
+                                       */
+};
+
+/* Refuses a CPU policy with a feature beyond the maximum. Otherwise makes it consistent. */
+bool cpu_policy_admit(struct cpu_policy *cpu_policy, struct cpu_policy_refusal *refusal);
 
 /* The bytes that XSAVE writes on this host for these bits of XCR0. */
 unsigned int xstate_size(uint64_t xstates);

@@ -15,9 +15,9 @@
     (offsetof(struct cpuid_table, arch_capabilities) / sizeof(struct cpuid_leaf) - 4)
 #define TABLE_MSRS 2
 
-/* The tools may describe every possible XSAVE component. */
+/* The tools may describe every possible XSAVE component, and leaves that no table here holds. */
 #define XSTATE_SUBLEAVES   63
-#define MAX_OFFERED_LEAVES (TABLE_LEAVES + XSTATE_SUBLEAVES)
+#define MAX_OFFERED_LEAVES 256
 
 /* Appends the leaves from `first` up to the first that no table holds. */
 static xen_cpuid_leaf_t *list_leaves(struct cpuid_table *table, uint32_t first,
@@ -75,7 +75,8 @@ int cpu_policy_get(struct domain *d, struct xen_domctl_cpu_policy *op)
                           handle_gva(op->msrs), &op->nr_msrs);
 }
 
-static int take_leaves(struct cpuid_table *table, struct xen_domctl_cpu_policy *op)
+static int take_leaves(struct domain *d, struct cpuid_table *table,
+                       struct xen_domctl_cpu_policy *op)
 {
     for (uint32_t i = 0; i < op->nr_leaves; i++) {
         xen_cpuid_leaf_t in;
@@ -88,9 +89,14 @@ static int take_leaves(struct cpuid_table *table, struct xen_domctl_cpu_policy *
             continue;
 
         leaf = cpuid_find_leaf(table, in.leaf, in.subleaf);
+        /* A guest reads such a leaf as empty here too. */
+        if (!leaf && !(in.a | in.b | in.c | in.d))
+            continue;
         if (!leaf || (!leaf_has_subleaves(in.leaf) && in.subleaf != XEN_CPUID_NO_SUBLEAF)) {
             op->err_leaf = in.leaf;
             op->err_subleaf = in.subleaf;
+            log_guest(d, "has a CPU policy with the unknown CPUID leaf %#x, subleaf %#x", in.leaf,
+                      in.subleaf);
             return -XEN_ERANGE;
         }
         *leaf = (struct cpuid_leaf){ in.a, in.b, in.c, in.d };
@@ -98,7 +104,7 @@ static int take_leaves(struct cpuid_table *table, struct xen_domctl_cpu_policy *
     return 0;
 }
 
-static int take_msrs(struct cpuid_table *table, struct xen_domctl_cpu_policy *op)
+static int take_msrs(struct domain *d, struct cpuid_table *table, struct xen_domctl_cpu_policy *op)
 {
     for (uint32_t i = 0; i < op->nr_msrs; i++) {
         xen_msr_entry_t in;
@@ -107,6 +113,7 @@ static int take_msrs(struct cpuid_table *table, struct xen_domctl_cpu_policy *op
             return -XEN_EFAULT;
         if (in.flags || (in.idx != MSR_PLATFORM_INFO && in.idx != MSR_ARCH_CAPABILITIES)) {
             op->err_msr = in.idx;
+            log_guest(d, "has a CPU policy with the unknown MSR %#x, flags %#x", in.idx, in.flags);
             return in.flags ? -XEN_EINVAL : -XEN_ERANGE;
         }
         if (in.idx == MSR_PLATFORM_INFO)
@@ -120,7 +127,7 @@ static int take_msrs(struct cpuid_table *table, struct xen_domctl_cpu_policy *op
 int cpu_policy_set(struct domain *d, struct xen_domctl_cpu_policy *op)
 {
     struct cpu_policy proposed = *d->pv->cpu_policy;
-    struct cpuid_place refusal;
+    struct cpu_policy_refusal refusal;
     int error;
 
     op->err_leaf = op->err_subleaf = op->err_msr = NOWHERE;
@@ -131,19 +138,21 @@ int cpu_policy_set(struct domain *d, struct xen_domctl_cpu_policy *op)
         if (v->initialised)
             return -XEN_EEXIST;
 
-    error = take_leaves(&proposed.cpuid, op);
+    error = take_leaves(d, &proposed.cpuid, op);
     if (!error)
-        error = take_msrs(&proposed.cpuid, op);
+        error = take_msrs(d, &proposed.cpuid, op);
     if (error)
         return error;
 
     if (!cpu_policy_admit(&proposed, &refusal)) {
-        op->err_leaf = refusal.leaf;
-        op->err_subleaf = refusal.subleaf;
-        op->err_msr = refusal.msr;
-        log_guest(d, "needs a CPU feature that this host cannot give, in %s %#x",
-                  refusal.msr == NOWHERE ? "CPUID leaf" : "MSR",
-                  refusal.msr == NOWHERE ? refusal.leaf : refusal.msr);
+        struct cpuid_place place = refusal.place;
+
+        op->err_leaf = place.leaf;
+        op->err_subleaf = place.subleaf;
+        op->err_msr = place.msr;
+        log_guest(d, "has %s, and so needs a CPU feature that this host cannot give, in %s %#x",
+                  refusal.features, place.msr == NOWHERE ? "CPUID leaf" : "MSR",
+                  place.msr == NOWHERE ? place.leaf : place.msr);
         return -XEN_EINVAL;
     }
     *d->pv->cpu_policy = proposed;
@@ -158,6 +167,8 @@ int cpu_policy_get_system(struct xen_sysctl_cpu_policy *op)
         return -XEN_EINVAL;
     switch (op->index) {
     case XEN_SYSCTL_cpu_policy_raw:
+        table = &cpu_features.reported;
+        break;
     case XEN_SYSCTL_cpu_policy_host:
         table = &cpu_features.cpuid;
         break;
@@ -189,6 +200,8 @@ int cpu_policy_get_featureset(struct xen_sysctl_cpu_featureset *op)
 
     switch (op->index) {
     case XEN_SYSCTL_cpu_featureset_raw:
+        table = &cpu_features.reported;
+        break;
     case XEN_SYSCTL_cpu_featureset_host:
         table = &cpu_features.cpuid;
         break;

@@ -14,7 +14,7 @@
 
 void cpu_state_init(void)
 {
-    cpu_features_probe_platform_info();
+    cpu_features_probe();
     cpu_policy_derive_guests();
     fpu_init();
 }

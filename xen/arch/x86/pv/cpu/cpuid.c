@@ -14,8 +14,7 @@
 
 #include <xen/arch-x86/cpuid.h>
 
-#define HWCR_CPUID_FAULTING    BIT(35)
-#define AMD_HAS_CPUID_FAULTING BIT(17) /* in EAX of leaf 0x80000021 */
+#define HWCR_CPUID_FAULTING BIT(35)
 
 static bool cpuid_faults;
 
@@ -33,10 +32,10 @@ bool host_faults_cpuid(void)
 
 void cpuid_init_cpu(void)
 {
-    if (cpu_features.cpuid.platform_info & PLATFORM_INFO_CPUID_FAULTING)
-        cpuid_faults = set_host_bits(MSR_MISC_FEATURES, MISC_FEATURES_CPUID_FAULTING);
-    else if (cpu_features.cpuid.extended[0x21].a & AMD_HAS_CPUID_FAULTING)
+    if (cpuid_has(&cpu_features.cpuid, LATER_FEATURE(CPUID_USER_DIS)))
         cpuid_faults = set_host_bits(MSR_AMD_HWCR, HWCR_CPUID_FAULTING);
+    else if (cpu_features.cpuid.platform_info & PLATFORM_INFO_CPUID_FAULTING)
+        cpuid_faults = set_host_bits(MSR_MISC_FEATURES, MISC_FEATURES_CPUID_FAULTING);
 }
 
 /* Offsets from 0x40000000. A leaf added at the end is at once readable from both guest modes. */

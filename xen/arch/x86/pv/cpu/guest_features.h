@@ -1,12 +1,14 @@
 /*
  * Which CPU features a PV guest can have, as lists for cpu_policy.c alone. The first two follow the
- * A and a marks in <xen/arch-x86/cpufeatureset.h>, except that TSX is never on by default.
+ * A and a marks in the cpufeatureset.h of any release that is served, except that TSX is on by
+ * default only with `tsx=1`.
  */
 #pragma once
 
 #include "arch/x86/cpu/cpuid_table.h"
 
 #define F FEATURE
+#define L LATER_FEATURE
 
 /* clang-format off */
 
@@ -28,10 +30,14 @@ static const uint16_t features_by_default[] = {
     F(RDCL_NO), F(EIBRS), F(INTEL_SSB_NO), F(MDS_NO), F(IF_PSCHANGE_MC_NO), F(TAA_NO),
     F(SBDR_SSDP_NO), F(FBSDP_NO), F(PSDP_NO), F(FB_CLEAR), F(BHI_NO), F(PBRSB_NO), F(GDS_NO),
     F(RFDS_NO), F(RFDS_CLEAR), F(ITS_NO), F(TSA_SQ_NO), F(TSA_L1_NO),
+    F(AVX512_FP16), L(ADDR_MSK_EXT), L(SHA512), L(SM3), L(SM4), L(AVX_IFMA), L(NO_NEST_BP),
+    L(AMD_FSRS), L(AMD_FSRC), L(FSRSC), L(AMD_PREFETCHI), L(AVX_VNNI_INT8), L(AVX_NE_CONVERT),
+    L(AVX_VNNI_INT16), L(PREFETCHI),
 };
 
 static const uint16_t features_on_request[] = {
     F(HLE), F(MOVDIRI), F(MOVDIR64B), F(ITSC), F(AVX512_VP2INTERSECT), F(TSXLDTRK), F(RTM),
+    L(CMPCCXADD), L(AVX512_BMM),
 };
 
 /* These warn of a quirk or describe the topology, so a guest may have them on any host. */
@@ -48,29 +54,10 @@ static const uint16_t features_dropped_quietly[] = {
     F(OSXSAVE), F(OSPKE), F(X2APIC), F(ITSC), F(ARCH_CAPS), F(LFENCE_DISPATCH), F(NSCB),
     F(MD_CLEAR), F(FB_CLEAR), F(RFDS_CLEAR), F(VERW_CLEAR), F(IBPB_RET), F(IBPB_BRTYPE), F(BTC_NO),
     F(SRSO_NO), F(SRSO_US_NO), F(GDS_NO), F(RFDS_NO), F(BHI_NO), F(ITS_NO), F(TSA_SQ_NO),
-    F(TSA_L1_NO),
-};
-
-/* A feature is listed before those that need it, so one pass settles them all. */
-static const struct {
-    uint16_t feature, needs;
-} feature_dependencies[] = {
-    { F(SSSE3), F(SSE3) }, { F(SSE4_1), F(SSSE3) }, { F(SSE4_2), F(SSE4_1) },
-    { F(XSAVEOPT), F(XSAVE) }, { F(XSAVEC), F(XSAVE) }, { F(XGETBV1), F(XSAVE) },
-    { F(AVX), F(XSAVE) }, { F(FMA), F(AVX) }, { F(FMA4), F(AVX) }, { F(F16C), F(AVX) },
-    { F(XOP), F(AVX) }, { F(AVX2), F(AVX) }, { F(VAES), F(AVX2) }, { F(VPCLMULQDQ), F(AVX2) },
-    { F(AVX_VNNI), F(AVX2) }, { F(AVX512F), F(AVX2) },
-    { F(AVX512DQ), F(AVX512F) }, { F(AVX512_IFMA), F(AVX512F) }, { F(AVX512PF), F(AVX512F) },
-    { F(AVX512ER), F(AVX512F) }, { F(AVX512CD), F(AVX512F) }, { F(AVX512BW), F(AVX512F) },
-    { F(AVX512VL), F(AVX512F) }, { F(AVX512_VNNI), F(AVX512F) }, { F(AVX512_4VNNIW), F(AVX512F) },
-    { F(AVX512_4FMAPS), F(AVX512F) }, { F(AVX512_VPOPCNTDQ), F(AVX512F) },
-    { F(AVX512_VP2INTERSECT), F(AVX512F) }, { F(AVX512_VBMI), F(AVX512BW) },
-    { F(AVX512_VBMI2), F(AVX512BW) }, { F(AVX512_BITALG), F(AVX512BW) },
-    { F(AVX512_BF16), F(AVX512BW) }, { F(TSXLDTRK), F(RTM) },
-    { F(STIBP), F(IBRSB) }, { F(SSBD), F(IBRSB) }, { F(INTEL_PSFD), F(IBRSB) },
-    { F(EIBRS), F(IBRSB) }, { F(SBPB), F(IBPB) },
+    F(TSA_L1_NO), L(EPSF),
 };
 
 /* clang-format on */
 
 #undef F
+#undef L

@@ -12,6 +12,7 @@
 #include "arch/x86/pv/cpu/debug_registers.h"
 #include "arch/x86/pv/hypercall/stub_page.h"
 #include "arch/x86/pv/segments.h"
+#include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/port/guest_copy.h"
 
@@ -127,6 +128,22 @@ static enum segment_base base_in(uint32_t msr)
     return msr == MSR_GS_BASE ? GS_KERNEL_BASE : FS_BASE;
 }
 
+/*
+ * A kernel that has no #GP handler yet would die of the fault, and Linux up to 4.13 reads some of
+ * AMD's MSRs that early. It learns only that the host has the register. Those of hypervisors are
+ * left out, since here they would be an outer one's.
+ */
+static bool spares_early_read(const struct vcpu *v, uint32_t msr)
+{
+    uint64_t unused;
+
+    if (v->pv->traps[VECTOR_GP].address || msr >> 16 == MSR_HYPERCALL_PAGE >> 16 ||
+        !hw_try_read_msr(msr, &unused))
+        return false;
+    log_guest(v->domain, "reads MSR %#x before it has a #GP handler, and gets 0", msr);
+    return true;
+}
+
 bool guest_read_msr(struct vcpu *v, uint32_t msr, uint64_t *value)
 {
     const uint32_t *saved;
@@ -148,7 +165,7 @@ bool guest_read_msr(struct vcpu *v, uint32_t msr, uint64_t *value)
     if (read_constant_msr(v, msr, value))
         return true;
     *value = 0;
-    return v->domain->pv->cpu_policy->relaxed_msrs;
+    return v->domain->pv->cpu_policy->relaxed_msrs || spares_early_read(v, msr);
 }
 
 static bool write_prediction_command(const struct vcpu *v, uint64_t value)
@@ -157,6 +174,9 @@ static bool write_prediction_command(const struct vcpu *v, uint64_t value)
 
     if (!(guest_has(v, IBRSB) || guest_has(v, IBPB)) || (value & ~valid))
         return false;
+    /* The full barrier does all that the selective one does. */
+    if ((value & PRED_CMD_SBPB) && !cpu_has(SBPB))
+        value = PRED_CMD_IBPB;
     return hw_try_write_msr(MSR_PRED_CMD, value);
 }
 
