@@ -3,6 +3,7 @@
  * interdomain channel always name each other, and a dying domain gets no new port. Port 0 is never
  * used, since it ends a FIFO queue.
  */
+#include "common/console/console.h"
 #include "common/domain/table.h"
 #include "common/event/port.h"
 #include "common/mem/heap.h"
@@ -79,6 +80,19 @@ static bool is_still_queued(struct domain *d, const struct port *port)
     return queued;
 }
 
+int event_refuse(const struct domain *d, int error, const char *cause)
+{
+    log_guest(d, "event channel request refused: %s", cause);
+    return error;
+}
+
+static COLD int refuse_port(const struct domain *d, unsigned int limit)
+{
+    log_guest(d, "has no free event channel: the limit is %u (%s)", limit - 1,
+              limit == d->events->limit ? "max_event_channels" : "the two-level ABI");
+    return -XEN_ENOSPC;
+}
+
 /* Finds the lowest usable port, and leaves it free. Needs the binding lock. */
 static int find_free_port(struct domain *d, struct port **found)
 {
@@ -91,9 +105,9 @@ static int find_free_port(struct domain *d, struct port **found)
     for (unsigned int number = 0, queued = 0;; queued++) {
         number = bitmap_next_clear(events->used, limit, number + 1);
         if (number == limit)
-            return -XEN_ENOSPC;
+            return refuse_port(d, limit);
         if (number >= events->port_count && add_page(events))
-            return -XEN_ENOMEM;
+            return event_refuse(d, -XEN_ENOMEM, "the host has no memory for more ports");
         *found = port_find(d, number);
         if (queued == MAX_QUEUED_PORTS || !is_still_queued(d, *found))
             return 0;
@@ -193,6 +207,9 @@ int port_bind_interdomain(struct domain *d, struct domain *peer, unsigned int pe
 
     if (peer_port && peer_port->state == PORT_UNBOUND && peer_port->remote_id == d->id)
         result = find_free_port(d, &port);
+    else if (!READ_ONCE(peer->dying))
+        log_guest(d, "cannot bind to port %u of d%u: it is not on offer to this domain",
+                  peer_number, peer->id);
     if (!result) {
         point_at(port, peer, peer_port);
         point_at(peer_port, d, port);
@@ -211,14 +228,16 @@ int port_bind_virq(struct domain *d, unsigned int virq, unsigned int vcpu)
     struct port *port;
 
     if (virq >= NR_VIRQS || (virq_is_global(virq) && vcpu != 0))
-        return -XEN_EINVAL;
+        return event_refuse(d, -XEN_EINVAL, "the VIRQ is unknown, or is for vCPU 0 alone");
     if (vcpu >= d->vcpu_count)
-        return -XEN_ENOENT;
+        return event_refuse(d, -XEN_ENOENT, "there is no such vCPU");
     virq = bounded_index(virq, NR_VIRQS);
     vcpu = bounded_index(vcpu, d->vcpu_count);
 
     spin_lock(&d->events->binding_lock);
-    int result = *virq_slot(d, virq, vcpu) ? -XEN_EEXIST : find_free_port(d, &port);
+    int result = *virq_slot(d, virq, vcpu)
+                     ? event_refuse(d, -XEN_EEXIST, "the VIRQ is bound already")
+                     : find_free_port(d, &port);
 
     if (!result) {
         if (virq == VIRQ_DOM_EXC && d->controls_domains)
@@ -235,7 +254,7 @@ int port_bind_ipi(struct domain *d, unsigned int vcpu)
     struct port *port;
 
     if (vcpu >= d->vcpu_count)
-        return -XEN_ENOENT;
+        return event_refuse(d, -XEN_ENOENT, "there is no such vCPU");
 
     spin_lock(&d->events->binding_lock);
     int result = find_free_port(d, &port);
@@ -264,7 +283,7 @@ int port_bind_pirq(struct domain *d, unsigned int pirq)
     struct port *port;
 
     if (!d->owns_hardware)
-        return -XEN_EPERM;
+        return event_refuse(d, -XEN_EPERM, "only dom0 gets physical interrupts");
 
     spin_lock(&d->events->binding_lock);
     int result = find_free_port(d, &port);
@@ -285,7 +304,7 @@ static bool can_move(const struct port *port)
 int port_move(struct domain *d, unsigned int number, unsigned int vcpu)
 {
     if (vcpu >= d->vcpu_count)
-        return -XEN_ENOENT;
+        return event_refuse(d, -XEN_ENOENT, "there is no such vCPU");
     vcpu = bounded_index(vcpu, d->vcpu_count);
 
     spin_lock(&d->events->binding_lock);

@@ -155,7 +155,7 @@ static int leave_two_level(struct domain *d)
     struct fifo_domain *fifo = object_alloc(sizeof(*fifo) + d->vcpu_count * sizeof(fifo->vcpus[0]));
 
     if (!fifo)
-        return -XEN_ENOMEM;
+        return event_refuse(d, -XEN_ENOMEM, "the host has no memory for FIFO queues");
 
     for_each_set_bit (number, d->shared->evtchn_pending, EVTCHN_2L_NR_CHANNELS) {
         struct port *port = port_find(d, number);
@@ -177,7 +177,7 @@ static int set_control_block(struct domain *d, unsigned int vcpu, void *block)
     struct fifo_vcpu *target = &d->events->fifo->vcpus[bounded_index(vcpu, d->vcpu_count)];
 
     if (target->control)
-        return -XEN_EINVAL;
+        return event_refuse(d, -XEN_EINVAL, "the vCPU has a control block already");
     target->control = block;
     return 0;
 }
@@ -187,9 +187,10 @@ int fifo_init_control(struct domain *d, struct evtchn_init_control *op)
     op->link_bits = EVTCHN_FIFO_LINK_BITS;
 
     if (op->vcpu >= d->vcpu_count)
-        return -XEN_ENOENT;
-    if (op->offset % 8 || op->offset > PAGE_SIZE - sizeof(struct evtchn_fifo_control_block) ||
-        arch_frame_get(d, as_mfn(op->control_gfn), true))
+        return event_refuse(d, -XEN_ENOENT, "there is no such vCPU");
+    if (op->offset % 8 || op->offset > PAGE_SIZE - sizeof(struct evtchn_fifo_control_block))
+        return event_refuse(d, -XEN_EINVAL, "the control block is misaligned or crosses a page");
+    if (arch_frame_get(d, as_mfn(op->control_gfn), true))
         return -XEN_EINVAL;
 
     lock_both(d);
@@ -203,12 +204,14 @@ int fifo_init_control(struct domain *d, struct evtchn_init_control *op)
 }
 
 /* Gives the number of the page's first port, or an error. */
-static int add_array_page(struct fifo_domain *fifo, mfn_t mfn)
+static int add_array_page(struct domain *d, mfn_t mfn)
 {
+    struct fifo_domain *fifo = d->events->fifo;
+
     if (!fifo)
-        return -XEN_EOPNOTSUPP;
+        return event_refuse(d, -XEN_EOPNOTSUPP, "the event array needs a control block first");
     if (fifo->page_count == MAX_ARRAY_PAGES)
-        return -XEN_ENOSPC;
+        return event_refuse(d, -XEN_ENOSPC, "the event array has all its pages");
     fifo->pages[fifo->page_count] = mfn_to_virt(mfn);
     return (int)(fifo->page_count++ * WORDS_PER_PAGE);
 }
@@ -219,7 +222,7 @@ int fifo_expand_array(struct domain *d, mfn_t mfn)
         return -XEN_EINVAL;
 
     lock_both(d);
-    int first = add_array_page(d->events->fifo, mfn);
+    int first = add_array_page(d, mfn);
     spin_unlock(&d->events->queue_lock);
 
     /* These ports now have words, so no delivery writes their flags any more. */

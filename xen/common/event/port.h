@@ -122,3 +122,6 @@ int fifo_set_priority(struct domain *d, unsigned int number, unsigned int priori
 
 /* Goes back to the two-level ABI. Fails with -XEN_EAGAIN while a port is in use. */
 int fifo_end(struct domain *d);
+
+/* Logs why a request to set up events was refused, and gives `error`. */
+COLD int event_refuse(const struct domain *d, int error, const char *cause);

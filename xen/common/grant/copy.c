@@ -55,7 +55,8 @@ static int hold(struct domain *caller, struct copy_side *side, const struct gntt
             return status;
     } else {
         if (where->domid != DOMID_SELF)
-            return GNTST_permission_denied;
+            return grant_refuse(caller, GNTST_permission_denied,
+                                "another domain's frame needs a grant");
         side->mfn = as_mfn(name);
         status = grant_hold_frame(caller, side->mfn, side->writable);
         if (status != GNTST_okay)
@@ -76,7 +77,7 @@ static int copy_one(struct domain *caller, const struct gnttab_copy *op, struct 
     int status;
 
     if (furthest + op->len > PAGE_SIZE)
-        return GNTST_bad_copy_arg;
+        return grant_refuse(caller, GNTST_bad_copy_arg, "a copy crosses the end of a page");
     status = hold(caller, from, &op->source, op->flags & GNTCOPY_source_gref);
     if (status == GNTST_okay)
         status = hold(caller, to, &op->dest, op->flags & GNTCOPY_dest_gref);

@@ -82,3 +82,6 @@ int grant_drop_handles(struct domain *d);
 
 /* The number of the domain's mappings. The caller holds its grant lock. */
 unsigned int grant_count_handles(const struct grant_domain *grants);
+
+/* Logs why a domain's request about a grant was refused, and gives `status`. */
+COLD int grant_refuse(const struct domain *caller, int status, const char *cause);

@@ -135,9 +135,15 @@ static int add_frame(struct domain *d)
 
     if (mfn_is_invalid(mfn)) {
         object_free(active);
+        log_guest(d, "its grant table cannot grow: the host has no memory");
         return -XEN_ENOMEM;
     }
     grants->frames[grants->frame_count++] = (struct grant_frame){ mfn_to_virt(mfn), active };
+
+    /* Linux knows the limit and never asks for more, so this is the only sign of it. */
+    if (grants->frame_count == grants->max_frames)
+        log_guest(d, "its grant table has reached its limit of %u frames (max_grant_frames)",
+                  grants->max_frames);
     return 0;
 }
 
@@ -149,6 +155,9 @@ int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
     spin_lock(&grants->lock);
     if (d->dying || index >= grants->max_frames)
         error = -XEN_EINVAL;
+    if (index >= grants->max_frames)
+        log_guest(d, "grant frame %u refused: the limit is %u frames (max_grant_frames)", index,
+                  grants->max_frames);
     while (!error && grants->frame_count <= index) {
         error = add_frame(d);
         if (!error && grants->frame_count <= index)

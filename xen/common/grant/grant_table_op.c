@@ -2,6 +2,7 @@
  * The grant_table_op hypercall. Each item of a batch has a status of its own, so a refused item
  * does not end the batch. An interrupted batch is made again for the items that remain.
  */
+#include "common/console/console.h"
 #include "common/domain/hypercall.h"
 #include "common/grant/grant_state.h"
 #include "common/port/guest_copy.h"
@@ -23,6 +24,12 @@ void grant_forget_domain(struct domain **kept)
     if (*kept)
         domain_put(*kept);
     *kept = NULL;
+}
+
+int grant_refuse(const struct domain *caller, int status, const char *cause)
+{
+    log_guest(caller, "grant operation refused: %s", cause);
+    return status;
 }
 
 int grant_batch_advance(struct grant_batch *batch, size_t item_size, unsigned int cycles)

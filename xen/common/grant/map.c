@@ -6,6 +6,7 @@
  * It goes only after the PTE is cleared and the mapper is flushed (F4), so once the granter sees
  * its grant unused, no CPU can reach the frame through it.
  */
+#include "common/console/console.h"
 #include "common/grant/grant_state.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
@@ -44,6 +45,18 @@ static void add_handles(struct grant_domain *grants)
     grants->first_free_handle = first;
 }
 
+static COLD int refuse_handle(const struct domain *d)
+{
+    const struct grant_domain *grants = d->grants;
+
+    if (grants->handle_count / HANDLES_PER_FRAME < grants->max_handle_frames)
+        return grant_refuse(d, GNTST_no_space, "the host has no memory for a maptrack frame");
+    log_guest(d,
+              "can map no more grants: all its %u maptrack frames (max_maptrack_frames) are full",
+              grants->max_handle_frames);
+    return GNTST_no_space;
+}
+
 /* Takes the handle only once the PTE is written, so that a failure has nothing to give back. */
 static int open_handle(struct vcpu *v, struct domain *granter, mfn_t mfn,
                        struct gnttab_map_grant_ref *op)
@@ -54,7 +67,7 @@ static int open_handle(struct vcpu *v, struct domain *granter, mfn_t mfn,
     if (grants->first_free_handle == NO_HANDLE)
         add_handles(grants);
     if (grants->first_free_handle == NO_HANDLE)
-        return GNTST_no_space;
+        return refuse_handle(v->domain);
     if (op->flags & GNTMAP_host_map) {
         int status = arch_grant_map(v, op->host_addr, op->flags, mfn);
 
@@ -79,7 +92,7 @@ static int map_one(struct vcpu *v, struct domain *granter, struct gnttab_map_gra
     int status;
 
     if (!(op->flags & IN_USE))
-        return GNTST_bad_gntref;
+        return grant_refuse(d, GNTST_bad_gntref, "a map is for neither the host nor a device");
     if (!granter)
         return GNTST_bad_domain;
     status = grant_pin(granter, op->ref, d->id, writable, &mfn);
@@ -129,14 +142,14 @@ static int unmap_locked(struct vcpu *v, const struct gnttab_unmap_grant_ref *op,
     mfn_t mfn;
 
     if (op->handle >= grants->handle_count)
-        return GNTST_bad_handle;
+        return grant_refuse(v->domain, GNTST_bad_handle, "there is no such handle");
     handle = handle_at(grants, bounded_index(op->handle, grants->handle_count));
     if (!(handle->flags & IN_USE))
-        return GNTST_bad_handle;
+        return grant_refuse(v->domain, GNTST_bad_handle, "the handle is not in use");
 
     mfn = grant_pinned_frame(handle->granter, handle->ref);
     if (op->dev_bus_addr && op->dev_bus_addr != mfn_to_paddr(mfn))
-        return GNTST_bad_dev_addr;
+        return grant_refuse(v->domain, GNTST_bad_dev_addr, "the bus address is not the handle's");
     if (op->host_addr && (handle->flags & GNTMAP_host_map)) {
         int status = arch_grant_unmap(v, op->host_addr, handle->flags, mfn);
 

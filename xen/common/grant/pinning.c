@@ -6,6 +6,7 @@
  * counts until the last pin has gone (G4). The grant entry's GTF_reading and GTF_writing flags, the
  * pin counts and the references to the frame change together, under the granter's lock (G2).
  */
+#include "common/console/console.h"
 #include "common/grant/grant_state.h"
 #include "common/port/guest_frames.h"
 
@@ -56,6 +57,26 @@ static void clear_unused_flags(struct grant_entry_v1 *shared, const struct activ
         __atomic_fetch_and(&shared->flags, ~unused, __ATOMIC_SEQ_CST);
 }
 
+static COLD int refuse(const struct domain *granter, grant_ref_t ref, domid_t grantee, int status,
+                       const char *cause)
+{
+    log_guest(granter, "grant %u refused to d%u: %s", ref, grantee, cause);
+    return status;
+}
+
+/* The granter may have changed the grant entry since it was refused. */
+static COLD const char *claim_obstacle(const struct grant_entry_v1 *shared, domid_t grantee,
+                                       bool writable)
+{
+    uint16_t flags = READ_ONCE(shared->flags);
+
+    if ((flags & GTF_type_mask) != GTF_permit_access)
+        return "it permits no access";
+    if (READ_ONCE(shared->domid) != grantee)
+        return "it is for another domain";
+    return writable && (flags & GTF_readonly) ? "it is read-only" : "it keeps changing";
+}
+
 static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, bool writable,
                       mfn_t *mfn)
 {
@@ -65,10 +86,11 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     struct active_grant *active;
     int status;
 
+    /* This is not logged: backends meet it whenever a guest is destroyed. */
     if (granter->dying)
         return GNTST_bad_domain;
     if (ref >= size)
-        return GNTST_bad_gntref;
+        return refuse(granter, ref, grantee, GNTST_bad_gntref, "it lies beyond the grant table");
     ref = bounded_index(ref, size);
     shared = &grants->frames[ref / GRANTS_PER_FRAME].shared[ref % GRANTS_PER_FRAME];
     active = active_grant_at(grants, ref);
@@ -76,9 +98,10 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     if (!active->pins) {
         status = claim_grant(shared, active, grantee, writable);
         if (status != GNTST_okay)
-            return status;
+            return refuse(granter, ref, grantee, status, claim_obstacle(shared, grantee, writable));
     } else if (active->grantee != grantee || (writable && active->read_only)) {
-        return GNTST_general_error;
+        return refuse(granter, ref, grantee, GNTST_general_error,
+                      active->grantee != grantee ? "it is for another domain" : "it is read-only");
     } else if (writable && !active->write_pins) {
         __atomic_fetch_or(&shared->flags, GTF_writing, __ATOMIC_SEQ_CST);
     }

@@ -18,8 +18,11 @@ static int poll_ports(struct vcpu *v, gva_t argument)
 
     if (copy_from_guest(&request, argument, sizeof(request)))
         return -XEN_EFAULT;
-    if (request.nr_ports > MAX_POLLED_PORTS)
+    if (request.nr_ports > MAX_POLLED_PORTS) {
+        log_guest(v->domain, "poll of %u ports refused: the limit is %u", request.nr_ports,
+                  MAX_POLLED_PORTS);
         return -XEN_EINVAL;
+    }
     if (copy_from_guest(ports, handle_gva(request.ports), request.nr_ports * sizeof(ports[0])))
         return -XEN_EFAULT;
     for (unsigned int i = 0; i < request.nr_ports; i++) {
@@ -69,6 +72,15 @@ static int shut_down_other(struct domain *caller, gva_t argument)
     return result;
 }
 
+static int set_watchdog(struct domain *d, const struct sched_watchdog *request)
+{
+    int result = domain_set_watchdog(d, request->id, request->timeout);
+
+    if (result == -XEN_ENOSPC)
+        log_guest(d, "has no free watchdog: the limit is %u", DOMAIN_WATCHDOGS);
+    return result;
+}
+
 long do_sched_op(struct vcpu *v, unsigned long *args)
 {
     struct domain *d = v->domain;
@@ -101,7 +113,7 @@ long do_sched_op(struct vcpu *v, unsigned long *args)
     case SCHEDOP_watchdog:
         if (copy_from_guest(&watchdog, argument, sizeof(watchdog)))
             return -XEN_EFAULT;
-        return domain_set_watchdog(d, watchdog.id, watchdog.timeout);
+        return set_watchdog(d, &watchdog);
     case SCHEDOP_pin_override:
         if (!d->owns_hardware)
             return -XEN_EPERM;

@@ -1,4 +1,5 @@
 /* vcpu_op, set_timer_op and vm_assist: what a guest may do to its own vCPUs. */
+#include "common/console/console.h"
 #include "common/domain/hypercall.h"
 #include "common/event/event.h"
 #include "common/event/vcpu_timers.h"
@@ -26,6 +27,12 @@
      BIT(VMASST_TYPE_m2p_strict) | BIT(VMASST_TYPE_4gb_segments) |                                 \
      BIT(VMASST_TYPE_4gb_segments_notify))
 
+static COLD int refuse(const struct vcpu *v, int error, const char *cause)
+{
+    log_guest(v->domain, "request for vCPU %u refused: %s", v->id, cause);
+    return error;
+}
+
 static NOINLINE int initialise(struct vcpu *v, gva_t argument)
 {
     struct domain *d = v->domain;
@@ -36,7 +43,8 @@ static NOINLINE int initialise(struct vcpu *v, gva_t argument)
 
     /* A vCPU with no context is down, and so is stopped. */
     spin_lock(&d->lock);
-    int result = v->initialised ? -XEN_EEXIST : arch_vcpu_set_context(v, &context);
+    int result = v->initialised ? refuse(v, -XEN_EEXIST, "it has a context already")
+                                : arch_vcpu_set_context(v, &context);
     if (result == 0 && (context.flags & VGCF_online))
         vcpu_set_up(v, true);
     spin_unlock(&d->lock);
@@ -46,7 +54,7 @@ static NOINLINE int initialise(struct vcpu *v, gva_t argument)
 static int bring_up(struct vcpu *v)
 {
     spin_lock(&v->domain->lock);
-    int result = v->initialised ? 0 : -XEN_EINVAL;
+    int result = v->initialised ? 0 : refuse(v, -XEN_EINVAL, "it has no context to run");
     if (result == 0)
         vcpu_set_up(v, true);
     spin_unlock(&v->domain->lock);
@@ -76,7 +84,7 @@ static int move_info(struct vcpu *v, mfn_t mfn, unsigned int offset)
     struct domain *d = v->domain;
 
     if (!mfn_is_invalid(v->info_frame))
-        return -XEN_EBUSY;
+        return refuse(v, -XEN_EBUSY, "its vcpu_info has been placed already");
     if (arch_frame_get(d, mfn, true))
         return -XEN_EINVAL;
 
@@ -99,14 +107,14 @@ static int register_info(struct vcpu *caller, struct vcpu *v, gva_t argument)
         return -XEN_EFAULT;
     if (place.offset > PAGE_SIZE - sizeof(struct vcpu_info) ||
         place.offset % _Alignof(struct vcpu_info))
-        return -XEN_ENXIO;
+        return refuse(v, -XEN_ENXIO, "its vcpu_info is misaligned or crosses a page");
 
     int result = 0;
 
     /* The lock keeps a vCPU that is down from coming up. */
     spin_lock(&v->domain->lock);
     if (v != caller && vcpu_is_up(v))
-        result = -XEN_EINVAL;
+        result = refuse(v, -XEN_EINVAL, "while it is up, no other vCPU may place its vcpu_info");
     else if (v != caller && !vcpu_is_stopped(v))
         result = -XEN_ERESTART;
     else
@@ -152,7 +160,7 @@ static int set_periodic_timer(struct vcpu *v, gva_t argument)
     if (copy_from_guest(&request, argument, sizeof(request)))
         return -XEN_EFAULT;
     if (request.period_ns < SHORTEST_PERIOD || request.period_ns > LONGEST_PERIOD)
-        return -XEN_EINVAL;
+        return refuse(v, -XEN_EINVAL, "the timer's period is below 1 ms, or decades long");
     vcpu_set_periodic_timer(v, (nanos_t)request.period_ns);
     return 0;
 }
@@ -248,7 +256,7 @@ long do_vm_assist(struct vcpu *v, unsigned long *args)
     unsigned int command = args[0], type = args[1];
 
     if (type >= 64 || !(KNOWN_ASSISTS & BIT(type)))
-        return -XEN_EINVAL;
+        return refuse(v, -XEN_EINVAL, "the assist is unknown");
 
     switch (command) {
     case VMASST_CMD_enable:

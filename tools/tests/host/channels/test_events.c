@@ -268,10 +268,12 @@ TEST(ports_end_at_the_limit_of_the_abi_and_of_the_domain)
     for (long port = 1; port < 4096; port++)
         CHECK_EQ(offer(1, 0), port);
     CHECK_EQ(offer(1, 0), -XEN_ENOSPC);
+    CHECK(logged("d1: has no free event channel: the limit is 4095 (the two-level ABI)"));
     use_fifo(1);
     for (long port = 4096; port <= 5000; port++)
         CHECK_EQ(offer(1, 0), port);
     CHECK_EQ(offer(1, 0), -XEN_ENOSPC);
+    CHECK(logged("the limit is 5000 (max_event_channels)"));
 
     CHECK_EQ(OP(1, reset, DOMID_SELF), 0);
     CHECK_EQ(frame_references(1), 0);

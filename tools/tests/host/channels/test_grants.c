@@ -385,6 +385,24 @@ TEST(granted_frame_outlives_its_granter)
     CHECK_EQ(table[0].flags, 0xffff);
 }
 
+TEST(a_full_table_and_a_refused_grant_name_their_cause)
+{
+    mfn_t mfn;
+
+    start();
+    CHECK(map(1, 1, HOST_MAP) < 0 && logged("d2: grant 1 refused to d1: it is read-only"));
+    CHECK(map(2, 1, HOST_MAP) < 0 && logged("it permits no access"));
+    CHECK(map(GRANTS_PER_FRAME, 1, HOST_MAP) < 0 && logged("beyond the grant table"));
+    table[0].domid = 7;
+    CHECK(map(0, 1, HOST_MAP) < 0 && logged("it is for another domain"));
+
+    CHECK(!logged("max_grant_frames"));
+    CHECK_EQ(grants_get_frame(granter, 1, &mfn), 0);
+    CHECK(logged("d2: its grant table has reached its limit of 2 frames (max_grant_frames)"));
+    CHECK_EQ(grants_get_frame(granter, 2, &mfn), -XEN_EINVAL);
+    CHECK(logged("grant frame 2 refused"));
+}
+
 TEST(handles_are_capped_and_all_go_with_their_domain)
 {
     world_start();
@@ -395,6 +413,7 @@ TEST(handles_are_capped_and_all_go_with_their_domain)
     for (unsigned int i = 0; i < 2 * HANDLES_PER_FRAME; i++)
         CHECK_EQ(map(0, i + 1, HOST_MAP), i);
     CHECK_EQ(map(1, PAGES - 1, READ_ONLY_MAP), GNTST_no_space);
+    CHECK(logged("all its 2 maptrack frames (max_maptrack_frames) are full"));
     CHECK_EQ(pte_of(PAGES - 1), 0);
 
     mapper->dying = true;

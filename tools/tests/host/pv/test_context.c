@@ -46,6 +46,20 @@ TEST(a_context_with_an_address_that_is_not_canonical_is_refused)
     }
 }
 
+TEST(a_refused_context_names_its_cause)
+{
+    start_paused();
+    context.fs_base = NONCANONICAL;
+    CHECK(is_refused() && logged("context of vCPU 0 refused: its RIP, a segment base"));
+    context.ldt_ents = 9000;
+    CHECK(is_refused() && logged("its LDT is too long"));
+    context.debugreg[0] = NONCANONICAL;
+    CHECK(is_refused() && logged("a debug register is invalid"));
+    context.gdt_frames[0] = mfn_number(descriptor_frame(v, CALL_GATE));
+    context.gdt_ents = 2;
+    CHECK(is_refused() && logged("cannot be a GDT or LDT: the frame holds a gate"));
+}
+
 TEST(a_context_with_a_bad_ldt_breakpoint_or_mxcsr_is_refused)
 {
     start_paused();

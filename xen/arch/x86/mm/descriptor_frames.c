@@ -6,6 +6,8 @@
  * segment in them is a ring-3 one, and none holds a gate or a system segment.
  */
 #include "arch/x86/mm/frames.h"
+#include "arch/x86/mm/refusals.h"
+#include "common/console/console.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
@@ -62,6 +64,8 @@ int mm_get_descriptor_frame(struct domain *d, mfn_t mfn)
     struct mm_locked mm = mm_lock(d);
     bool held = get_descriptor_frame(mm, mfn);
 
+    if (!held)
+        refuse_type(mm, mfn, "a GDT or LDT", TYPE_DESCRIPTORS);
     mm_unlock(mm);
     return held ? 0 : -XEN_EINVAL;
 }
@@ -76,14 +80,26 @@ void mm_put_descriptor_frame(struct domain *d, mfn_t mfn)
     mm_unlock(mm);
 }
 
+static COLD int refuse_descriptor(struct mm_locked mm, paddr_t address, uint64_t descriptor)
+{
+    const char *cause = frame_obstacle(mm, paddr_to_mfn(address), TYPE_WRITABLE);
+
+    if (address % sizeof(descriptor))
+        cause = "its address is misaligned";
+    else if (!is_allowed(descriptor))
+        cause = "it is a gate or a system segment";
+    log_guest(locked_domain(mm), "descriptor %#lx at %#lx refused: %s", descriptor, address, cause);
+    return -XEN_EINVAL;
+}
+
 int mm_write_descriptor(struct mm_locked mm, paddr_t address, uint64_t descriptor)
 {
     struct frame *frame = own_frame(mm, paddr_to_mfn(address));
 
     if (!frame || address % sizeof(descriptor) || !is_allowed(descriptor))
-        return -XEN_EINVAL;
+        return refuse_descriptor(mm, address, descriptor);
     if (!frame_is_in_use_as(frame, TYPE_DESCRIPTORS) && !frame_make_writable(mm, frame))
-        return -XEN_EINVAL;
+        return refuse_descriptor(mm, address, descriptor);
 
     WRITE_ONCE(*(uint64_t *)(direct_map + address), raise_to_ring_3(descriptor));
     arch_mark_dirty(locked_domain(mm), paddr_to_mfn(address));

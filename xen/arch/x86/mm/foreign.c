@@ -9,6 +9,7 @@
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/ptes.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/mem/device_memory.h"
 #include "common/work.h"
 
@@ -22,12 +23,15 @@ static bool is_io_frame(mfn_t mfn)
     return mfn_number(mfn) < LOW_MEMORY_FRAMES || !mfn_is_ram(mfn);
 }
 
-static int check_io_pte(const struct domain *d, pte_t *pte)
+static int check_io_pte(struct mm_locked mm, pte_t *pte)
 {
+    const struct domain *d = locked_domain(mm);
     enum iomem_access access = d->owns_hardware ? iomem_access_of(pte_mfn(*pte)) : IOMEM_DENIED;
 
     if (access == IOMEM_DENIED)
-        return -XEN_EPERM;
+        return refuse_pte(mm, *pte, 1, -XEN_EPERM,
+                          d->owns_hardware ? "the hypervisor keeps that device"
+                                           : "only dom0 maps what is not RAM");
 
     /* Drivers map whole regions writable, and only read the parts that the hypervisor keeps. */
     if (access == IOMEM_READ_ONLY)
@@ -40,7 +44,10 @@ static int get_owned_frame(struct mm_locked owner, pte_t pte)
 {
     struct frame *frame = own_frame(owner, pte_mfn(pte));
 
-    return frame && frame_get(owner, frame, pte & PTE_WRITABLE) ? 0 : -XEN_EBUSY;
+    if (frame && frame_get(owner, frame, pte & PTE_WRITABLE))
+        return 0;
+    log_refused_leaf(owner, pte);
+    return -XEN_EBUSY;
 }
 
 /*
@@ -61,12 +68,12 @@ static void list_foreign_write(struct mm_locked owner, const struct frame *old,
     log->unlisted_foreign_writes += new ? 1 : -1;
 }
 
-static int get_foreign_frame(pte_t pte, domid_t source)
+static int get_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source)
 {
     struct domain *d = domain_get(source);
 
     if (!d)
-        return -XEN_ESRCH;
+        return refuse_pte(mm, pte, 1, -XEN_ESRCH, "the domain that it names is gone");
 
     struct mm_locked owner = mm_lock(d);
     int error = get_owned_frame(owner, pte);
@@ -100,24 +107,31 @@ NOINLINE int unusual_leaf_get(struct mm_locked mm, pte_t *pte, domid_t source)
     mfn_t mfn = pte_mfn(*pte);
 
     *pte &= ~PTE_DEVICE;
-    if ((*pte & PTE_GRANT) || mfn_number(mfn) >> (cpu_features.physical_bits - PAGE_SHIFT))
-        return -XEN_EINVAL;
-    if (source == DOMID_XEN)
-        return is_m2p_frame(mfn) && !(*pte & PTE_WRITABLE) ? 0 : -XEN_EPERM;
-    if (is_io_frame(mfn))
-        return source == DOMID_SELF || source == DOMID_IO ? check_io_pte(locked_domain(mm), pte)
-                                                          : -XEN_EPERM;
+    if (*pte & PTE_GRANT)
+        return refuse_pte(mm, *pte, 1, -XEN_EINVAL, "bit 53 is kept for grant mappings");
+    if (mfn_number(mfn) >> (cpu_features.physical_bits - PAGE_SHIFT))
+        return refuse_pte(mm, *pte, 1, -XEN_EINVAL, "the CPU has no such physical address");
+    if (source == DOMID_XEN) {
+        if (is_m2p_frame(mfn) && !(*pte & PTE_WRITABLE))
+            return 0;
+        return refuse_pte(mm, *pte, 1, -XEN_EPERM, "the hypervisor lends only the M2P, read-only");
+    }
+    if (is_io_frame(mfn)) {
+        if (source == DOMID_SELF || source == DOMID_IO)
+            return check_io_pte(mm, pte);
+        return refuse_pte(mm, *pte, 1, -XEN_EPERM, "another domain's frame must be RAM");
+    }
 
     /* Uncached aliases of RAM would let a guest change a table after its validation (P8). */
     if ((*pte & PTE_CACHE_CONTROL) && !locked_domain(mm)->owns_hardware)
-        return -XEN_EINVAL;
+        return refuse_pte(mm, *pte, 1, -XEN_EINVAL, "only dom0 may set the cache-control bits");
     if (source == DOMID_SELF)
         return get_owned_frame(mm, *pte);
     if (source == DOMID_IO)
-        return -XEN_EBUSY;
+        return refuse_pte(mm, *pte, 1, -XEN_EBUSY, "the frame is RAM, and no device's");
 
     ASSERT(locked_domain(mm)->controls_domains && source != locked_domain(mm)->id);
-    return get_foreign_frame(*pte, source);
+    return get_foreign_frame(mm, *pte, source);
 }
 
 NOINLINE void unusual_leaf_put(struct mm_locked mm, pte_t pte)

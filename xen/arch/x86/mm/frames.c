@@ -12,6 +12,7 @@
 
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/mm/m2p.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 #include "lib/string.h"
@@ -142,6 +143,8 @@ int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
     struct frame *frame = own_frame(mm, mfn);
     bool held = frame && frame_get(mm, frame, writable);
 
+    if (unlikely(!held))
+        refuse_type(mm, mfn, "shared", writable ? TYPE_WRITABLE : TYPE_NONE);
     mm_unlock(mm);
     return held ? 0 : -XEN_EINVAL;
 }
@@ -184,7 +187,7 @@ int mm_clear_frame(struct mm_locked mm, mfn_t mfn)
     struct frame *frame = own_frame(mm, mfn);
 
     if (!frame || !frame_make_writable(mm, frame))
-        return -XEN_EINVAL;
+        return refuse_type(mm, mfn, "cleared", TYPE_WRITABLE);
     hw_zero_page(mfn_to_virt(mfn));
     arch_mark_dirty(locked_domain(mm), mfn);
     work_spend(FILL_PAGE_CYCLES);
@@ -195,8 +198,10 @@ int mm_copy_frame(struct mm_locked mm, mfn_t to, mfn_t from)
 {
     struct frame *frame = own_frame(mm, to);
 
-    if (!frame || !own_frame(mm, from) || !frame_make_writable(mm, frame))
-        return -XEN_EINVAL;
+    if (!own_frame(mm, from))
+        return refuse_type(mm, from, "copied", TYPE_NONE);
+    if (!frame || !frame_make_writable(mm, frame))
+        return refuse_type(mm, to, "overwritten", TYPE_WRITABLE);
     memmove(mfn_to_virt(to), mfn_to_virt(from), PAGE_SIZE);
     arch_mark_dirty(locked_domain(mm), to);
     work_spend(FILL_PAGE_CYCLES);

@@ -2,6 +2,7 @@
 #include "arch/x86/mm/m2p.h"
 
 #include "arch/x86/mm/frames.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/port/guest_frames.h"
 
 #define M2P_EXTENT_FRAMES (MIB(2) >> PAGE_SHIFT)
@@ -25,7 +26,7 @@ bool is_m2p_frame(mfn_t mfn)
 static int write_own_m2p(struct mm_locked mm, mfn_t mfn, pfn_t pfn)
 {
     if (!own_frame(mm, mfn))
-        return -XEN_EINVAL;
+        return refuse_type(mm, mfn, "renumbered", TYPE_NONE);
     m2p_write(mfn, pfn);
     arch_mark_dirty(locked_domain(mm), mfn);
     return 0;

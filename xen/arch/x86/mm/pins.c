@@ -8,20 +8,32 @@
  */
 #include "arch/x86/mm/dirty/mirror.h"
 #include "arch/x86/mm/ptes.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/port/guest_frames.h"
+
+static COLD int refuse_pin(struct mm_locked mm, mfn_t mfn, unsigned int level)
+{
+    const struct frame *frame = own_frame(mm, mfn);
+
+    if (frame && (frame->flags & FRAME_PINNED))
+        return refuse_frame(mm, mfn, "pinned", "it is pinned already");
+    return refuse_type(mm, mfn, "pinned", level);
+}
 
 static int pin_table(struct mm_locked mm, mfn_t mfn, unsigned int level)
 {
     struct frame *frame = own_frame(mm, mfn);
 
     if (!frame || (frame->flags & FRAME_PINNED) || READ_ONCE(locked_domain(mm)->dying))
-        return -XEN_EINVAL;
+        return refuse_pin(mm, mfn, level);
 
     int error = table_get(mm, mfn, level);
 
     if (!error) {
         frame->flags |= FRAME_PINNED;
         arch_mark_dirty(locked_domain(mm), mfn);
+    } else if (error != -XEN_ERESTART) {
+        refuse_pin(mm, mfn, level);
     }
     return error;
 }
@@ -43,18 +55,23 @@ int mm_unpin_table(struct mm_locked mm, mfn_t mfn)
     struct frame *frame = own_frame(mm, mfn);
 
     if (!frame || !(frame->flags & FRAME_PINNED))
-        return -XEN_EINVAL;
+        return refuse_frame(mm, mfn, "unpinned", "it is no pinned table of this domain");
     frame->flags &= ~FRAME_PINNED;
     arch_mark_dirty(locked_domain(mm), mfn);
     table_put(mm, mfn);
     return 0;
 }
 
-static int get_root(struct mm_locked mm, mfn_t l4)
+static inline int get_root(struct mm_locked mm, mfn_t l4)
 {
     if (mfn_is_invalid(l4))
         return 0;
-    return READ_ONCE(locked_domain(mm)->dying) ? -XEN_EINVAL : table_get(mm, l4, TOP_LEVEL);
+
+    int error = READ_ONCE(locked_domain(mm)->dying) ? -XEN_EINVAL : table_get(mm, l4, TOP_LEVEL);
+
+    if (unlikely(error) && error != -XEN_ERESTART)
+        refuse_type(mm, l4, "a root", TYPE_L4);
+    return error;
 }
 
 static void put_root(struct mm_locked mm, mfn_t l4)

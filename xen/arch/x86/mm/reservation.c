@@ -9,10 +9,14 @@
  * same sum, and goes ahead only if the heap covers that, so none gets what another has claimed.
  */
 #include "arch/x86/mm/frames.h"
+#include "arch/x86/mm/refusals.h"
+#include "common/console/console.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
 #define ASSIGN_CYCLES 40
+
+#define NOT_ALLOCATED "it is not in the domain's reservation"
 
 /* The domains' claims, and the allocations that are under way. Atomic. */
 static unsigned long promised_frames;
@@ -27,7 +31,7 @@ static void end_promise(unsigned long count)
     __atomic_sub_fetch(&promised_frames, count, __ATOMIC_SEQ_CST);
 }
 
-static bool promise(unsigned long count)
+static bool try_promise(unsigned long count)
 {
     if (count > heap_total_frames())
         return false;
@@ -35,6 +39,15 @@ static bool promise(unsigned long count)
         __atomic_add_fetch(&promised_frames, count, __ATOMIC_SEQ_CST) <= heap_free_frames())
         return true;
     end_promise(count);
+    return false;
+}
+
+static bool promise(const struct domain *d, unsigned long count)
+{
+    if (try_promise(count))
+        return true;
+    log_guest(d, "cannot have %lu more pages: the host has %lu free, and %lu are claimed", count,
+              heap_free_frames(), mm_claimed_frames());
     return false;
 }
 
@@ -48,9 +61,12 @@ int mm_claim(struct mm_locked mm, unsigned long pages)
         return 0;
     }
     if (READ_ONCE(d->dying) || d->claimed_pages || pages <= d->pages ||
-        pages > READ_ONCE(d->max_pages))
+        pages > READ_ONCE(d->max_pages)) {
+        log_guest(d, "cannot claim %lu pages: it has %lu, a claim of %lu and a memory limit of %lu",
+                  pages, d->pages, d->claimed_pages, READ_ONCE(d->max_pages));
         return -XEN_EINVAL;
-    if (!promise(pages - d->pages))
+    }
+    if (!promise(d, pages - d->pages))
         return -XEN_ENOMEM;
     d->claimed_pages = pages - d->pages;
     return 0;
@@ -60,7 +76,13 @@ static bool has_room(const struct domain *d, unsigned long count)
 {
     unsigned long limit = READ_ONCE(d->max_pages);
 
-    return !READ_ONCE(d->dying) && d->pages <= limit && count <= limit - d->pages;
+    if (READ_ONCE(d->dying))
+        return false;
+    if (d->pages <= limit && count <= limit - d->pages)
+        return true;
+    log_guest(d, "cannot have %lu more pages: it has %lu, and its memory limit (maxmem) is %lu",
+              count, d->pages, limit);
+    return false;
 }
 
 static void assign(struct mm_locked mm, mfn_t first, unsigned long count, pfn_t pfn)
@@ -88,9 +110,10 @@ mfn_t mm_populate(struct mm_locked mm, unsigned int order, unsigned int address_
     unsigned long count = BIT(order);
     unsigned long claimed = MIN(count, d->claimed_pages);
 
-    if (!has_room(d, count) || !promise(count - claimed))
+    if (!has_room(d, count) || !promise(d, count - claimed))
         return INVALID_MFN;
 
+    /* No failure here is logged: callers try large or low extents first, and then fall back. */
     mfn_t first = heap_alloc(order, address_bits);
 
     if (mfn_is_invalid(first)) {
@@ -120,7 +143,7 @@ int mm_give_back(struct mm_locked mm, mfn_t first, unsigned int order)
         const struct frame *frame = own_frame(mm, mfn_add(first, i));
 
         if (!frame || !(frame->flags & FRAME_ALLOCATED))
-            return -XEN_EINVAL;
+            return refuse_frame(mm, mfn_add(first, i), "given back", NOT_ALLOCATED);
     }
     give_back(mm, first, order);
     return 0;
@@ -169,9 +192,15 @@ int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
 {
     unsigned long total = (unsigned long)exchange->in_count << exchange->in_order;
 
-    if (READ_ONCE(locked_domain(mm)->dying) || count_unused_inputs(mm, exchange, total) != total)
+    if (READ_ONCE(locked_domain(mm)->dying))
         return -XEN_EINVAL;
-    if (!promise(total))
+
+    unsigned long unused = count_unused_inputs(mm, exchange, total);
+
+    if (unused != total)
+        return refuse_frame(mm, input_frame(exchange, unused), "exchanged",
+                            "it is in use, or " NOT_ALLOCATED);
+    if (!promise(locked_domain(mm), total))
         return -XEN_ENOMEM;
 
     bool allocated = allocate_outputs(exchange);

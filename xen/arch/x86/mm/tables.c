@@ -19,6 +19,7 @@
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
 #include "arch/x86/mm/ptes.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/console/console.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
@@ -116,8 +117,10 @@ static bool validate_leaf(struct mm_locked mm, pte_t *place)
 
     if (unlikely(!frame))
         return validate_unusual_leaf(mm, place);
-    if (!frame_get(mm, frame, pte & PTE_WRITABLE))
+    if (!frame_get(mm, frame, pte & PTE_WRITABLE)) {
+        log_refused_leaf(mm, *place);
         return false;
+    }
     if (unlikely(leaf_adjust(pte) != pte))
         WRITE_ONCE(*place, leaf_adjust(pte));
     return true;
@@ -261,6 +264,7 @@ static void validation_step(struct mm_locked mm)
     step->end = index;
     step->next = index + 1;
     if (unlikely(!validate_branch(mm, &table[index], level))) {
+        log_refused_branch(mm, table[index], level);
         log_refusal(locked_domain(mm), &table[index], level);
         turn_back(cursor);
     }

@@ -14,6 +14,7 @@
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
 #include "arch/x86/mm/ptes.h"
+#include "arch/x86/mm/refusals.h"
 #include "common/console/console.h"
 #include "common/port/guest_frames.h"
 
@@ -28,12 +29,6 @@
 /* Where a grant mapping's three bits for the guest's own use go. */
 #define PTE_AVAILABLE_SHIFT 9
 #define PTE_AVAILABLE_MASK  7UL
-
-static COLD int refuse(const struct domain *d, pte_t pte, unsigned int level, int error)
-{
-    log_guest(d, "L%u entry %#lx refused with error %d", level, pte, error);
-    return error;
-}
 
 /* Only a walk that sets A (accessed) or D (dirty) can race with this, so the loop soon ends. */
 static NOINLINE void store_keeping_accessed_dirty(pte_t *place, pte_t pte)
@@ -79,8 +74,7 @@ static NOINLINE struct new_leaf prepare_unusual_leaf(struct mm_locked mm, pte_t 
 
     int error = unusual_leaf_get(mm, &pte, source);
 
-    return (struct new_leaf){ .pte = pte,
-                              .error = error ? refuse(locked_domain(mm), pte, 1, error) : 0 };
+    return (struct new_leaf){ .pte = pte, .error = error };
 }
 
 static inline struct new_leaf prepare_leaf(struct mm_locked mm, pte_t old, pte_t pte,
@@ -157,11 +151,18 @@ pte_t *mm_find_protected_pte(struct mm_locked mm, struct vcpu *v, gva_t address)
     return leaf_at(mm, (mapping & PTE_ADDRESS) | gva_offset(address));
 }
 
+/* Linux clears ranges of mappings that may reach past its tables, and ignores the error. */
+static COLD int refuse_mapping(struct mm_locked mm, pte_t pte)
+{
+    return pte ? refuse_pte(mm, pte, 1, -XEN_EINVAL, "no L1 table covers its address")
+               : -XEN_EINVAL;
+}
+
 int mm_write_mapping(struct mm_locked mm, struct vcpu *v, gva_t address, pte_t pte, domid_t source)
 {
     pte_t *place = walk_to_leaf(v, address);
 
-    return place ? write_leaf(mm, place, pte, false, source) : -XEN_EINVAL;
+    return place ? write_leaf(mm, place, pte, false, source) : refuse_mapping(mm, pte);
 }
 
 /* Branches. */
@@ -179,12 +180,15 @@ static NOINLINE int write_branch(struct mm_locked mm, pte_t *place, unsigned int
     unsigned int index = index_of(place);
 
     if (level == TOP_LEVEL && index >= L4_SLOT_M2P && index < L4_SLOT_GUEST_AGAIN)
-        return refuse(locked_domain(mm), pte, level, -XEN_EINVAL);
+        return refuse_pte(mm, pte, level, -XEN_EINVAL, "its slot is the hypervisor's");
 
     int error = get_branch(mm, pte, level);
 
-    if (error)
-        return error == -XEN_ERESTART ? error : refuse(locked_domain(mm), pte, level, error);
+    if (error) {
+        if (error != -XEN_ERESTART)
+            log_refused_branch(mm, pte, level);
+        return error;
+    }
 
     pte_t old = READ_ONCE(*place);
 
@@ -200,6 +204,13 @@ static NOINLINE int write_branch(struct mm_locked mm, pte_t *place, unsigned int
     return 0;
 }
 
+static COLD int refuse_place(struct mm_locked mm, paddr_t address)
+{
+    if (address % sizeof(pte_t))
+        return refuse_frame(mm, paddr_to_mfn(address), "updated", "the entry is misaligned");
+    return refuse_type(mm, paddr_to_mfn(address), "updated", TYPE_WRITABLE);
+}
+
 int mm_write_pte(struct mm_locked mm, paddr_t address, pte_t pte, bool keep_accessed_dirty,
                  domid_t source)
 {
@@ -207,7 +218,7 @@ int mm_write_pte(struct mm_locked mm, paddr_t address, pte_t pte, bool keep_acce
 
     ASSERT(!mm.state->cursor.level);
     if (unlikely(!frame || address % sizeof(pte_t)))
-        return -XEN_EINVAL;
+        return refuse_place(mm, address);
 
     pte_t *place = (pte_t *)(direct_map + address);
 
@@ -218,7 +229,7 @@ int mm_write_pte(struct mm_locked mm, paddr_t address, pte_t pte, bool keep_acce
 
     /* In any other frame it is a plain store: fork fills a child's unpinned tables so (A8). */
     if (!frame_make_writable(mm, frame))
-        return -XEN_EINVAL;
+        return refuse_place(mm, address);
 
     /* The guest can write this word itself, and so could make a compare-and-swap fail for ever. */
     if (unlikely(keep_accessed_dirty))
@@ -280,6 +291,12 @@ static pte_t grant_pte(mfn_t mfn, unsigned int flags)
     return leaf_adjust(pte);
 }
 
+static COLD int refuse_grant(const struct vcpu *v, uint64_t host_address, const char *cause)
+{
+    log_guest(v->domain, "grant mapping at %#lx: %s", host_address, cause);
+    return GNTST_general_error;
+}
+
 int arch_grant_map(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
     struct mm_locked mm = mm_lock(v->domain);
@@ -292,7 +309,7 @@ int arch_grant_map(struct vcpu *v, uint64_t host_address, unsigned int flags, mf
         retire_leaf(mm, old, false);
     }
     mm_unlock(mm);
-    return place ? GNTST_okay : GNTST_general_error;
+    return place ? GNTST_okay : refuse_grant(v, host_address, "no L1 entry is there to hold it");
 }
 
 int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
@@ -306,5 +323,6 @@ int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, 
         xpti_note_change(mm, &mm.state->changes);
     }
     mm_unlock(mm);
-    return matches ? GNTST_okay : GNTST_general_error;
+    return matches ? GNTST_okay
+                   : refuse_grant(v, host_address, "the L1 entry there is not the handle's");
 }

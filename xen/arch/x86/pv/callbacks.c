@@ -10,6 +10,7 @@
  */
 #include "arch/x86/pv/fast_paths.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
+#include "common/console/console.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
 #include "lib/string.h"
@@ -19,6 +20,12 @@
 
 /* The work of taking one handler, in rough cycles. */
 #define TRAP_INFO_COST 200
+
+static COLD int refuse_handler(const struct vcpu *v)
+{
+    log_guest(v->domain, "handler of vCPU %u refused: its address is not canonical", v->id);
+    return -XEN_EINVAL;
+}
 
 /*
  * Linux calls this at every process switch. Any stack is accepted, as the TSS would accept it:
@@ -50,7 +57,7 @@ long do_set_trap_table(struct vcpu *v, unsigned long *args)
         if (result || !trap.address)
             break;
         if (!is_canonical(trap.address)) {
-            result = -XEN_EINVAL;
+            result = refuse_handler(v);
             break;
         }
 
@@ -88,7 +95,7 @@ static enum callback_kind kind_of(unsigned int type)
 static long set_callback(struct vcpu *v, enum callback_kind kind, gva_t address, bool masks_events)
 {
     if (!is_canonical(gva_value(address)))
-        return -XEN_EINVAL;
+        return refuse_handler(v);
     if (kind == CALLBACK_KINDS)
         return -XEN_ENOSYS;
     v->pv->callbacks[kind] = (struct callback){ address, masks_events };
@@ -103,7 +110,7 @@ static long set_nmi_callback(struct vcpu *v, unsigned long address)
     struct trap_info trap = { .vector = VECTOR_NMI, .cs = FLAT_KERNEL_CS, .address = address };
 
     if (!is_canonical(address))
-        return -XEN_EINVAL;
+        return refuse_handler(v);
     TI_SET_IF(&trap, 1);
     v->pv->traps[VECTOR_NMI] = address ? trap : (struct trap_info){ 0 };
     return 0;
@@ -149,7 +156,7 @@ long do_callback_op(struct vcpu *v, unsigned long *args)
 long do_set_callbacks(struct vcpu *v, unsigned long *args)
 {
     if (!is_canonical(args[0]) || !is_canonical(args[1]) || !is_canonical(args[2]))
-        return -XEN_EINVAL;
+        return refuse_handler(v);
     set_callback(v, CALLBACK_EVENT, as_gva(args[0]), false);
     set_callback(v, CALLBACK_FAILSAFE, as_gva(args[1]), false);
     return set_callback(v, CALLBACK_SYSCALL, as_gva(args[2]), false);

@@ -69,16 +69,26 @@ static bool addresses_are_canonical(const struct vcpu_guest_context *context)
     return true;
 }
 
+static COLD int refuse(const struct vcpu *v, int error, const char *cause)
+{
+    log_guest(v->domain, "context of vCPU %u refused: %s", v->id, cause);
+    return error;
+}
+
 static int check_context(const struct vcpu *v, const struct vcpu_guest_context *context)
 {
-    if (!addresses_are_canonical(context) ||
-        !pv_ldt_is_acceptable(as_gva(context->ldt_base), context->ldt_ents))
-        return -XEN_EINVAL;
+    if (!addresses_are_canonical(context))
+        return refuse(v, -XEN_EINVAL, "its RIP, a segment base or a handler is not canonical");
+    if (!pv_ldt_is_acceptable(as_gva(context->ldt_base), context->ldt_ents))
+        return refuse(v, -XEN_EINVAL, "its LDT is too long, misaligned or outside its addresses");
 
     /* Otherwise the first exit would load CR3 with a root that the vCPU does not have. */
     if (!(context->flags & VGCF_in_kernel) && mfn_is_invalid(user_root_of(context)))
-        return -XEN_EINVAL;
-    return cpu_state_check_context(v, context);
+        return refuse(v, -XEN_EINVAL, "it is in user mode, and has no user root");
+
+    int error = cpu_state_check_context(v, context);
+
+    return error ? refuse(v, error, "its MXCSR or a debug register is invalid") : 0;
 }
 
 static void set_registers(struct pv_vcpu *pv, const struct vcpu_guest_context *context)

@@ -16,6 +16,7 @@
 #include "arch/x86/pv/deliver.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/xpti.h"
+#include "common/console/console.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "lib/string.h"
@@ -30,6 +31,13 @@ static unsigned int pages_for(unsigned int descriptors)
 
 /* The GDT, which a guest names by its frames. */
 
+static COLD int refuse_long_gdt(const struct domain *d, unsigned long descriptors)
+{
+    log_guest(d, "GDT of %lu descriptors refused: the limit is %u", descriptors,
+              FIRST_RESERVED_GDT_ENTRY);
+    return -XEN_EINVAL;
+}
+
 void pv_put_gdt(struct domain *d, const mfn_t *frames, unsigned int descriptors)
 {
     for (unsigned int page = 0; page < pages_for(descriptors); page++)
@@ -40,7 +48,7 @@ int pv_get_gdt(struct domain *d, const mfn_t *frames, unsigned long descriptors)
 {
     /* The page after the guest's part is the entry page, with the hypervisor's own segments. */
     if (descriptors > FIRST_RESERVED_GDT_ENTRY)
-        return -XEN_EINVAL;
+        return refuse_long_gdt(d, descriptors);
     for (unsigned int page = 0; page < pages_for(descriptors); page++) {
         if (mm_get_descriptor_frame(d, frames[page])) {
             pv_put_gdt(d, frames, page * DESCRIPTORS_PER_PAGE);
@@ -74,7 +82,7 @@ long do_set_gdt(struct vcpu *v, unsigned long *args)
 
     /* This bounds the copy, which would otherwise overrun the hypervisor's stack. */
     if (descriptors > FIRST_RESERVED_GDT_ENTRY)
-        return -XEN_EINVAL;
+        return refuse_long_gdt(v->domain, descriptors);
     result = copy_from_guest(frames, as_gva(args[0]), pages_for(descriptors) * sizeof(frames[0]));
     if (result == 0)
         result = pv_get_gdt(v->domain, frames, descriptors);
@@ -121,10 +129,18 @@ void pv_install_ldt(struct vcpu *v, gva_t base, unsigned int descriptors)
     v->pv->ldt_descriptors = descriptors;
 }
 
+static COLD int refuse_ldt(const struct domain *d, gva_t base, unsigned int descriptors)
+{
+    log_guest(
+        d, "LDT of %u descriptors at %#lx refused: too long, misaligned or outside its addresses",
+        descriptors, gva_value(base));
+    return -XEN_EINVAL;
+}
+
 long pv_set_ldt(struct vcpu *v, gva_t base, unsigned int descriptors)
 {
     if (!pv_ldt_is_acceptable(base, descriptors))
-        return -XEN_EINVAL;
+        return refuse_ldt(v->domain, base, descriptors);
 
     /* Few processes have an LDT, so most calls replace none by none. */
     if (descriptors == 0 && v->pv->ldt_descriptors == 0)

@@ -4,6 +4,7 @@
  */
 #include "arch/x86/mm/under_lock.h"
 #include "arch/x86/pv/hypercall/memory_op.h"
+#include "common/console/console.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
@@ -58,8 +59,10 @@ static int change_extent(struct mm_locked mm, const struct memory_request *reque
 
     if (reports && copy_to_guest(place, &number, sizeof(number)))
         return -XEN_EFAULT;
-    if (!can_allocate(reservation))
+    if (!can_allocate(reservation)) {
+        log_guest(locked_domain(mm), "gets no memory on demand, from a node but 0, or below 4 KiB");
         return -XEN_ENOMEM;
+    }
 
     mfn_t first =
         mm_populate(mm, reservation->extent_order, address_bits(reservation), as_pfn(number));
@@ -79,8 +82,11 @@ long memory_change_reservation(struct memory_request *request)
         return -XEN_EFAULT;
     if (reservation.nr_extents > MAX_EXTENTS || request->position > reservation.nr_extents)
         return -XEN_EINVAL;
-    if (reservation.extent_order > max_order(request->caller))
+    if (reservation.extent_order > max_order(request->caller)) {
+        log_guest(request->caller, "extents of order %u refused: the limit is %u",
+                  reservation.extent_order, max_order(request->caller));
         return request->position;
+    }
 
     int error = domain_get_target(request->caller, reservation.domid, &d);
 
@@ -191,8 +197,12 @@ long memory_exchange(const struct memory_request *request)
 
     if (copy_from_guest(&op, request->argument, sizeof(op)))
         return -XEN_EFAULT;
-    if (!exchange_is_valid(request->caller, &op))
+    if (!exchange_is_valid(request->caller, &op)) {
+        log_guest(request->caller,
+                  "exchange refused: its two sides differ, or their orders (%u and %u) exceed %u",
+                  op.in.extent_order, op.out.extent_order, max_order(request->caller));
         return -XEN_EINVAL;
+    }
 
     int error = domain_get_target(request->caller, op.in.domid, &d);
 

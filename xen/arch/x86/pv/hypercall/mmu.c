@@ -11,6 +11,7 @@
 #include "arch/x86/pv/descriptors.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/xpti/xpti.h"
+#include "common/console/console.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
 
@@ -29,6 +30,12 @@ enum {
 
 #define UPDATE_CYCLES    100
 #define OPERATION_CYCLES 500
+
+static COLD int refuse(const struct domain *d, int error, const char *cause)
+{
+    log_guest(d, "MMU request refused: %s", cause);
+    return error;
+}
 
 static unsigned int batch_count(const unsigned long *args)
 {
@@ -87,7 +94,9 @@ static NOINLINE int check_source(struct domain *caller, domid_t *source)
     if (*source == DOMID_IO)
         return 0;
     if (*source == DOMID_XEN)
-        return caller->controls_domains ? 0 : -XEN_EPERM;
+        return caller->controls_domains
+                   ? 0
+                   : refuse(caller, -XEN_EPERM, "only dom0 maps the hypervisor's frames");
 
     int error = domain_get_target(caller, *source, &d);
 
@@ -153,7 +162,8 @@ static NOINLINE long update_with_domains(struct vcpu *v, unsigned long *args)
     else if (source == owner->id)
         result = update_tables(v, args, owner, DOMID_SELF);
     else
-        result = end_batch(args, 0, 0, -XEN_EINVAL);
+        result = end_batch(
+            args, 0, 0, refuse(v->domain, -XEN_EINVAL, "a guest's tables map only its own frames"));
     domain_put(owner);
     return result;
 }
@@ -229,7 +239,7 @@ static NOINLINE int check_flush(const struct domain *d, unsigned long flags,
     unsigned long scope = flags & ~UVMF_FLUSHTYPE_MASK;
 
     if ((flags & UVMF_FLUSHTYPE_MASK) == (UVMF_TLB_FLUSH | UVMF_INVLPG))
-        return -XEN_EINVAL;
+        return refuse(d, -XEN_EINVAL, "it asks for two kinds of flush");
     return scope == UVMF_LOCAL || scope == UVMF_ALL ? 0 : read_vcpu_set(d, as_gva(scope), listed);
 }
 
@@ -255,7 +265,7 @@ static inline long update_mapping(struct vcpu *v, gva_t address, pte_t pte, unsi
     return error;
 }
 
-FLATTEN long do_update_va_mapping(struct vcpu *v, unsigned long *args)
+FLATTEN NOINLINE long do_update_va_mapping(struct vcpu *v, unsigned long *args)
 {
     return update_mapping(v, as_gva(args[0]), args[1], args[2], DOMID_SELF);
 }
@@ -283,7 +293,7 @@ long do_update_descriptor(struct vcpu *v, unsigned long *args)
 static int set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
     if (mfn_is_invalid(l4))
-        return -XEN_EINVAL;
+        return refuse(v->domain, -XEN_EINVAL, "the new root is no frame");
     return mm_set_root(v, mode, mode == MODE_USER && mfn_number(l4) == 0 ? INVALID_MFN : l4);
 }
 
@@ -317,16 +327,17 @@ static int operate_on_caller(struct vcpu *v, const struct mmuext_op *op)
         return pv_set_ldt(v, address, op->arg2.nr_ents);
     case MMUEXT_FLUSH_CACHE:
         if (!d->owns_hardware)
-            return -XEN_EACCES;
+            return refuse(d, -XEN_EACCES, "only dom0 flushes the caches");
         hw_flush_caches();
         work_spend(WORK_BUDGET);
         return 0;
     case MMUEXT_FLUSH_CACHE_GLOBAL:
+        return refuse(d, -XEN_EOPNOTSUPP, "flushing the caches of all CPUs is not supported");
     case MMUEXT_MARK_SUPER:
     case MMUEXT_UNMARK_SUPER:
-        return -XEN_EOPNOTSUPP;
+        return refuse(d, -XEN_EOPNOTSUPP, "large pages are not supported");
     default:
-        return -XEN_ENOSYS;
+        return refuse(d, -XEN_ENOSYS, "the command of mmuext_op is unknown");
     }
 }
 
@@ -369,7 +380,7 @@ static COLD int finish_teardown(struct domain *owner)
     return error;
 }
 
-static long operate_on_batch(struct vcpu *v, unsigned long *args, struct domain *owner)
+static NOINLINE long operate_on_batch(struct vcpu *v, unsigned long *args, struct domain *owner)
 {
     unsigned int count = batch_count(args), done = 0;
     int error = 0;
