@@ -132,6 +132,14 @@ TEST(tsx_0_turns_it_off_on_every_cpu_even_without_a_weakness)
     CHECK_EQ(cpu_msr(MSR_TSX_CONTROL)->value, 3);
 }
 
+TEST(tsx_0_makes_skylakes_transactions_abort)
+{
+    cpu_choose_model(SKYLAKE);
+    cpu_set_feature(FEATURE(TSX_FORCE_ABORT), true);
+    boot_two("tsx=0");
+    CHECK_EQ(cpu_msr(0x10f)->value, 1);
+}
+
 TEST(tsx_0_without_a_control_hides_it_and_says_so)
 {
     boot(SKYLAKE, "tsx=0");

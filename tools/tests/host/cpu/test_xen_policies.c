@@ -147,8 +147,8 @@ static void add_inferences(struct cpuid_table *xen, enum generation g)
 static uint32_t promises_in(unsigned int word)
 {
     static const unsigned int remarks[] = {
-        F(LFENCE_DISPATCH), F(NSCB),   F(IBPB_BRTYPE), F(BTC_NO), F(VERW_CLEAR), F(TSA_SQ_NO),
-        F(RFDS_NO),         F(GDS_NO), F(ITS_NO),      L(EPSF),   F(SRSO_US_NO),
+        F(LFENCE_DISPATCH), F(NSCB),    F(IBPB_BRTYPE), F(BTC_NO), F(VERW_CLEAR),
+        F(TSA_SQ_NO),       F(RFDS_NO), F(GDS_NO),      F(ITS_NO), L(EPSF),
     };
     uint32_t promises = UINT32_MAX;
 
@@ -349,4 +349,21 @@ TEST(amd_faults_cpuid_by_its_own_control)
     boot();
     CHECK(cpu_msr(MSR_AMD_HWCR)->value & BIT(35));
     CHECK_EQ(cpu_msr(MSR_MISC_FEATURES)->writes, 0);
+}
+
+TEST(zen_5_makes_good_its_claim_about_user_and_kernel)
+{
+    choose(ZEN5);
+    boot();
+    CHECK_EQ(cpu_msr(0xc001102e)->value, BIT(4));
+    CHECK(guest_has(make_vcpu(false), SRSO_US_NO));
+}
+
+TEST(zen_5_makes_no_such_claim_without_the_defence)
+{
+    choose(ZEN5);
+    machine.command_line = "spec-ctrl=no-bp-spec-reduce";
+    boot();
+    CHECK_EQ(cpu_msr(0xc001102e)->writes, 0);
+    CHECK(!guest_has(make_vcpu(false), SRSO_US_NO));
 }

@@ -15,6 +15,8 @@
 #include "common/console/console.h"
 #include "common/cpu.h"
 
+#define BRANCH_CONFIG_REDUCE BIT(4)
+
 struct defences defences;
 
 static bool is_on(enum choice choice, bool by_default)
@@ -78,22 +80,27 @@ void defences_init(void)
     /* Xen's default, which keeps guests movable between the two. */
     defences.avx_withheld =
         gds_lacks_microcode() && is_on(spec_ctrl_option.gds_mit, cpu_has(HYPERVISOR));
+    defences.reduced_prediction =
+        cpu_has(SRSO_MSR_FIX) && is_on(spec_ctrl_option.bp_spec_reduce, true);
     defences.forced_control = choose_forced_control();
     defences.clear_buffers = is_on(spec_ctrl_option.verw, verw_closes_a_leak());
 }
 
-/* Guests use LFENCE as a barrier to speculation. AMD's older families have no such MSR. */
-static void make_lfence_wait(void)
+/* AMD's older families lack these MSRs, and an outer hypervisor may hide them. */
+static void set_amd_config(uint32_t msr, uint64_t bits)
 {
     uint64_t config;
 
-    if (cpu_features.vendor == VENDOR_AMD && hw_try_read_msr(MSR_AMD_DECODE_CONFIG, &config))
-        hw_try_write_msr(MSR_AMD_DECODE_CONFIG, config | DECODE_CONFIG_LFENCE_WAITS);
+    if (cpu_features.vendor == VENDOR_AMD && hw_try_read_msr(msr, &config))
+        hw_try_write_msr(msr, config | bits);
 }
 
 void defences_init_cpu(void)
 {
-    make_lfence_wait();
+    /* Guests use LFENCE as a barrier to speculation. */
+    set_amd_config(MSR_AMD_DECODE_CONFIG, DECODE_CONFIG_LFENCE_WAITS);
+    if (defences.reduced_prediction)
+        set_amd_config(MSR_AMD_BRANCH_CONFIG, BRANCH_CONFIG_REDUCE);
     this_cpu()->spec_ctrl = defences.forced_control;
     if (has_control_msr())
         hw_try_write_msr(MSR_SPEC_CTRL, defences.forced_control);

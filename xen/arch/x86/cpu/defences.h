@@ -24,6 +24,7 @@ struct defences {
     bool guest_controls;     /* guests may use SPEC_CTRL and PRED_CMD */
     bool tsx_disabled;       /* against TAA */
     bool avx_withheld;       /* from guests, against GDS */
+    bool reduced_prediction; /* against SRSO, on Zen 5 */
     uint32_t forced_control; /* the bits of SPEC_CTRL that are set whatever a guest asks */
 };
 

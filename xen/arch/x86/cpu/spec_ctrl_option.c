@@ -18,13 +18,14 @@ static const struct {
     { "bhi-dis-s", &spec_ctrl_option.bhi_dis_s },
     { "msr-sc", &spec_ctrl_option.guest_controls },
     { "gds-mit", &spec_ctrl_option.gds_mit },
+    { "bp-spec-reduce", &spec_ctrl_option.bp_spec_reduce },
 };
 
 /* Xen's other switches. An existing GRUB line may have them. */
 static const char *const unused_switches[] = {
     "hvm",         "bti-thunk", "bhb-seq",       "bhb-entry",   "ibpb-entry",
     "ibpb-alt",    "eager-fpu", "l1d-flush",     "psfd",        "srb-lock",
-    "unpriv-mmio", "div-scrub", "branch-harden", "lock-harden", "bp-spec-reduce",
+    "unpriv-mmio", "div-scrub", "branch-harden", "lock-harden",
 };
 
 /* What follows `name` in `name=value` or `no-name`, or NULL if the item is another's. */
@@ -60,6 +61,7 @@ static void turn_off_own_defences(void)
 
     option->verw = option->rsb = option->ibpb = CHOICE_OFF;
     option->ibrs = option->ssbd = option->bhi_dis_s = option->gds_mit = CHOICE_OFF;
+    option->bp_spec_reduce = CHOICE_OFF;
 }
 
 static bool parse_spec_ctrl_item(const char *item, UNUSED void *context)

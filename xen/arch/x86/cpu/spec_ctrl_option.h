@@ -4,7 +4,7 @@
 #include "lib/options.h"
 
 struct spec_ctrl_option {
-    enum choice verw, rsb, ibpb, ibrs, ssbd, bhi_dis_s, gds_mit, guest_controls;
+    enum choice verw, rsb, ibpb, ibrs, ssbd, bhi_dis_s, gds_mit, guest_controls, bp_spec_reduce;
 
     /* `spec-ctrl=no`, which also changes the defaults of XPTI, of the L1TF checks and of TSX. */
     bool all_off;

@@ -1,4 +1,8 @@
-/* Hiding TSX from CPUID does not stop a guest from using it, so it is turned off in the CPU. */
+/*
+ * Hiding TSX from CPUID does not stop a guest from using it, so it is turned off in the CPU. There
+ * are two controls, of which a CPU has at most one: TSX_CTRL from Cascade Lake on, and
+ * TSX_FORCE_ABORT in Skylake's later microcode.
+ */
 #include "arch/x86/cpu/tsx.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/spec_ctrl_option.h"
@@ -6,6 +10,7 @@
 
 #define TSX_ABORT BIT(0)
 #define TSX_HIDE  BIT(1)
+#define TSX_ALLOW BIT(2) /* in TSX_FORCE_ABORT, where the microcode turns TSX off by default */
 
 enum choice tsx_option;
 
@@ -25,12 +30,20 @@ BOOT_OPTION("tsx", parse_tsx);
 
 bool tsx_has_control(void)
 {
-    return cpu_reports(TSX_CTRL);
+    return cpu_reports(TSX_CTRL) || cpu_reports(TSX_FORCE_ABORT);
 }
 
 static bool try_control(bool on)
 {
-    uint32_t msr = MSR_TSX_CONTROL, value = on ? 0 : TSX_ABORT | TSX_HIDE;
+    uint32_t msr = cpu_reports(TSX_CTRL) ? MSR_TSX_CONTROL : MSR_TSX_FORCE_ABORT;
+    uint32_t value;
+
+    if (cpu_reports(TSX_CTRL))
+        value = on ? 0 : TSX_ABORT | TSX_HIDE;
+    else if (cpu_reports(RTM_ALWAYS_ABORT))
+        value = on ? TSX_ALLOW : TSX_ABORT | TSX_HIDE;
+    else
+        value = on ? 0 : TSX_ABORT;
 
     if (!tsx_has_control() || !hw_try_write_msr(msr, value))
         return false;
@@ -53,10 +66,11 @@ bool tsx_init(void)
     if (tsx_option == CHOICE_DEFAULT && !against_taa)
         return false;
 
+    /* TSX_FORCE_ABORT leaves lock elision working, and with it TAA. */
     if (try_control(false))
-        return true;
+        return control_msr == MSR_TSX_CONTROL;
     if (tsx_option == CHOICE_OFF && (cpu_reports(RTM) || cpu_reports(HLE)))
-        log_at(LOG_WARNING, "tsx=0 only hides TSX from guests: this CPU has no TSX_CTRL");
+        log_at(LOG_WARNING, "tsx=0 only hides TSX from guests: this CPU cannot turn it off");
     return false;
 }
 

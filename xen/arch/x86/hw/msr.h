@@ -12,6 +12,7 @@
 #define MSR_MICROCODE_REVISION   0x08b
 #define MSR_PLATFORM_INFO        0x0ce
 #define MSR_ARCH_CAPABILITIES    0x10a
+#define MSR_TSX_FORCE_ABORT      0x10f
 #define MSR_TSX_CONTROL          0x122
 #define MSR_MICROCODE_OPTIONS    0x123
 #define MSR_MISC_FEATURES        0x140
@@ -64,3 +65,4 @@
 #define MSR_AMD_DR3_MASK       0xc001101b
 #define MSR_AMD_DR0_MASK       0xc0011027
 #define MSR_AMD_DECODE_CONFIG  0xc0011029
+#define MSR_AMD_BRANCH_CONFIG  0xc001102e

@@ -169,7 +169,8 @@ void cpu_policy_derive_guests(void)
     if (defences.avx_withheld)
         cpuid_set_feature(usual, FEATURE(AVX), false);
     /* The CPU's claim is about rings, and a PV guest's kernel shares one with its processes. */
-    cpuid_set_feature(usual, FEATURE(SRSO_US_NO), false);
+    if (!defences.reduced_prediction)
+        cpuid_set_feature(usual, FEATURE(SRSO_US_NO), false);
     if (!defences.guest_controls) {
         cpuid_set_feature(usual, FEATURE(IBRSB), false);
         cpuid_set_feature(usual, FEATURE(IBPB), false);
