@@ -53,7 +53,8 @@ def layer_of(path: str) -> str | None:
     """The path is relative to xen/."""
     if ".." in PurePosixPath(path).parts:
         return None
-    return max((layer for layer in LAYERS if path.startswith(f"{layer}/")), key=len, default=None)
+    folders = [layer for layer in LAYERS if path.startswith(f"{layer}/")]
+    return max(folders, key=len) if folders else None
 
 
 def is_above(layer: str, other: str) -> bool:
