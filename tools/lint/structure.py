@@ -44,7 +44,8 @@ def line_faults(path: str, layer: str, line: str) -> Iterator[str]:
     if path not in PER_CPU_FILES and PER_CPU_ARRAY.search(code):
         yield "per-CPU data belongs in struct cpu"
     if layer not in TLB_OWNERS:
-        if TLB_CALL.search(code) or (path.endswith((".S", ".inc")) and TLB_INSTRUCTION.search(code)):
+        is_assembly = path.endswith((".S", ".inc"))
+        if TLB_CALL.search(code) or (is_assembly and TLB_INSTRUCTION.search(code)):
             yield "only tlb, entry and boot may write CR3 or CR4 or invalidate the TLB"
 
 

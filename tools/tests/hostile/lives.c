@@ -14,7 +14,7 @@
 #include <xenctrl.h>
 #include <xenguest.h>
 
-#include "../pv/tests/random-calls.h"
+#include "../pv/tests/stress/random-calls.h"
 
 #define MEMORY_MIB  8
 #define POLL_US     10000

@@ -35,10 +35,12 @@ def test_a_redundant_ipi_in_each_operation_is_too_many(run):
     assert not ipis.is_within(xens + 1, ipis.allowed(xens, events, events))
 
 
-def test_the_counted_function_has_one_caller_which_is_the_hypercall():
-    sources = [path.read_text() for path in (host.TOP / "xen").rglob("*.c")]
-    (caller,) = [text for text in sources if re.search(rf"(?m)^ .*\b{ipis.OUR_SEND}\(", text)]
-    assert "EVTCHNOP_send" in caller
+def test_the_counted_function_is_called_for_the_hypercall_and_for_a_suspend_alone():
+    """No load suspends its guest, so each call that is counted is one of Linux's events."""
+    call = re.compile(rf"(?m)^ .*\b{ipis.OUR_SEND}\(.*")
+    sources = sorted((host.TOP / "xen").rglob("*.c"))
+    hypercall, suspend = [line for path in sources for line in call.findall(path.read_text())]
+    assert "send.port" in hypercall and "SHUTDOWN_suspend" in suspend
 
 
 @pytest.mark.parametrize("function", [ipis.OUR_SEND, mm_lock.DOMAIN_FLUSH])

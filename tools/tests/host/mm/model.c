@@ -154,7 +154,7 @@ static void recount(void)
             uses_of(mfn)[TYPE_NONE]++;
         if (frame->flags & FRAME_PINNED)
             use_table(owner_of(mfn), mfn, frame->type);
-        if (frame->flags & FRAME_PARKED)
+        if (frame->flags & FRAME_WON)
             use_table(owner_of(mfn), mfn, frame->type);
     }
     for (unsigned int i = 0; i < span_count; i++)

@@ -41,7 +41,7 @@ enum frame_type {
 
 #define FRAME_ALLOCATED 0x01 /* not given back yet; holds a reference */
 #define FRAME_PINNED    0x02 /* holds a type reference */
-#define FRAME_PARKED    0x04 /* holds the type reference that an interrupted call has won */
+#define FRAME_WON       0x04 /* holds the type reference that an interrupted call has won */
 #define FRAME_REFUSED   0x08 /* failed a validation whose caller has not heard of it yet */
 #define FRAME_SHARED    0x10 /* lent by the hypervisor, and not counted in the domain's pages */
 #define FRAME_LISTED    0x20 /* on the owner's list */

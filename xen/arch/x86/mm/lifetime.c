@@ -60,12 +60,12 @@ static void drop_own_references(struct mm_locked mm, struct frame *frame)
 {
     unsigned int held = frame->flags;
 
-    frame->flags &= ~(FRAME_ALLOCATED | FRAME_PINNED | FRAME_PARKED);
+    frame->flags &= ~(FRAME_ALLOCATED | FRAME_PINNED | FRAME_WON);
     if (held & FRAME_ALLOCATED)
         frame_put(mm, frame, false);
     if (held & FRAME_PINNED)
         table_put(mm, frame_mfn(frame));
-    if (held & FRAME_PARKED)
+    if (held & FRAME_WON)
         table_put(mm, frame_mfn(frame));
 }
 

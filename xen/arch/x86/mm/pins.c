@@ -110,7 +110,7 @@ int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
 
 /*
  * A restore sets the roots before it pins anything, so this may validate two whole trees (A12). An
- * interrupted call parks the reference that it has won, and its restart finds that step cheap.
+ * interrupted call keeps the reference that it has won, and its restart finds that step cheap.
  */
 static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
@@ -121,7 +121,7 @@ static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t
 
     error = get_root(mm, user_l4);
     if (error == -XEN_ERESTART && !mfn_is_invalid(kernel_l4))
-        table_park(mm, kernel_l4);
+        table_keep_won(mm, kernel_l4);
     else if (error)
         put_root(mm, kernel_l4);
     if (error)
@@ -131,7 +131,7 @@ static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t
     error = mm_finish(mm);
     if (error) {
         if (!mfn_is_invalid(user_l4))
-            table_park(mm, user_l4);
+            table_keep_won(mm, user_l4);
         return error;
     }
     install_root(mm, v, MODE_USER, user_l4);

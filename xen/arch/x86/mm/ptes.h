@@ -86,7 +86,7 @@ int table_get(struct mm_locked mm, mfn_t mfn, unsigned int level);
 void table_put(struct mm_locked mm, mfn_t mfn);
 
 /* Leaves a reference from table_get() with the table, for the next table_get() to take over. */
-void table_park(struct mm_locked mm, mfn_t mfn);
+void table_keep_won(struct mm_locked mm, mfn_t mfn);
 
 /* walk.c: the leaf for an address in the loaded vCPU's kernel root, or NULL. */
 pte_t *walk_to_leaf(struct vcpu *v, gva_t address);

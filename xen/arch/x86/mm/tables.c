@@ -13,7 +13,7 @@
  *
  * A domain has one cursor, and every operation on its tables finishes that first, so none of them
  * ever sees a table that is half done. A validation may thus be finished by somebody else. It
- * leaves its outcome on the top table, as FRAME_PARKED or FRAME_REFUSED, and the restarted call
+ * leaves its outcome on the top table, as FRAME_WON or FRAME_REFUSED, and the restarted call
  * finds it there, whichever vCPU makes it. If none does, the reference goes with the domain.
  */
 #include "arch/x86/hw/layout.h"
@@ -252,7 +252,7 @@ static void validation_step(struct mm_locked mm)
 
     if (index == TABLE_ENTRIES) {
         if (level == cursor->top)
-            frame_of(step->mfn)->flags |= FRAME_PARKED;
+            frame_of(step->mfn)->flags |= FRAME_WON;
         leave_table(cursor);
         return;
     }
@@ -316,15 +316,15 @@ bool mm_is_finished(const struct domain *d)
 /* Collects the outcome of a validation that went through the cursor. */
 static int take_outcome(struct frame *frame)
 {
-    bool valid = frame->flags & FRAME_PARKED;
+    bool valid = frame->flags & FRAME_WON;
 
-    frame->flags &= ~(FRAME_PARKED | FRAME_REFUSED);
+    frame->flags &= ~(FRAME_WON | FRAME_REFUSED);
     return valid ? 0 : -XEN_EINVAL;
 }
 
 static NOINLINE int validate_tree(struct mm_locked mm, struct frame *frame, unsigned int level)
 {
-    /* Relinquishing visits each frame once, and would miss a reference parked after that. */
+    /* Relinquishing visits each frame once, and would miss a reference kept after that. */
     if (READ_ONCE(locked_domain(mm)->dying))
         return -XEN_EINVAL;
 
@@ -347,7 +347,7 @@ int table_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
     ASSERT(!mm.state->cursor.level);
     if (!frame)
         return -XEN_EINVAL;
-    if (unlikely(frame->flags & (FRAME_PARKED | FRAME_REFUSED)) && frame->type == level)
+    if (unlikely(frame->flags & (FRAME_WON | FRAME_REFUSED)) && frame->type == level)
         return take_outcome(frame);
     if (!frame->type_count)
         return validate_tree(mm, frame, level);
@@ -376,10 +376,10 @@ void table_put(struct mm_locked mm, mfn_t mfn)
 }
 
 /* The flag stands for one reference, so a second is dropped. It cannot be the last. */
-void table_park(struct mm_locked mm, mfn_t mfn)
+void table_keep_won(struct mm_locked mm, mfn_t mfn)
 {
-    if (frame_of(mfn)->flags & FRAME_PARKED)
+    if (frame_of(mfn)->flags & FRAME_WON)
         table_put(mm, mfn);
     else
-        frame_of(mfn)->flags |= FRAME_PARKED;
+        frame_of(mfn)->flags |= FRAME_WON;
 }

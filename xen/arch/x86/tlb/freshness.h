@@ -23,7 +23,8 @@
  * 1. The CR3 value of each current root is kept ready for the entry and exit paths. To *owe* the
  *    root a flush is to clear that value's no-flush bit. The load that was coming anyway then does
  *    the work, and sets the bit again. Ten flushes before that load cost the same as one.
- * 2. A parked root has no CR3 value, so its no-flush bit is put away in `clean_roots`.
+ * 2. A parked root has no CR3 value, so its no-flush bit is put away in `clean_roots`. A flush of
+ *    one page leaves that alone: the change that called for it has moved the change count (6).
  * 3. A PCID slot records whom it was lent to, and that vCPU's *generation*. Raising the generation
  *    disowns the vCPU's TLB entries on every CPU at once, with no IPI.
  * 4. A vCPU may be unloaded while the IPI for it is on its way. The CPU that gets the IPI therefore

@@ -25,7 +25,7 @@ int xpti_vcpu_init(struct vcpu *v);
 void xpti_vcpu_destroy(struct vcpu *v);
 void xpti_domain_destroy(struct domain *d);
 
-/* Loads a vCPU on this CPU, which has none. Entries will save its registers in *regs. */
+/* Loads a vCPU on this CPU, which has none. The slow path will save its registers in *regs. */
 void xpti_load(struct vcpu *v, struct cpu_regs *regs);
 
 /* reuse.c */
