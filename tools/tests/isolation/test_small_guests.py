@@ -13,7 +13,8 @@ from testbed.pv import HASWELL
 
 ELF = Config().hypervisor.with_suffix(".elf")
 # The return from an NMI must clear the CPU's buffers too, and the emulated CPU has to be told to.
-UNDER_NMIS = "guest_loglvl=none spec-ctrl=verw"
+QUIET = "guest_loglvl=none"
+UNDER_NMIS = f"{QUIET} spec-ctrl=verw"
 # The emulator sends NMIs in one page at a time.  These paths must get one at every instruction.
 SWITCHER_PAGES = {
     "switcher_text_start": ["entry_syscall", "fast_user_syscall", "fast_iret", "exit_by_sysret"],
@@ -69,12 +70,13 @@ def switcher_instructions():
 
 
 class Nmis(PvTest):
-    def assert_passes_under_nmis(self, options, *arguments, start="switcher_text_start"):
+    def assert_passes_under_nmis(self, options, *arguments, start="switcher_text_start", verw=True):
         page, instructions = address_of(start), switcher_instructions()
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder) / "log"
             model = f"--model=nmi-page={page:#x},log={log}"
-            self.assert_passes(f"{options} {UNDER_NMIS}", "--cpus=1", model, *arguments)
+            options += f" {UNDER_NMIS if verw else QUIET}"
+            self.assert_passes(options, "--cpus=1", model, *arguments)
             records = map(json.loads, log.read_text().splitlines())
             hit = {int(record["rip"], 16) for record in records if record["type"] == "nmi"}
         for path in SWITCHER_PAGES[start]:
@@ -84,7 +86,8 @@ class Nmis(PvTest):
         self.assert_passes_under_nmis("xpti=true pcid=true")
 
     def test_pv_tests_pass_with_nmis_all_over_the_switchers_cold_page(self):
-        self.assert_passes_under_nmis("xpti=true pcid=true", start="switcher_cold_start")
+        """The test that counts VERWs makes system calls, which get no NMI from this page."""
+        self.assert_passes_under_nmis("xpti=true pcid=true", start="switcher_cold_start", verw=False)
 
     def test_return_from_an_nmi_to_a_spoilt_descriptor_faults_in_the_guest(self):
         host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")

@@ -1,4 +1,4 @@
-/* The RAM that the command line withholds, from the hypervisor and from every domain. */
+/* The RAM that the command line keeps out of the heap, and so out of every domain's memory. */
 #include "arch/x86/boot/memory_options.h"
 
 #include "common/mem/heap.h"

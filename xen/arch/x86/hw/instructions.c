@@ -20,8 +20,7 @@ struct cpu *this_cpu(void)
 {
     struct cpu *cpu;
 
-    /* This is hw_stack_top()->cpu. It never changes, so hiding the load lets one answer be reused.
-     */
+    /* This is hw_stack_top()->cpu. It never changes, so the compiler may reuse an answer. */
     asm("mov %c2(%1), %0" : "=r"(cpu) : "r"(last_byte_of_stack_area()), "i"(1 - STACK_TOP_SIZE));
     return cpu;
 }

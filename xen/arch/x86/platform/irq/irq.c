@@ -149,7 +149,10 @@ static void follow_vcpu(struct irq *irq)
 
 void irq_handle(unsigned int vector)
 {
-    if (uart && vector == uart->vector) {
+    /* Another CPU may be giving the line back to dom0. */
+    const struct irq *serial = READ_ONCE(uart);
+
+    if (serial && vector == serial->vector) {
         uart_interrupt();
         lapic_eoi();
         return;
@@ -204,7 +207,7 @@ static void unroute_uart(void)
     spin_lock(&irq_lock);
     uart->is_uart = false;
     irq_program(uart);
-    uart = NULL;
+    WRITE_ONCE(uart, NULL);
     spin_unlock(&irq_lock);
 }
 
