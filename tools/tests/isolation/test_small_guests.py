@@ -87,7 +87,8 @@ class Nmis(PvTest):
 
     def test_pv_tests_pass_with_nmis_all_over_the_switchers_cold_page(self):
         """The test that counts VERWs makes system calls, which get no NMI from this page."""
-        self.assert_passes_under_nmis("xpti=true pcid=true", start="switcher_cold_start", verw=False)
+        options = "xpti=true pcid=true"
+        self.assert_passes_under_nmis(options, start="switcher_cold_start", verw=False)
 
     def test_return_from_an_nmi_to_a_spoilt_descriptor_faults_in_the_guest(self):
         host.call("make", "-C", host.TOP / "tools/tests/pv", f"BUILD={host.BUILD}")
