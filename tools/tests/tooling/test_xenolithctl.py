@@ -305,11 +305,11 @@ class Ambiguity(OnFiles):
         self.assert_refused("apply", status=1, complaint="isolation.conf: .*UTF-16")
 
     def test_link_stays_a_link_and_a_broken_one_is_not_an_empty_file(self):
-        self.put("shared/fleet.conf", "# ours\n")
-        target = self.root / "shared/fleet.conf"
+        self.put("central/fleet.conf", "# ours\n")
+        target = self.root / "central/fleet.conf"
         target.chmod(0o640)
         self.stored.parent.mkdir()
-        self.stored.symlink_to("../../shared/fleet.conf")
+        self.stored.symlink_to("../../central/fleet.conf")
         self.ctl("set", "0", "xpti=on")
         assert self.stored.is_symlink()
         assert "dom0 xpti=on" in target.read_text()
