@@ -197,6 +197,19 @@ TEST(a_reset_vcpu_holds_nothing_and_needs_a_context_to_start)
     CHECK_EQ(v->pv->regs.rip, HANDLER(VECTOR_NMI));
 }
 
+/* No context names this callback, so only the reset can take it away. */
+TEST(a_reset_vcpu_forgets_its_sysenter_callback)
+{
+    struct vcpu *first = boot_kernel();
+
+    v = first->domain->vcpus[1];
+    context = saved_context(first);
+    CHECK_EQ(set_callback(v, CALLBACKTYPE_sysenter, 0, CALLBACK(sysenter)), 0);
+    reset_vcpu(v);
+    CHECK_EQ(HYPERCALL(first, vcpu_op, VCPUOP_initialise, 1, PASS(first, context)), 0);
+    CHECK(gva_is_null(v->pv->callbacks[CALLBACK_SYSENTER].address));
+}
+
 TEST(a_restored_selector_of_the_hypervisors_goes_to_the_failsafe_callback)
 {
     start_paused();
