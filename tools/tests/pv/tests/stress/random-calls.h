@@ -1,7 +1,7 @@
 /* What a dom0 must know to start a domain that makes random hypercalls. */
 #pragma once
 
-#include "../runtime/mailbox.h"
+#include "../../runtime/mailbox.h"
 
 #define CALLS_PER_LIFE 2500
 
