@@ -43,6 +43,8 @@ def options(
     def given(option: str, value: str | int) -> list[str]:
         return [option, str(value)] if value else []
 
+    if os.environ.get("TAKE_TURNS", "").strip() == "1":
+        accelerator = "tcg,thread=single"
     return [
         *given("-accel", accelerator),
         *given("-machine", board),
