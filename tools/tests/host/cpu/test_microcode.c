@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "arch/x86/cpu/features.h"
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/hw/msr.h"
 #include "lib/formats/cpio.h"
 #include "machine/cpu.h"

@@ -4,7 +4,7 @@
 #include "arch/x86/boot/smp.h"
 #include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"

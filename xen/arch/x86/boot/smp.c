@@ -5,7 +5,7 @@
 #include "arch/x86/boot/smp.h"
 
 #include "arch/x86/boot/long_mode.h"
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/pv/run.h"

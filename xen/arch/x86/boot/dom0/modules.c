@@ -7,7 +7,7 @@
 #include "arch/x86/boot/dom0/dom0.h"
 #include "arch/x86/boot/memory_options.h"
 #include "arch/x86/boot/unpack/unpack.h"
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 #include "common/console/console.h"
 #include "common/control/command_line.h"
 #include "common/mem/heap.h"

@@ -1,5 +1,5 @@
 /* Finds a CPU's update in the vendors' microcode files. No size in them is trusted. */
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 
 #define INTEL_VERSION           0
 #define INTEL_CPU               12

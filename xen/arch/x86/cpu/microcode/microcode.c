@@ -2,7 +2,7 @@
  * Loads one microcode update on every CPU as it starts. The update is chosen for the boot CPU, and
  * never replaces a newer one. There is no loading after boot.
  */
-#include "arch/x86/cpu/microcode.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
