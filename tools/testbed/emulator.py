@@ -1,5 +1,6 @@
 """The emulator's command line.  Every machine's is made here, and serial.py runs it."""
 
+import functools
 import gzip
 import os
 import shutil
@@ -7,7 +8,7 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import host, images
+from . import host, images, releases
 
 SERIAL_ON_STDIO = ("-chardev", "stdio,id=serial,signal=off", "-serial", "chardev:serial")
 MONITOR = ("-monitor", "unix:monitor,server=on,wait=off")
@@ -20,6 +21,22 @@ def program(name: str | Path | None = None) -> str:
     if not (path := shutil.which(name)):
         raise host.Failure(f"{name}: no such emulator")
     return os.path.abspath(path)
+
+
+@functools.cache
+def qemu_10() -> str:
+    """Stock QEMU 10, for Config(qemu=).  Unlike Debian 12's own it has x2APIC without KVM."""
+    host.install(["qemu-system-x86", "debian-archive-keyring"])
+    release = releases.of_host()
+    if release.number >= 13:
+        return program("qemu-system-x86_64")
+    fetch = host.HERE / "fetch-qemu"
+    folder = host.cached(
+        f"qemu-{release.codename}-backports-{host.digest(fetch)}",
+        "Fetching QEMU 10 from Debian's backports, once",
+        lambda partial: host.call(fetch, release.codename, partial),
+    )
+    return str(folder / "qemu-system-x86_64")
 
 
 def options(
