@@ -3,6 +3,7 @@
 #include "common/console/console.h"
 #include "common/console/debug_keys.h"
 #include "common/control/control.h"
+#include "common/control/page_offline.h"
 #include "common/control/releases/releases.h"
 #include "common/cpu.h"
 #include "common/domain/hypercall.h"
@@ -74,7 +75,7 @@ static int dispatch(struct domain *caller, struct xen_sysctl *op)
     case XEN_SYSCTL_livepatch_op:
         return refuse("Live patching");
     case XEN_SYSCTL_page_offline_op:
-        return refuse("Taking memory offline");
+        return sysctl_page_offline_op(&op->u.page_offline);
     default:
         return arch_sysctl(op);
     }

@@ -11,6 +11,7 @@
 /* The owner field holds a domain's id plus one, so that an all-zero record is not RAM. */
 #define FRAME_NOT_RAM          0
 #define FRAME_OWNER(domain_id) ((uint16_t)((domain_id) + 1))
+#define FRAME_OWNER_RETIRED    0xfffd /* see retirement.c */
 #define FRAME_OWNER_HYPERVISOR 0xfffe
 #define FRAME_OWNER_HEAP       0xffff
 

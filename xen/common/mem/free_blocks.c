@@ -138,3 +138,21 @@ mfn_t free_blocks_take_run(unsigned long count)
     }
     return first;
 }
+
+static mfn_t align_down_to_order(mfn_t mfn, unsigned int order)
+{
+    return as_mfn(mfn_number(mfn) & ~(BIT(order) - 1));
+}
+
+void free_blocks_take_frame(mfn_t mfn)
+{
+    unsigned int order = 0;
+
+    while (free_order_at(align_down_to_order(mfn, order)) != (int)order)
+        order++;
+    unlink_block(align_down_to_order(mfn, order), order);
+
+    /* At each halving of the block, the half without the frame goes back. */
+    while (order--)
+        link_block(align_down_to_order(as_mfn(mfn_number(mfn) ^ BIT(order)), order), order);
+}

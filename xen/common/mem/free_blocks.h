@@ -9,3 +9,6 @@ void free_blocks_add(mfn_t first, unsigned int order);
 /* These take frames off the lists and give the first, or INVALID_MFN. The heap still owns them. */
 mfn_t free_blocks_take(unsigned int order, unsigned int address_bits);
 mfn_t free_blocks_take_run(unsigned long count);
+
+/* Takes this very frame, which is free, off the lists. */
+void free_blocks_take_frame(mfn_t mfn);

@@ -10,6 +10,7 @@
 
 #include "common/lock.h"
 #include "common/mem/free_blocks.h"
+#include "common/mem/retirement.h"
 #include "common/port/time.h"
 #include "common/work.h"
 #include "lib/assert.h"
@@ -80,6 +81,19 @@ static void take_frames(mfn_t first, unsigned long count)
     heap.dirty_frames -= dirty;
 }
 
+/* Retires the free frames of a range that are marked, before anything can scrub or take them. */
+static void retire_marked_frames(mfn_t first, unsigned long count)
+{
+    mfn_t end = mfn_add(first, count);
+
+    for (mfn_t mfn = first_marked_frame(first, end); unlikely(!mfn_is_invalid(mfn));
+         mfn = first_marked_frame(mfn_add(mfn, 1), end)) {
+        free_blocks_take_frame(mfn);
+        take_frames(mfn, 1);
+        WRITE_ONCE(frame_of(mfn)->owner, FRAME_OWNER_RETIRED);
+    }
+}
+
 static void release_block(mfn_t mfn, unsigned int order, enum frame_content content)
 {
     ASSERT(link_to(mfn) != NO_LINK && mfn_number(mfn) % BIT(order) == 0);
@@ -95,6 +109,7 @@ static void release_block(mfn_t mfn, unsigned int order, enum frame_content cont
     if (content == CONTENT_DIRTY)
         heap.dirty_frames += BIT(order);
     free_blocks_add(mfn, order);
+    retire_marked_frames(mfn, BIT(order));
 }
 
 static void release_run(mfn_t first, unsigned long count, enum frame_content content)
@@ -158,6 +173,22 @@ void heap_free(mfn_t mfn, unsigned int order)
 {
     spin_lock(&heap.lock);
     release_block(mfn, order, CONTENT_DIRTY);
+    spin_unlock(&heap.lock);
+}
+
+void heap_retire_if_free(mfn_t mfn)
+{
+    spin_lock(&heap.lock);
+    if (READ_ONCE(frame_of(mfn)->owner) == FRAME_OWNER_HEAP)
+        retire_marked_frames(mfn, 1);
+    spin_unlock(&heap.lock);
+}
+
+void heap_free_if_retired(mfn_t mfn)
+{
+    spin_lock(&heap.lock);
+    if (READ_ONCE(frame_of(mfn)->owner) == FRAME_OWNER_RETIRED)
+        release_block(mfn, 0, CONTENT_DIRTY);
     spin_unlock(&heap.lock);
 }
 

@@ -14,6 +14,10 @@
 mfn_t heap_alloc(unsigned int order, unsigned int address_bits);
 void heap_free(mfn_t mfn, unsigned int order);
 
+/* For retirement.c, which has just marked the frame or removed its mark. */
+void heap_retire_if_free(mfn_t mfn);
+void heap_free_if_retired(mfn_t mfn);
+
 /* For boot alone. */
 
 /* Counts frames as RAM that the hypervisor is using. */
