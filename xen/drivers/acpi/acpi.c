@@ -58,21 +58,16 @@
 #define AML_BYTE    0x0a
 #define AML_PACKAGE 0x12
 
-struct table {
-    const uint8_t *bytes;
-    size_t size; /* 0 if the table is missing */
-};
-
-static uint64_t field(struct table table, size_t offset, size_t size)
+uint64_t acpi_field(struct acpi_table table, size_t offset, size_t size)
 {
     uint64_t value = 0;
 
-    if (offset + size <= table.size)
+    if (offset <= table.size && size <= table.size - offset)
         memcpy(&value, table.bytes + offset, size);
     return value;
 }
 
-static struct acpi_register register_field(struct table table, size_t offset)
+static struct acpi_register register_field(struct acpi_table table, size_t offset)
 {
     struct acpi_register value = { 0 };
 
@@ -90,14 +85,14 @@ static bool sums_to_zero(const uint8_t *bytes, size_t size)
     return sum == 0;
 }
 
-static struct table map_table(acpi_map_fn *map, paddr_t address)
+static struct acpi_table map_table(acpi_map_fn *map, paddr_t address)
 {
-    struct table missing = { 0 };
-    struct table table = { address ? map(address, HEADER_SIZE) : NULL, HEADER_SIZE };
+    struct acpi_table missing = { 0 };
+    struct acpi_table table = { address ? map(address, HEADER_SIZE) : NULL, HEADER_SIZE };
 
     if (!table.bytes)
         return missing;
-    table.size = field(table, HEADER_LENGTH, 4);
+    table.size = acpi_field(table, HEADER_LENGTH, 4);
     if (table.size < HEADER_SIZE || table.size > MAX_TABLE_SIZE) {
         log_at(LOG_WARNING, "ACPI: the table at %#lx claims %lu bytes: ignored", address,
                table.size);
@@ -113,7 +108,7 @@ static struct table map_table(acpi_map_fn *map, paddr_t address)
     return table;
 }
 
-static bool is_named(struct table table, const char *signature)
+static bool is_named(struct acpi_table table, const char *signature)
 {
     return table.size && !memcmp(table.bytes, signature, 4);
 }
@@ -160,10 +155,10 @@ static void add_cpu(struct acpi_info *info, uint32_t apic_id, uint32_t acpi_id, 
         info->cpus_dropped++;
 }
 
-static void add_ioapic(struct acpi_info *info, paddr_t address, uint32_t first_gsi)
+static void add_ioapic(struct acpi_info *info, uint8_t id, paddr_t address, uint32_t first_gsi)
 {
     if (info->ioapic_count < ACPI_MAX_IOAPICS)
-        info->ioapics[info->ioapic_count++] = (struct acpi_ioapic){ address, first_gsi };
+        info->ioapics[info->ioapic_count++] = (struct acpi_ioapic){ address, first_gsi, id };
     else
         log_at(LOG_WARNING, "ACPI: only %u IO-APICs are used", ACPI_MAX_IOAPICS);
 }
@@ -182,27 +177,28 @@ static void add_override(struct acpi_info *info, unsigned int irq, uint32_t gsi,
         info->isa_irqs[irq].level = trigger == TRIGGER_LEVEL;
 }
 
-static void read_madt_entry(struct table entry, struct acpi_info *info)
+static void read_madt_entry(struct acpi_table entry, struct acpi_info *info)
 {
     unsigned int type = entry.bytes[0];
 
     /* An id of all ones marks an unused entry. */
-    if (type == MADT_LOCAL_APIC && field(entry, 3, 1) != UINT8_MAX)
-        add_cpu(info, field(entry, 3, 1), field(entry, 2, 1), field(entry, 4, 4));
-    else if (type == MADT_LOCAL_X2APIC && field(entry, 4, 4) != UINT32_MAX)
-        add_cpu(info, field(entry, 4, 4), field(entry, 12, 4), field(entry, 8, 4));
+    if (type == MADT_LOCAL_APIC && acpi_field(entry, 3, 1) != UINT8_MAX)
+        add_cpu(info, acpi_field(entry, 3, 1), acpi_field(entry, 2, 1), acpi_field(entry, 4, 4));
+    else if (type == MADT_LOCAL_X2APIC && acpi_field(entry, 4, 4) != UINT32_MAX)
+        add_cpu(info, acpi_field(entry, 4, 4), acpi_field(entry, 12, 4), acpi_field(entry, 8, 4));
     else if (type == MADT_IOAPIC && entry.size >= 12)
-        add_ioapic(info, field(entry, 4, 4), field(entry, 8, 4));
+        add_ioapic(info, acpi_field(entry, 2, 1), acpi_field(entry, 4, 4), acpi_field(entry, 8, 4));
     else if (type == MADT_OVERRIDE && entry.size >= 10)
-        add_override(info, field(entry, 3, 1), field(entry, 4, 4), field(entry, 8, 2));
+        add_override(info, acpi_field(entry, 3, 1), acpi_field(entry, 4, 4),
+                     acpi_field(entry, 8, 2));
 }
 
-static void read_madt(struct table madt, struct acpi_info *info)
+static void read_madt(struct acpi_table madt, struct acpi_info *info)
 {
     size_t offset = MADT_ENTRIES;
 
     while (offset < madt.size) {
-        struct table entry = { madt.bytes + offset, field(madt, offset + 1, 1) };
+        struct acpi_table entry = { madt.bytes + offset, acpi_field(madt, offset + 1, 1) };
 
         if (entry.size < 2 || entry.size > madt.size - offset) {
             log_at(LOG_WARNING, "ACPI: the MADT is damaged from byte %lu on", offset);
@@ -213,7 +209,7 @@ static void read_madt(struct table madt, struct acpi_info *info)
     }
 }
 
-static bool read_aml_byte(struct table aml, size_t *offset, uint8_t *value)
+static bool read_aml_byte(struct acpi_table aml, size_t *offset, uint8_t *value)
 {
     if (*offset >= aml.size)
         return false;
@@ -227,7 +223,7 @@ static bool read_aml_byte(struct table aml, size_t *offset, uint8_t *value)
 }
 
 /* Knows _S5 only as a package of constants. That serves a dom0 that has no ACPI of its own. */
-static void find_s5(struct table dsdt, struct acpi_info *info)
+static void find_s5(struct acpi_table dsdt, struct acpi_info *info)
 {
     for (size_t name = HEADER_SIZE; name + 6 <= dsdt.size && !info->has_s5; name++) {
         if (memcmp(dsdt.bytes + name, "_S5_", 4) != 0 || dsdt.bytes[name + 4] != AML_PACKAGE)
@@ -242,20 +238,21 @@ static void find_s5(struct table dsdt, struct acpi_info *info)
     }
 }
 
-static struct acpi_register fadt_register(struct table fadt, size_t extended, size_t legacy_port)
+static struct acpi_register fadt_register(struct acpi_table fadt, size_t extended,
+                                          size_t legacy_port)
 {
     struct acpi_register value = register_field(fadt, extended);
 
     if (value.address)
         return value;
     return (struct acpi_register){ .space = ACPI_SPACE_PORT,
-                                   .address = field(fadt, legacy_port, 4) };
+                                   .address = acpi_field(fadt, legacy_port, 4) };
 }
 
-static void read_fadt(struct table fadt, acpi_map_fn *map, struct acpi_info *info)
+static void read_fadt(struct acpi_table fadt, acpi_map_fn *map, struct acpi_info *info)
 {
-    uint64_t sci = field(fadt, FADT_SCI, 2);
-    paddr_t dsdt = field(fadt, FADT_X_DSDT, 8);
+    uint64_t sci = acpi_field(fadt, FADT_SCI, 2);
+    paddr_t dsdt = acpi_field(fadt, FADT_X_DSDT, 8);
 
     if (sci && sci < ISA_IRQS) {
         info->isa_irqs[sci].level = true;
@@ -265,15 +262,23 @@ static void read_fadt(struct table fadt, acpi_map_fn *map, struct acpi_info *inf
     info->pm1_control[0] = fadt_register(fadt, FADT_X_PM1A_CONTROL, FADT_PM1A_CONTROL);
     info->pm1_control[1] = fadt_register(fadt, FADT_X_PM1B_CONTROL, FADT_PM1B_CONTROL);
     info->sleep_control = register_field(fadt, FADT_SLEEP_CONTROL);
-    info->rtc_century_index = field(fadt, FADT_CENTURY, 1);
-    if (field(fadt, FADT_FLAGS, 4) & FADT_HAS_RESET) {
+    info->rtc_century_index = acpi_field(fadt, FADT_CENTURY, 1);
+    if (acpi_field(fadt, FADT_FLAGS, 4) & FADT_HAS_RESET) {
         info->reset = register_field(fadt, FADT_RESET);
-        info->reset_value = field(fadt, FADT_RESET_VALUE, 1);
+        info->reset_value = acpi_field(fadt, FADT_RESET_VALUE, 1);
     }
-    find_s5(map_table(map, dsdt ? dsdt : field(fadt, FADT_DSDT, 4)), info);
+    find_s5(map_table(map, dsdt ? dsdt : acpi_field(fadt, FADT_DSDT, 4)), info);
 }
 
-static void read_mcfg(struct table mcfg, struct acpi_info *info)
+static void read_hpet(struct acpi_table hpet, struct acpi_info *info)
+{
+    struct acpi_register registers = register_field(hpet, HPET_REGISTERS);
+
+    if (registers.space == ACPI_SPACE_MEMORY)
+        info->hpet = registers.address;
+}
+
+static void read_mcfg(struct acpi_table mcfg, struct acpi_info *info)
 {
     const size_t size = sizeof(struct acpi_ecam);
 
@@ -282,12 +287,16 @@ static void read_mcfg(struct table mcfg, struct acpi_info *info)
         memcpy(&info->ecams[info->ecam_count++], mcfg.bytes + offset, size);
 }
 
-static struct table map_root(const uint8_t *rsdp, acpi_map_fn *map)
+static struct acpi_table map_root(const uint8_t *rsdp, acpi_map_fn *map)
 {
-    struct table pointer = { rsdp, rsdp[RSDP_REVISION] >= 2 ? RSDP_V2_SIZE : RSDP_V1_SIZE };
-    struct table xsdt = map_table(map, field(pointer, RSDP_XSDT, 8));
+    uint8_t copy[RSDP_V2_SIZE];
+    struct acpi_table pointer = { copy, rsdp[RSDP_REVISION] >= 2 ? RSDP_V2_SIZE : RSDP_V1_SIZE };
 
-    return is_named(xsdt, "XSDT") ? xsdt : map_table(map, field(pointer, RSDP_RSDT, 4));
+    memcpy(copy, rsdp, pointer.size);
+
+    struct acpi_table xsdt = map_table(map, acpi_field(pointer, RSDP_XSDT, 8));
+
+    return is_named(xsdt, "XSDT") ? xsdt : map_table(map, acpi_field(pointer, RSDP_RSDT, 4));
 }
 
 bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info)
@@ -300,25 +309,31 @@ bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info
     if (!rsdp)
         return false;
 
-    struct table root = map_root(rsdp, map), madt = { 0 };
+    struct acpi_table root = map_root(rsdp, map);
     size_t width = is_named(root, "XSDT") ? 8 : 4;
 
     if (!is_named(root, "XSDT") && !is_named(root, "RSDT"))
         return false;
     for (size_t i = 0; i < MIN((root.size - HEADER_SIZE) / width, ACPI_MAX_TABLES); i++) {
-        struct table table = map_table(map, field(root, HEADER_SIZE + i * width, width));
+        struct acpi_table table = map_table(map, acpi_field(root, HEADER_SIZE + i * width, width));
 
-        if (is_named(table, "APIC") && !madt.size)
-            madt = table;
-        else if (is_named(table, "FACP"))
-            read_fadt(table, map, info);
-        else if (is_named(table, "MCFG"))
-            read_mcfg(table, info);
-        else if (is_named(table, "HPET") && !info->hpet)
-            info->hpet = register_field(table, HPET_REGISTERS).address;
+        if (table.size)
+            info->tables[info->table_count++] = table;
     }
 
-    /* Last, because its overrides refine the FADT's default for the SCI. */
-    read_madt(madt, info);
+    /* The MADT's overrides refine the FADT's default for the SCI. */
+    read_fadt(acpi_find_table(info, "FACP"), map, info);
+    read_madt(acpi_find_table(info, "APIC"), info);
+    read_hpet(acpi_find_table(info, "HPET"), info);
+    read_mcfg(acpi_find_table(info, "MCFG"), info);
     return true;
+}
+
+struct acpi_table acpi_find_table(const struct acpi_info *info, const char *signature)
+{
+    for (unsigned int i = 0; i < info->table_count; i++) {
+        if (is_named(info->tables[i], signature))
+            return info->tables[i];
+    }
+    return (struct acpi_table){ 0 };
 }

@@ -12,6 +12,12 @@
 #define ACPI_SPACE_PORT   1
 #define ACPI_SPACE_PCI    2
 
+/* A table with its header, or one entry of a table. A write changes what dom0 will read. */
+struct acpi_table {
+    uint8_t *bytes;
+    size_t size; /* 0 if the table is missing */
+};
+
 /* ACPI's Generic Address Structure. An address of zero means that there is no such register. */
 struct acpi_register {
     uint8_t space, bit_width, bit_offset, access_size;
@@ -25,6 +31,7 @@ struct acpi_cpu {
 struct acpi_ioapic {
     paddr_t address;
     uint32_t first_gsi;
+    uint8_t id;
 };
 
 struct acpi_isa_irq {
@@ -41,6 +48,10 @@ struct acpi_ecam {
 };
 
 struct acpi_info {
+    /* All that the root table lists. */
+    struct acpi_table tables[ACPI_MAX_TABLES];
+    unsigned int table_count;
+
     /* MADT. The CPUs are the enabled ones, each once, in the table's order. */
     struct acpi_cpu cpus[MAX_CPUS];
     unsigned int cpu_count, cpus_dropped;
@@ -68,3 +79,9 @@ typedef void *acpi_map_fn(paddr_t address, size_t size);
  * Returns false if there are no tables; the ISA interrupts then have their defaults.
  */
 bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info);
+
+/* The first table with this signature. */
+struct acpi_table acpi_find_table(const struct acpi_info *info, const char *signature);
+
+/* A number of up to 8 bytes, which reads as zero unless it lies wholly in the table. */
+uint64_t acpi_field(struct acpi_table table, size_t offset, size_t size);
