@@ -4,7 +4,9 @@
 
 struct cpu cpus[MAX_CPUS];
 struct cpu_set online_cpus = { .bits = { BIT(0) } };
+struct cpu_set started_cpus = { .bits = { BIT(0) } };
 unsigned int cpu_count = 1;
+unsigned int parked_cpu_count;
 
 void request_schedule(unsigned int cpu)
 {

@@ -41,8 +41,14 @@ extern struct cpu cpus[MAX_CPUS];
 
 extern struct cpu_set online_cpus;
 
-/* One above the highest CPU number, online or not. */
+/* All that take interrupts, NMIs and machine checks: the online, the offline and the parked. */
+extern struct cpu_set started_cpus;
+
+/* One above the highest number of a CPU that may run guests, online or not. */
 extern unsigned int cpu_count;
+
+/* The CPUs that boot options leave unused have the next numbers. They only ever idle. */
+extern unsigned int parked_cpu_count;
 
 #define for_each_online_cpu(cpu) for_each_cpu (cpu, &online_cpus)
 

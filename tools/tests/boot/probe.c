@@ -1,7 +1,7 @@
 /*
  * A dom0 kernel that prints what it was started with, one "probe: name=value" line a fact, and
  * powers off. With LIKE_LINUX its notes ask for Linux's layout. The command line "DMA" makes it
- * ask for memory below 4 GiB.
+ * ask for memory below 4 GiB, and "WAIT" makes it sleep in place of powering off.
  */
 #include <stddef.h>
 #include <stdint.h>
@@ -182,5 +182,7 @@ static __attribute__((used)) void probe(const struct start_info *start)
     if (start->cmd_line[0] == 'D')
         report_dma_memory();
     report("done", 1);
+    while (start->cmd_line[0] == 'W')
+        hypercall(__HYPERVISOR_sched_op, SCHEDOP_block, 0, 0);
     hypercall(__HYPERVISOR_sched_op, SCHEDOP_shutdown, (uint64_t)&shutdown, 0);
 }

@@ -82,6 +82,7 @@ static void start_other_cpu(unsigned int cpu)
     platform_init_cpu();
     sched_init_cpu(cpu);
     bitmap_set_atomic(online_cpus.bits, cpu);
+    bitmap_set_atomic(started_cpus.bits, cpu);
     cpu_select(0);
 }
 

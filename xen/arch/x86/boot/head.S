@@ -110,7 +110,13 @@ boot_entry:
         cpuid
         test    $FEATURE_LONG_MODE, %edx
         jz      refuse
+
+        lift_firmware_limits
+        mov     %esi, LOADED(lifted_limits)
+        mov     %edi, LOADED(lifted_limits + 4)
         lea     LOADED(no_no_execute), %esi
+        mov     $CPUID_EXTENDED_FEATURES, %eax
+        cpuid
         test    $FEATURE_NO_EXECUTE, %edx
         jz      refuse
 
@@ -219,6 +225,10 @@ boot_gdt:
 boot_gdt_register:
         .word   SELECTOR_CODE + 7
 boot_gdt_base:
+        .quad   0
+        .globl  lifted_limits
+        .balign 8
+lifted_limits:
         .quad   0
 loader_magic:
         .long   0

@@ -8,8 +8,48 @@
 /* 64-bit code for ring 0, already marked as accessed. */
 #define BOOT_CODE_DESCRIPTOR 0x00af9b000000ffff
 
-#ifdef __ASSEMBLY__
+/* The bits of Intel's MISC_ENABLE by which a setting of the firmware takes features away. */
+#define MISC_ENABLE_FEW_LEAVES 0x000400000
+#define MISC_ENABLE_NO_NX      0x400000000
+
+#define INTEL_VENDOR_START 0x756e6547 /* "Genu" */
+
+#ifndef __ASSEMBLY__
+
+/* Which of those head.S found set on the boot CPU. */
+extern uint64_t lifted_limits;
+
+#else
 /* clang-format off */
+
+/*
+ * Clears those bits, which every Intel CPU with long mode has, and leaves the ones that were set in
+ * %edi:%esi. It must precede any use of NX. Clobbers %eax to %edx.
+ */
+.macro lift_firmware_limits
+        xor     %esi, %esi
+        xor     %edi, %edi
+        xor     %eax, %eax
+        cpuid
+        cmp     $INTEL_VENDOR_START, %ebx
+        jne     .Llifted\@
+
+        mov     $MSR_MISC_ENABLE, %ecx
+        rdmsr
+        mov     $MISC_ENABLE_FEW_LEAVES, %esi
+        mov     $MISC_ENABLE_NO_NX >> 32, %edi
+        and     %eax, %esi
+        and     %edx, %edi
+
+        /* An outer hypervisor may refuse a write, so make none without need. */
+        mov     %esi, %ebx
+        or      %edi, %ebx
+        jz      .Llifted\@
+        xor     %esi, %eax
+        xor     %edi, %edx
+        wrmsr
+.Llifted\@:
+.endm
 
 /* Turns on paging, with the L4 at %eax. A far jump must follow. Clobbers %ecx and %edx. */
 .macro enter_long_mode

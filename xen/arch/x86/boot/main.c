@@ -1,6 +1,7 @@
 /* The order in which the boot CPU starts the hypervisor. */
 #include "arch/x86/boot/boot.h"
 
+#include "arch/x86/boot/long_mode.h"
 #include "arch/x86/boot/smp.h"
 #include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
@@ -30,6 +31,10 @@ static void log_banner(void)
     printk("Xenolith %s (interface %u.%u, %s%s)", XENOLITH_VERSION, REPORTED_MAJOR,
            reported_minor(), XEN_COMPILER, DEBUG_BUILD ? ", debug" : "");
     printk("Loaded at %#lx by %s", mfn_to_paddr(space_image_mfn(image_start)), info.loader_name);
+    if (lifted_limits & MISC_ENABLE_NO_NX)
+        printk("The firmware had turned NX off; it is on again");
+    if (lifted_limits & MISC_ENABLE_FEW_LEAVES)
+        printk("The firmware had hidden CPUID leaves; they are shown again");
 }
 
 static void start_screen(void)
@@ -123,24 +128,6 @@ static const void *choose_rsdp(void)
     return info.has_rsdp || found ? info.rsdp : NULL;
 }
 
-static void start_other_cpus(void)
-{
-    unsigned int online = 1;
-
-    for (unsigned int cpu = 1; cpu < cpu_count; cpu++) {
-        int error = smp_start_cpu(cpu);
-
-        /* If this one woke late, it could take the next one's place. */
-        if (error) {
-            log_at(LOG_ERROR, "CPU %u %s, so it and any after it stay offline", cpu,
-                   error == -XEN_ENOMEM ? "has no memory to start in" : "does not answer");
-            break;
-        }
-        online++;
-    }
-    printk("Brought up %u CPU%s", online, online == 1 ? "" : "s");
-}
-
 void boot_main(void)
 {
     hypervisor_build_id = build_id_start;
@@ -150,7 +137,7 @@ void boot_main(void)
     load_microcode();
     start_boot_cpu();
     platform_init(choose_rsdp());
-    start_other_cpus();
+    smp_start_other_cpus();
     weaknesses_log();
     boot_finish(dom0_from_modules(&info));
 }

@@ -1,6 +1,6 @@
 /*
- * Starts the CPUs other than the first. They share one trampoline, so they start one at a time: at
- * boot, or later under the control lock.
+ * Starts the CPUs other than the first. They share one trampoline, so they start one at a time. A
+ * parked CPU is set up like any other, but the scheduler never hears of it, so it only idles.
  */
 #include "arch/x86/boot/smp.h"
 
@@ -12,6 +12,7 @@
 #include "arch/x86/space/hypervisor_map.h"
 #include "arch/x86/space/hypervisor_root.h"
 #include "arch/x86/space/page_tables.h"
+#include "common/console/console.h"
 #include "common/cpu.h"
 #include "common/mem/early_heap.h"
 #include "common/mem/heap.h"
@@ -52,8 +53,11 @@ static NORETURN void secondary_main(void)
     microcode_load();
     cpu_state_init_cpu();
     platform_init_cpu();
-    sched_init_cpu(cpu);
-    bitmap_set_atomic(online_cpus.bits, cpu);
+    if (cpu < cpu_count) {
+        sched_init_cpu(cpu);
+        bitmap_set_atomic(online_cpus.bits, cpu);
+    }
+    bitmap_set_atomic(started_cpus.bits, cpu);
     pv_run();
 }
 
@@ -104,13 +108,13 @@ static bool write_trampoline(unsigned int cpu)
     return true;
 }
 
-/* False if the CPU has already taken it, and so will come online. */
+/* False if the CPU has already taken it, and so will start. */
 static bool withdraw_stack(void)
 {
     return __atomic_exchange_n(trampoline_word(trampoline_stack), 0, __ATOMIC_SEQ_CST) != 0;
 }
 
-int smp_start_cpu(unsigned int cpu)
+static int start_cpu(unsigned int cpu)
 {
     nanos_t deadline;
     int error;
@@ -132,10 +136,30 @@ int smp_start_cpu(unsigned int cpu)
     platform_wake_cpu(cpu, mfn_to_paddr(trampoline));
 
     deadline = arch_now() + WAKE_TIMEOUT;
-    while (!bitmap_test(online_cpus.bits, cpu)) {
+    while (!bitmap_test(started_cpus.bits, cpu)) {
         if (arch_now() > deadline && withdraw_stack())
             return -XEN_ETIMEDOUT;
         arch_spin_relax();
     }
     return 0;
+}
+
+void smp_start_other_cpus(void)
+{
+    unsigned int started, online;
+
+    for (started = 1; started < cpu_count + parked_cpu_count; started++) {
+        int error = start_cpu(started);
+
+        /* If this one woke late, it could take the next one's place. */
+        if (error) {
+            log_at(LOG_ERROR, "CPU %u %s, so it and any after it stay offline", started,
+                   error == -XEN_ENOMEM ? "has no memory to start in" : "does not answer");
+            break;
+        }
+    }
+    online = MIN(started, cpu_count);
+    printk("Brought up %u CPU%s", online, online == 1 ? "" : "s");
+    if (started > online)
+        printk("Parked %u CPU%s", started - online, started - online == 1 ? "" : "s");
 }

@@ -6,5 +6,5 @@
 /* Sets aside memory below 1 MiB for the trampoline, from the early heap. */
 void smp_reserve_trampoline(void);
 
-/* Starts an offline CPU, for the first time or again, and waits until it is online. */
-int smp_start_cpu(unsigned int cpu);
+/* Starts every numbered CPU, and waits until each is online or parked. */
+void smp_start_other_cpus(void);

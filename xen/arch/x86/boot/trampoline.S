@@ -28,6 +28,7 @@ trampoline_start:
         mov     %eax, OFFSET(.Lfar_pointer)
         lgdtl   OFFSET(.Lgdt_register)
 
+        lift_firmware_limits
         lea     PAGE_SIZE(%ebp), %eax
         enter_long_mode
         ljmpl   *OFFSET(.Lfar_pointer)

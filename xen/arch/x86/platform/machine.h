@@ -22,7 +22,13 @@ void machine_check_init_cpu(void);
 void machine_check_poll(void);
 
 void power_init(void);
+
+/* Where every CPU ends that another one stops. CPU 0 waits there for the last act. */
 NORETURN void power_stop_this_cpu(void);
+
+/* Stops the other CPUs, and runs `act` on CPU 0, or here if CPU 0 is stuck. It must not return. */
+typedef void last_act_t(void);
+NORETURN void power_end_with(last_act_t *act);
 
 /* Writes the values that dom0's ACPI interpreter chose for S5. */
 NORETURN void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control);

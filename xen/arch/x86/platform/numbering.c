@@ -20,10 +20,11 @@
 #define INTERRUPT_RANGE_START  0xfee00000
 #define INTERRUPT_RANGE_FRAMES 256
 
-static bool use_smt = true, use_x2apic = true, nosmp;
+static bool use_smt = true, use_x2apic = true, nosmp, park_unused = true;
 BOOLEAN_OPTION("smt", use_smt);
 BOOLEAN_OPTION("x2apic", use_x2apic);
 BOOLEAN_OPTION("nosmp", nosmp);
+BOOLEAN_OPTION("park-cpus", park_unused);
 
 static unsigned long most_cpus = UINT64_MAX;
 
@@ -103,6 +104,29 @@ static void add_cpu(uint32_t id)
     cpus[cpu].apic_id = id;
 }
 
+static bool has_number(uint32_t id)
+{
+    for (unsigned int cpu = 0; cpu < cpu_count + parked_cpu_count; cpu++) {
+        if (cpus[cpu].apic_id == id)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A CPU that was never started answers a broadcast machine check by shutting the machine down, and
+ * keeps its old microcode. So the unused ones are started too.
+ */
+static void number_parked_cpus(bool x2apic)
+{
+    for (unsigned int i = 0; i < acpi.cpu_count && cpu_count + parked_cpu_count < MAX_CPUS; i++) {
+        uint32_t id = acpi.cpus[i].apic_id;
+
+        if (!has_number(id) && (x2apic || id <= XAPIC_MAX_ID))
+            cpus[cpu_count + parked_cpu_count++].apic_id = id;
+    }
+}
+
 void cpus_init(void)
 {
     bool x2apic = wants_x2apic();
@@ -127,6 +151,8 @@ void cpus_init(void)
         else
             add_cpu(id);
     }
+    if (park_unused)
+        number_parked_cpus(x2apic);
 
     printk("CPUs: %u, in %s mode", cpu_count, x2apic ? "x2APIC" : "xAPIC");
     if (siblings)

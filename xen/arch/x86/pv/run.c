@@ -76,10 +76,13 @@ static void handle_interrupt(unsigned int vector)
 
 /* The way out. */
 
-/* Spare time goes to zeroing freed frames, a little at a time so that no interrupt waits long. */
+/*
+ * Spare time goes to zeroing freed frames, a little at a time so that no interrupt waits long. A
+ * CPU that is not online may be a guest's sibling, whose cache must not see other domains' frames.
+ */
 static void idle(void)
 {
-    if (heap_scrub_some())
+    if (bitmap_test(online_cpus.bits, this_cpu()->id) && heap_scrub_some())
         hw_admit_interrupts();
     else
         hw_wait_for_interrupt();

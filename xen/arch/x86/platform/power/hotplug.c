@@ -15,9 +15,6 @@
 
 static struct spinlock hotplug_lock = SPINLOCK_INIT(LOCK_DOMAIN, 0);
 
-/* Offline, unlike a CPU that never started. */
-static struct cpu_set parked_cpus;
-
 static int take_offline(unsigned int cpu)
 {
     /* Not -XEN_EBUSY, on which xen-hptool tries again. */
@@ -31,7 +28,6 @@ static int take_offline(unsigned int cpu)
     if (error)
         return error;
     bitmap_clear_atomic(online_cpus.bits, cpu);
-    bitmap_set(parked_cpus.bits, cpu);
     irq_leave_cpu(cpu);
     timers_adopt(cpu);
     printk("CPU %u is offline", cpu);
@@ -46,10 +42,9 @@ static int bring_online(unsigned int cpu)
     /* One that is online but outside the pool was left by an abandoned take_offline(). */
     if (online && bitmap_test(sched_cpus.bits, cpu))
         return -XEN_EEXIST;
-    if (!online && !bitmap_test(parked_cpus.bits, cpu))
+    if (!bitmap_test(started_cpus.bits, cpu))
         return -XEN_ENODEV;
 
-    bitmap_clear(parked_cpus.bits, cpu);
     bitmap_set_atomic(online_cpus.bits, cpu);
     sched_init_cpu(cpu);
     printk("CPU %u is online", cpu);

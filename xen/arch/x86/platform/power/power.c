@@ -1,6 +1,6 @@
 /*
- * Stopping, resetting and switching off the machine. A panic comes here in any state, so nothing
- * waits without a limit, and nothing needs platform_init() to have run.
+ * Resetting and switching off the machine. A panic comes here in any state, so nothing waits
+ * without a limit, and nothing needs platform_init() to have run.
  */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/firmware/efi.h"
@@ -8,9 +8,7 @@
 #include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
-#include "common/cpu.h"
 #include "common/port/power.h"
-#include "common/port/time.h"
 #include "drivers/pci/pci.h"
 #include "lib/options.h"
 
@@ -49,8 +47,12 @@ struct control {
 };
 
 static struct control pm1_controls[2], sleep_control, reset_control;
-static struct cpu_set stopped_cpus;
-static bool stopping;
+
+/* What switches the machine off: a value for each PM1 control, or one for the sleep control. */
+static struct s5_request {
+    uint16_t value_a, value_b;
+    bool by_sleep_control;
+} s5_request;
 
 static enum reset_method first_method = BY_ACPI;
 static bool reset_is_warm;
@@ -126,43 +128,6 @@ static void write_control(const struct control *control, unsigned int bytes, uin
     }
 }
 
-void power_stop_this_cpu(void)
-{
-    bitmap_set_atomic(stopped_cpus.bits, this_cpu()->id);
-    hw_halt_forever();
-}
-
-/* A CPU that spins for a lock takes no interrupt, and is left spinning. */
-void arch_stop_other_cpus(void)
-{
-    if (__atomic_exchange_n(&stopping, true, __ATOMIC_SEQ_CST))
-        return;
-
-    nanos_t give_up = arch_now() + MILLISECONDS(200);
-
-    for_each_online_cpu (cpu) {
-        if (cpu != this_cpu()->id)
-            hw_send_ipi(cpu, VECTOR_STOP);
-    }
-    for_each_online_cpu (cpu) {
-        while (cpu != this_cpu()->id && !bitmap_test(stopped_cpus.bits, cpu) &&
-               arch_now() < give_up)
-            hw_pause();
-    }
-}
-
-static void quiesce(void)
-{
-    console_sync();
-    arch_stop_other_cpus();
-}
-
-void arch_halt(void)
-{
-    quiesce();
-    hw_halt_forever();
-}
-
 static void reset_by_port(uint8_t kind)
 {
     hw_out(RESET_PORT, 1, kind);
@@ -201,11 +166,10 @@ static void try_reset(enum reset_method method)
 }
 
 /* No one way works on every machine, so each gets its turn after the chosen one. */
-void arch_reboot(void)
+static NORETURN void reset_machine(void)
 {
     static const enum reset_method methods[] = { BY_ACPI, BY_KEYBOARD, BY_EFI, BY_PCI };
 
-    quiesce();
     if (warm_flag)
         *warm_flag = WARM_FLAG;
 
@@ -217,18 +181,35 @@ void arch_reboot(void)
     triple_fault();
 }
 
-void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control)
+void arch_reboot(void)
 {
-    quiesce();
+    power_end_with(reset_machine);
+}
+
+static NORETURN void switch_off_by_acpi(void)
+{
     hw_flush_caches();
-    if (by_sleep_control) {
-        write_control(&sleep_control, 1, value_a);
+    if (s5_request.by_sleep_control) {
+        write_control(&sleep_control, 1, s5_request.value_a);
     } else {
-        write_control(&pm1_controls[0], 2, value_a);
-        write_control(&pm1_controls[1], 2, value_b);
+        write_control(&pm1_controls[0], 2, s5_request.value_a);
+        write_control(&pm1_controls[1], 2, s5_request.value_b);
     }
     clock_delay(SECONDS(5));
     printk("The machine did not switch off: halting");
+    hw_halt_forever();
+}
+
+void power_enter_s5(uint16_t value_a, uint16_t value_b, bool by_sleep_control)
+{
+    s5_request = (struct s5_request){ value_a, value_b, by_sleep_control };
+    power_end_with(switch_off_by_acpi);
+}
+
+static NORETURN void switch_off_by_efi(void)
+{
+    efi_reset(EFI_RESET_SHUTDOWN);
+    printk("The firmware does not say how to switch off: halting");
     hw_halt_forever();
 }
 
@@ -243,12 +224,8 @@ static uint16_t pm1_value_for_s5(unsigned int which)
 
 void arch_power_off(void)
 {
-    if (!acpi.has_s5) {
-        quiesce();
-        efi_reset(EFI_RESET_SHUTDOWN);
-        printk("The firmware does not say how to switch off: halting");
-        arch_halt();
-    }
+    if (!acpi.has_s5)
+        power_end_with(switch_off_by_efi);
     if (!pm1_controls[0].place.address)
         power_enter_s5(acpi.s5_types[0] << SLEEP_TYPE_SHIFT | SLEEP_ENABLE, 0, true);
     power_enter_s5(pm1_value_for_s5(0), pm1_value_for_s5(1), false);
