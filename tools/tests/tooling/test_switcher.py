@@ -114,7 +114,9 @@ def test_has_no_return_and_no_indirect_branch(switcher):
     lines = [f"{each.name} {each.operands}" for each in switcher.code]
     assert "sysretq " in lines
     steerable = re.compile(r"\bl?ret[lqw]?\b|\bl?(jmp|call)\w* +\*")
-    assert [line for line in lines if steerable.search(line)] == []
+    found = [each for each in switcher.code if steerable.search(f"{each.name} {each.operands}")]
+    # The one far return is not predicted, and only a machine check inside an NMI reaches it.
+    assert [(each.function, each.name) for each in found] == [("return_to_nmi_handler", "lretq")]
 
 
 def test_refers_to_nothing_that_a_guests_root_lacks(switcher):

@@ -17,7 +17,8 @@ def switcher():
 def test_nothing_refills_the_buffers_between_verw_and_its_exit(switcher):
     names = [each.name for each in switcher.code]
     followers = [names[index + 1] for index, name in enumerate(names) if name == "verw"]
-    assert set(followers) == {"iretq", "sysretq"}
+    # POPFQ is the start of the return from a machine check to the NMI handler.
+    assert set(followers) == {"iretq", "sysretq", "popf"}
 
 
 @pytest.mark.parametrize("path", ["fast_iret", "fast_invlpg"])

@@ -9,19 +9,35 @@
  * The interrupted code may be half way through saving or restoring a vCPU, so this path leaves the
  * vCPU alone, and puts back every register and the root that it found. C notes the event and sends
  * itself an interrupt, which brings the CPU back at a safe moment.
+ *
+ * A gate always starts at the top of its stack, so a handler must not be entered twice. The CPU
+ * blocks NMIs until the next IRETQ, but any IRETQ will do, even that of a machine check which has
+ * interrupted the NMI. So that one return does without IRETQ. To tell it apart, each of the two
+ * gates has a code selector of its own, which is in CS from the handler's first instruction to its
+ * last. In an NMI's handler %rsp is therefore always a stack with room below it, and nothing there
+ * may fault, since a fault ends with IRETQ too.
  */
 #include "arch/x86/entry/emergency_stacks.h"
 #include "arch/x86/entry/switcher.inc"
 
+/* What async_event leaves on the gate's stack. */
+#define GATE_RDI    0x00
+#define GATE_RCX    0x08
+#define GATE_RAX    0x10
+#define GATE_VECTOR 0x18
+#define GATE_FRAME  0x20
+
+#define MACHINE_CHECK_FRAME(field) PAGE(ENTRY_MACHINE_CHECK_FRAME + EXIT_##field)
+
         in_cold_page
 
-/* Root: any. Stack: its own, with the vector above the CPU's five words. Registers: anyone's. */
+/* Root: any. Stack: its own, with the vector below the CPU's five words. Registers: anyone's. */
 function async_event
         forbid_guest_access
         push    %rax
         push    %rcx
         push    %rdi
-        mov     3 * 8(%rsp), %rdi               /* the vector, under those three */
+        mov     %rsp, %rdi
         mov     PAGE(ENTRY_HYPERVISOR_CR3), %rax
         test    %rax, %rax
         jz      .Lon_full_root
@@ -29,28 +45,50 @@ function async_event
         mov     %rax, %cr3
         mov     %rcx, %rax
 
-/* Root: maps the hypervisor. Stack: out of reach if that changed. %rax: the old root, or 0. */
+        /* The gate's stack went with the vCPU's entry page, which the direct map still shows. */
+        and     $0xfff, %edi
+        add     PAGE(ENTRY_VCPU_PAGE), %rdi
 .Lon_full_root:
-        mov     %rsp, %rcx
-        mov     PAGE(ENTRY_STACK_TOP), %rsp
-        sub     $NMI_STACK, %rsp
-        cmp     $VECTOR_NMI, %edi
-        je      call_async_handler
-        sub     $MACHINE_CHECK_STACK - NMI_STACK, %rsp
         jmp     call_async_handler
 
         .text
 
-/* Root: maps the hypervisor. Stack: an emergency stack. %edi: the vector. The rest are kept. */
+/*
+ * Root: maps the hypervisor. Stack: not needed. %rax: the old root, or 0. %rdi: what is on the
+ * gate's stack. %rcx: free. This builds a struct cpu_regs on an emergency stack.
+ */
 function call_async_handler
         cld
-        .irp    name, rax, rcx, rdx, rsi, r8, r9, r10, r11
-        push    %\name
-        .endr
+        mov     PAGE(ENTRY_STACK_TOP), %rcx
+        sub     $NMI_STACK, %rcx
+        cmpl    $VECTOR_NMI, GATE_VECTOR(%rdi)
+        je      .Lstack_chosen
+        sub     $MACHINE_CHECK_STACK - NMI_STACK, %rcx
+.Lstack_chosen:
+        xchg    %rcx, %rsp
+        push    %rax
+        push    %rcx
+
+        /* Only the low 16 bits of a pushed selector can be relied on. */
+        movzwl  GATE_FRAME + EXIT_SS(%rdi), %eax
+        push    %rax
+        push    GATE_FRAME + EXIT_RSP(%rdi)
+        push    GATE_FRAME + EXIT_RFLAGS(%rdi)
+        movzwl  GATE_FRAME + EXIT_CS(%rdi), %eax
+        push    %rax
+        push    GATE_FRAME + EXIT_RIP(%rdi)
+        push    $0
+        push    GATE_VECTOR(%rdi)
+        mov     GATE_RAX(%rdi), %rax
+        mov     GATE_RCX(%rdi), %rcx
+        mov     GATE_RDI(%rdi), %rdi
+        push_registers
+        mov     %rsp, %rdi
         call    handle_async_event
-        .irp    name, r11, r10, r9, r8, rsi, rdx, rcx, rax
-        pop     %\name
-        .endr
+        pop_registers
+        add     $TRAP_FRAME_SIZE, %rsp
+        pop     %rcx
+        pop     %rax
         jmp     return_from_async_event
 
         in_cold_page
@@ -71,6 +109,8 @@ function return_from_async_event
         add     $8, %rsp
         testb   $3, EXIT_CS(%rsp)               /* the CPU's five words have an exit frame's form */
         jnz     .Lback_to_guest
+        cmpw    $SELECTOR_NMI_CODE, EXIT_CS(%rsp)
+        je      return_to_nmi_handler
 
         /* The interrupted code may be an exit that has already cleared the buffers. */
         clear_cpu_buffers
@@ -88,3 +128,17 @@ function return_from_async_event
         popq    EXIT_FRAME(SS)
         lea     EXIT_FRAME(RIP), %rsp
         jmp     clear_and_iretq
+
+/*
+ * Root: the NMI handler's. Stack: not needed. The machine check's five words are at the top of its
+ * gate's stack. A far return is not predicted, so it gives a guest nothing to steer (I5).
+ */
+function return_to_nmi_handler
+        mov     MACHINE_CHECK_FRAME(RSP), %rsp
+        push    $SELECTOR_NMI_CODE
+        push    MACHINE_CHECK_FRAME(RIP)
+        push    MACHINE_CHECK_FRAME(RFLAGS)
+        clear_cpu_buffers
+        popfq
+        lretq
+        int3

@@ -103,5 +103,8 @@ CHECK(sizeof(struct callback_frame) + 15 <= GUEST_POINTER_MARGIN);
 CHECK(sizeof(struct iret_context) <= GUEST_POINTER_MARGIN);
 CHECK(sizeof(struct mmuext_op) <= GUEST_POINTER_MARGIN);
 
+CHECK_OFFSET(ENTRY_MACHINE_CHECK_FRAME + sizeof(struct exit_frame), entry_page,
+             interrupt_stacks[IST_MACHINE_CHECK + 1]);
+
 CHECK(MODE_KERNEL == 0 && MODE_USER == 1);
 CHECK(WALK_CACHE_EMPTY == 1);

@@ -33,6 +33,9 @@
 #define ENTRY_SCRATCH_RCX      0x2d0
 #define ENTRY_EXIT_FRAME       0x2d8
 
+/* The CPU's five words, at the top of the machine check's interrupt stack. */
+#define ENTRY_MACHINE_CHECK_FRAME 0x458
+
 /* struct trap_frame, and its place in struct cpu_regs. */
 #define TRAP_VECTOR     0x00
 #define TRAP_ERROR_CODE 0x08

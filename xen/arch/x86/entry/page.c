@@ -36,6 +36,8 @@ void entry_page_init(struct entry_page *page)
     unsigned long stacks = ENTRY_PAGE_ADDRESS_OF(interrupt_stacks);
 
     *descriptor_of(page, SELECTOR_CODE) = DESCRIPTOR_RING0_CODE64;
+    *descriptor_of(page, SELECTOR_NMI_CODE) = DESCRIPTOR_RING0_CODE64;
+    *descriptor_of(page, SELECTOR_MACHINE_CHECK_CODE) = DESCRIPTOR_RING0_CODE64;
     *descriptor_of(page, SELECTOR_DATA) = DESCRIPTOR_RING0_DATA;
     *descriptor_of(page, FLAT_RING3_CS32) = DESCRIPTOR_RING3_CODE32;
     *descriptor_of(page, FLAT_RING3_SS64) = DESCRIPTOR_RING3_DATA;

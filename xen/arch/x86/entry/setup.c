@@ -113,6 +113,8 @@ void entry_start_cpu(void)
         hw_try_load_selector(segment, 0);
 
     /* The boot CPU is the first here, and no other loads the IDT before it has a TSS. */
+    entry_idt[VECTOR_NMI].selector = SELECTOR_NMI_CODE;
+    entry_idt[VECTOR_MC].selector = SELECTOR_MACHINE_CHECK_CODE;
     for (unsigned int stack = 0; stack < IST_STACKS; stack++) {
         entry_idt[stack_vectors[stack]].stack = stack + 1;
         entry_idt[stack_vectors[stack]].attributes = GATE_INTERRUPT;

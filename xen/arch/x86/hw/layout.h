@@ -32,3 +32,7 @@
 #define SELECTOR_DATA 0xe010
 #define SELECTOR_TSS  0xe040
 #define SELECTOR_LDT  0xe050
+
+/* Copies of SELECTOR_CODE, by which CS says that one of these two handlers is running. */
+#define SELECTOR_NMI_CODE           0xe018
+#define SELECTOR_MACHINE_CHECK_CODE 0xe038

@@ -20,7 +20,8 @@ void platform_wake_cpu(unsigned int cpu, paddr_t trampoline);
 void platform_interrupt(unsigned int vector);
 
 /* Panics if the interrupted code must not resume. Takes no lock. */
-void platform_judge_machine_check(void);
+struct cpu_regs;
+void platform_judge_machine_check(const struct cpu_regs *interrupted);
 
 /* An NMI or machine check came. Called later, from a VECTOR_KICK interrupt. */
 struct vcpu *platform_nmi(void); /* gives the vCPU that should be sent the NMI, or NULL */

@@ -32,14 +32,14 @@
  * An NMI or machine check can interrupt any code, even code that holds a lock. So it only leaves a
  * note, and sends its own CPU an ordinary interrupt, which will come at a safe time.
  */
-ASM_VISIBLE void handle_async_event(unsigned int vector)
+ASM_VISIBLE void handle_async_event(const struct cpu_regs *interrupted)
 {
     struct cpu *cpu = this_cpu();
 
-    if (vector == VECTOR_NMI) {
+    if (interrupted->vector == VECTOR_NMI) {
         WRITE_ONCE(cpu->nmi_noted, true);
     } else {
-        platform_judge_machine_check();
+        platform_judge_machine_check(interrupted);
         WRITE_ONCE(cpu->machine_check_noted, true);
     }
     hw_send_ipi(cpu->id, VECTOR_KICK);

@@ -3,6 +3,7 @@
  * and no guest is singled out: an error that may have corrupted running code stops the host.
  */
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/entry/regs.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/machine.h"
@@ -155,7 +156,7 @@ static void scan_banks(uint64_t global_status, void (*deliver)(const struct repo
 }
 
 /* The caller may have interrupted anything, so a report comes only once the host is stopping. */
-void platform_judge_machine_check(void)
+void platform_judge_machine_check(const struct cpu_regs *interrupted)
 {
     uint64_t global_status = hw_read_msr(MSR_MCG_STATUS);
     bool survivable = global_status & GLOBAL_CAN_RESTART;
@@ -167,7 +168,8 @@ void platform_judge_machine_check(void)
 
     panic_begin();
     scan_banks(global_status, log_report);
-    panic("Fatal machine check on CPU %u (global status %#lx)", this_cpu()->id, global_status);
+    panic("Fatal machine check on CPU %u at %#lx (global status %#lx)", this_cpu()->id,
+          interrupted->rip, global_status);
 }
 
 void platform_machine_check(void)
