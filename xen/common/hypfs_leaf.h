@@ -29,7 +29,7 @@ struct hypfs_leaf {
     const char *path;
     enum hypfs_type type;
 
-    /* The value of a leaf that has no read(). */
+    /* The value of a leaf that has no read(). This text may be longer than HYPFS_TEXT_SIZE. */
     const char *text;
     uint64_t number;
 

@@ -1,4 +1,4 @@
-/* Looks addresses up in the table that the build writes into the linked image. */
+/* Looks addresses up in the tables that the build writes into the linked image. */
 #include "common/symbols.h"
 #include "lib/types.h"
 
@@ -13,6 +13,15 @@ extern const struct {
     } functions[];
 } symbol_table;
 
+/* The layout that boot/unwind_table.py writes. A row holds until the next one starts. */
+extern const struct {
+    unsigned long count;
+    struct {
+        uint32_t start; /* from the symbol table's base */
+        struct frame_rule rule;
+    } rows[];
+} unwind_table;
+
 const char *symbol_name(unsigned long address, unsigned long *offset)
 {
     for (uint32_t i = 0; i < symbol_table.count; i++) {
@@ -24,4 +33,17 @@ const char *symbol_name(unsigned long address, unsigned long *offset)
         }
     }
     return NULL;
+}
+
+struct frame_rule symbol_frame_rule(unsigned long address)
+{
+    struct frame_rule rule = { .base = FRAME_UNKNOWN };
+
+    /* The last row is an unknown one, so it serves for all addresses outside the image. */
+    for (unsigned long i = 0; i < unwind_table.count; i++) {
+        if (unwind_table.rows[i].start > address - symbol_table.base)
+            break;
+        rule = unwind_table.rows[i].rule;
+    }
+    return rule;
 }

@@ -21,6 +21,9 @@ void log_at(enum log_level level, const char *pattern, ...) PRINTF_LIKE(2);
 /* For whatever a guest can cause: names the domain, and is rate-limited. */
 void log_guest(const struct domain *d, const char *pattern, ...) PRINTF_LIKE(2);
 
+/* Whether this CPU is the first to panic, or was already. If so, panic() must follow. */
+bool panic_claim(void);
+
 /* A line of a panic that has more to say. Ends with panic(). Output is polled from here on. */
 void panic_begin(void);
 
@@ -30,6 +33,12 @@ void panic_begin(void);
  */
 void console_grow_ring(void);    /* once the heap runs */
 void console_give_to_dom0(void); /* just before dom0 runs: ends polling, and leaves the screen */
+
+/* Reads the last boot's crash record from these places, and keeps this boot's in them. */
+void console_keep_record(void *const places[], unsigned int count);
+
+/* Whether some CPU is waiting for the serial line or drawing on the screen. Takes no lock. */
+bool console_is_waiting_for_device(void);
 
 /* Sends all that is waiting, and polls from here on. Call before a reboot or a power-off. */
 void console_sync(void);

@@ -24,6 +24,9 @@ struct serial_line {
 
     /* Called once, with no lock held, when polling ends. */
     void (*start)(void);
+
+    /* How long the port needs to send all that it takes at once. */
+    nanos_t burst_time;
 };
 
 void console_attach_serial(const struct serial_line *line);
@@ -42,7 +45,7 @@ void console_attach_screen(void (*put_character)(char character));
 /* Adds whole lines to the ring and to every device. */
 void console_write_log(const char *text, size_t length);
 
-/* Passes dom0's bytes to the devices. Takes them all or, if the serial line is behind, none. */
+/* Takes all of dom0's bytes or, if the serial line is behind but has not stalled, none. */
 bool console_write_dom0(const char *bytes, size_t count);
 
 /* For a panic, once the other CPUs are stopped: from here on the console takes no lock. */

@@ -3,13 +3,17 @@
  * output in their true order: the serial line drains it, and a screen replays its end.
  *
  * Once dom0 runs, nothing here waits for the serial line. dom0 may fill only part of the stream and
- * must then try again; a log line that finds no room is kept in the ring alone.
+ * must then try again, unless the line has stalled: its far end may never read again, and dom0
+ * prints with its interrupts off. Such text, like a log line that finds no room, is kept in the
+ * ring alone, and the line is told of the gap when it moves again.
  */
 #include "common/console/console.h"
+#include "common/console/crash_record.h"
 #include "common/console/device.h"
 #include "common/lock.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
+#include "common/port/time.h"
 #include "lib/abi.h"
 #include "lib/format.h"
 #include "lib/options.h"
@@ -27,8 +31,9 @@
 /* Polls that move no byte before a port counts as stuck: about a second. */
 #define STUCK_POLLS 1000000
 
-static unsigned long choices = BIT(CONSOLE_COM1) | BIT(CONSOLE_VGA);
-static bool choice_is_default = true;
+/* How long dom0 waits for a line that takes nothing, beyond the time that its speed explains. */
+#define STALL_TIME MILLISECONDS(100)
+
 static unsigned long wanted_ring_size = BUILT_IN_RING_SIZE;
 static bool sync_console, screen_is_kept, ring_takes_dom0;
 static bool seized;
@@ -46,7 +51,16 @@ static struct {
     char bytes[STREAM_SIZE];
     uint64_t sent, end;
     unsigned int lines_skipped;
+    unsigned long dom0_bytes_skipped;
 } stream;
+
+/* What is known of a line that takes nothing. It is forgotten with the next byte that goes. */
+static struct {
+    nanos_t deadline; /* for dom0's wait; 0 until it has to wait */
+    bool is_proven;   /* so nobody waits for it any more */
+} stall;
+
+static bool is_busy; /* read without the lock */
 
 static const struct serial_line *serial;
 static void (*screen)(char character);
@@ -71,44 +85,6 @@ static bool parse_vga(const char *value)
 }
 BOOT_OPTION("vga", parse_vga);
 
-static bool parse_choice(const char *item, void *chosen)
-{
-    static const char *const names[] = { [CONSOLE_VGA] = "vga",
-                                         [CONSOLE_COM1] = "com1",
-                                         [CONSOLE_COM2] = "com2",
-                                         [CONSOLE_NONE] = "none" };
-    static const char *const halves[] = { "com1H", "com1L", "com2H", "com2L" };
-    static const char *const lacking[] = { "pv", "dbgp", "ehci", "xhci" };
-    int choice = string_index(item, names, ARRAY_SIZE(names));
-    int half = string_index(item, halves, ARRAY_SIZE(halves));
-
-    if (string_index(item, lacking, ARRAY_SIZE(lacking)) >= 0) {
-        printk("Option \"console=%s\" is not honoured: there is no USB or PV console", item);
-        return true;
-    }
-    if (half >= 0) {
-        printk("Option \"console=%s\" takes the whole port: no debugger shares it", item);
-        choice = CONSOLE_COM1 + half / 2;
-    }
-    if (choice >= 0)
-        *(unsigned long *)chosen |= BIT(choice);
-    return choice >= 0;
-}
-
-static bool parse_console(const char *value)
-{
-    unsigned long chosen = 0;
-    bool good = parse_list(value, parse_choice, &chosen);
-
-    /* A list with nothing usable must not silence the complaint about it. */
-    if (chosen) {
-        choices = chosen;
-        choice_is_default = false;
-    }
-    return good;
-}
-BOOT_OPTION("console", parse_console);
-
 static bool parse_ring_size(const char *value)
 {
     unsigned long size;
@@ -120,16 +96,6 @@ static bool parse_ring_size(const char *value)
     return true;
 }
 BOOT_OPTION("conring_size", parse_ring_size);
-
-bool console_is_chosen(enum console_choice choice)
-{
-    return choices & BIT(choice);
-}
-
-bool console_choice_is_default(void)
-{
-    return choice_is_default;
-}
 
 static void lock_console(void)
 {
@@ -155,6 +121,8 @@ bool console_has_backlog(void)
 
 char console_take_byte(void)
 {
+    stall.deadline = 0;
+    stall.is_proven = false;
     return stream.bytes[stream.sent++ % STREAM_SIZE];
 }
 
@@ -169,22 +137,31 @@ static void drain_serial(void)
             polls = 0;
     }
     /* A port that takes nothing must not hang the machine. */
-    serial = NULL;
+    stall.is_proven = true;
 }
 
 static void push_serial(void)
 {
-    if (serial && polled)
-        drain_serial();
-    else if (serial)
-        serial->transmit();
+    if (!serial || serial->transmit() || !polled || stall.is_proven)
+        return;
+    WRITE_ONCE(is_busy, true);
+    drain_serial();
+    WRITE_ONCE(is_busy, false);
+}
+
+bool console_is_waiting_for_device(void)
+{
+    return READ_ONCE(is_busy);
 }
 
 static void add_stream_byte(char byte)
 {
     stream.bytes[stream.end++ % STREAM_SIZE] = byte;
-    if (screen && !dom0_has_screen)
+    if (screen && !dom0_has_screen) {
+        WRITE_ONCE(is_busy, true);
         screen(byte);
+        WRITE_ONCE(is_busy, false);
+    }
 }
 
 /* Needs room for twice the length, as each newline may gain a carriage return. */
@@ -197,15 +174,23 @@ static void add_to_stream(const char *text, size_t length)
     }
 }
 
-static void report_skipped_lines(void)
+static void report_gaps(void)
 {
-    char text[80];
+    char text[120];
 
-    if (!stream.lines_skipped || backlog() > DOM0_BACKLOG)
+    if (stall.is_proven || backlog() > DOM0_BACKLOG)
         return;
-    add_to_stream(text, format(text, sizeof(text),
-                               "(XEN) The serial line fell behind: xl dmesg has %u more lines\n",
-                               stream.lines_skipped));
+    if (stream.dom0_bytes_skipped)
+        add_to_stream(text, format(text, sizeof(text),
+                                   "\n(XEN) The serial line stalled: %lu bytes of dom0's output "
+                                   "went to xl dmesg instead\n",
+                                   stream.dom0_bytes_skipped));
+    if (stream.lines_skipped)
+        add_to_stream(text,
+                      format(text, sizeof(text),
+                             "(XEN) The serial line fell behind: xl dmesg has %u more lines\n",
+                             stream.lines_skipped));
+    stream.dom0_bytes_skipped = 0;
     stream.lines_skipped = 0;
 }
 
@@ -215,13 +200,14 @@ static void add_to_ring(const char *text, size_t length)
         ring.bytes[ring.end++ & (ring.size - 1)] = text[i];
     if (ring.end - ring.start > ring.size)
         ring.start = ring.end - ring.size;
+    crash_record_add(text, length);
 }
 
 void console_write_log(const char *text, size_t length)
 {
     lock_console();
     add_to_ring(text, length);
-    report_skipped_lines();
+    report_gaps();
     if (backlog() + 2 * length <= STREAM_SIZE)
         add_to_stream(text, length);
     else
@@ -230,25 +216,54 @@ void console_write_log(const char *text, size_t length)
     unlock_console();
 }
 
+/* Call just after the port was offered more, so that a long absence of this CPU is no stall. */
+static bool line_has_stalled(void)
+{
+    nanos_t now = arch_now();
+
+    if (!stall.deadline)
+        stall.deadline = now + STALL_TIME + serial->burst_time;
+    if (now > stall.deadline)
+        stall.is_proven = true;
+    return stall.is_proven;
+}
+
+static bool has_room_for_dom0(size_t count)
+{
+    return backlog() + 2 * count <= DOM0_BACKLOG;
+}
+
 bool console_write_dom0(const char *bytes, size_t count)
 {
     lock_console();
-    bool fits = backlog() + 2 * count <= DOM0_BACKLOG;
+    if (stall.is_proven || !has_room_for_dom0(count))
+        push_serial();
+    report_gaps();
 
-    if (fits)
+    /* A gap stays one gap: a short text does not slip in after a longer one was left out. */
+    bool is_sent = has_room_for_dom0(count) && !stream.dom0_bytes_skipped;
+    bool is_skipped = !is_sent && line_has_stalled();
+
+    if (is_sent) {
         add_to_stream(bytes, count);
-    if (fits && ring_takes_dom0)
+        push_serial();
+    }
+    if (is_skipped)
+        stream.dom0_bytes_skipped += count;
+    if (is_skipped || (is_sent && ring_takes_dom0))
         add_to_ring(bytes, count);
-    push_serial();
     unlock_console();
-    return fits;
+    return is_sent || is_skipped;
 }
 
 void console_serial_ready(void)
 {
     lock_console();
-    report_skipped_lines();
     push_serial();
+    if (stream.dom0_bytes_skipped || stream.lines_skipped) {
+        report_gaps();
+        push_serial();
+    }
     unlock_console();
 }
 
@@ -307,6 +322,18 @@ void console_grow_ring(void)
     unlock_console();
 }
 
+void console_keep_record(void *const places[], unsigned int count)
+{
+    lock_console();
+    crash_record_open(places, count);
+    for (uint32_t at = ring.start; at != ring.end; at++)
+        crash_record_add(&ring.bytes[at & (ring.size - 1)], 1);
+    unlock_console();
+
+    if (crash_record_was_found())
+        printk("The last boot ended without a shutdown: see xenolithctl last-crash");
+}
+
 bool console_has_serial_line(void)
 {
     return serial;
@@ -326,7 +353,11 @@ void console_end_polling(void)
 void console_sync(void)
 {
     lock_console();
+    crash_record_note_shutdown();
+
+    /* Last words are worth one more wait for a line that had stalled. */
     polled = true;
+    stall.is_proven = false;
     push_serial();
     unlock_console();
 }
@@ -334,6 +365,7 @@ void console_sync(void)
 void console_seize(void)
 {
     WRITE_ONCE(seized, true);
+    crash_record_note_crash();
     console_sync();
 }
 

@@ -23,17 +23,26 @@ void halt_after_crashes(void)
     noreboot = true;
 }
 
-void panic_begin(void)
+bool panic_claim(void)
 {
     unsigned int first = NO_CPU;
 
-    if (__atomic_compare_exchange_n(&panicking_cpu, &first, this_cpu()->id, false, __ATOMIC_SEQ_CST,
-                                    __ATOMIC_SEQ_CST)) {
-        arch_stop_other_cpus();
-        console_seize();
-    } else if (first != this_cpu()->id) {
+    return __atomic_compare_exchange_n(&panicking_cpu, &first, this_cpu()->id, false,
+                                       __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST) ||
+           first == this_cpu()->id;
+}
+
+void panic_begin(void)
+{
+    static bool has_begun;
+
+    if (!panic_claim())
         arch_halt();
-    }
+    if (has_begun)
+        return;
+    has_begun = true;
+    arch_stop_other_cpus();
+    console_seize();
 }
 
 COLD void panic(const char *pattern, ...)

@@ -124,6 +124,11 @@ static size_t listed_size(const char *name)
                     _Alignof(struct xen_hypfs_dirlistentry));
 }
 
+static const char *text_of(const struct hypfs_leaf *leaf, const struct hypfs_value *value)
+{
+    return leaf->text && !leaf->read ? leaf->text : value->text;
+}
+
 /* Also reads a leaf's value. */
 static int describe(const struct node *node, struct xen_hypfs_direntry *entry,
                     struct hypfs_value *value)
@@ -139,13 +144,12 @@ static int describe(const struct node *node, struct xen_hypfs_direntry *entry,
     }
 
     *value = (struct hypfs_value){ .number = leaf->number };
-    string_copy(value->text, leaf->text ? leaf->text : "", sizeof(value->text));
 
     int error = leaf->read ? leaf->read(node->member, value) : 0;
     size_t size = types[leaf->type].size;
 
     entry->type = types[leaf->type].abi_type;
-    entry->content_len = leaf->type == HYPFS_STRING ? strlen(value->text) + 1 : size;
+    entry->content_len = leaf->type == HYPFS_STRING ? strlen(text_of(leaf, value)) + 1 : size;
     entry->max_write_len = leaf->write ? size : 0;
     return error;
 }
@@ -195,7 +199,7 @@ static int read_node(const struct node *node, gva_t buffer, size_t size)
         if (!node->leaf)
             error = list_directory(node, contents, room, &entry.content_len);
         else if (node->leaf->type == HYPFS_STRING)
-            error = copy_to_guest(contents, value.text, entry.content_len);
+            error = copy_to_guest(contents, text_of(node->leaf, &value), entry.content_len);
         else
             error = copy_to_guest(contents, &value.number, entry.content_len);
     }

@@ -34,6 +34,7 @@ static NORETURN void end_host(unsigned int reason)
         arch_reboot();
     case SHUTDOWN_watchdog:
         printk("Hardware Dom0 shutdown: watchdog rebooting machine");
+        panic_begin(); /* so that the next boot shows this as a crash */
         arch_reboot();
     default:
         printk("Hardware Dom0 shutdown (unknown reason %u): rebooting machine", reason);

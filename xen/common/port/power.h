@@ -12,3 +12,6 @@ void arch_print_registers(void);
 void arch_delay(nanos_t duration);
 void arch_print_backtrace(void);
 void arch_stop_other_cpus(void);
+
+/* Writes these bytes from the caches to RAM, since a reset empties the caches without doing so. */
+void arch_write_back(const void *start, size_t size);

@@ -39,6 +39,8 @@ enum uart_register {
 #define STATUS_ALL_SENT     0x40
 #define STATUS_NO_PORT      0xff
 
+#define MAX_BITS_PER_BYTE 12 /* with a start bit, parity and two stop bits */
+
 #define FIFO_SIZE    16
 #define BURST_SIZE   64 /* bytes moved in one go, however fast a virtual port is */
 #define PC_BASE_BAUD 115200
@@ -177,16 +179,23 @@ static void start(void)
     timer_set(&poll_timer, arch_now());
 }
 
+static struct serial_line line = { .transmit = transmit, .start = start };
+
 static bool is_present(void)
 {
     write_register(SCRATCH, 0x5a);
     return read_register(SCRATCH) == 0x5a && read_register(LINE_STATUS) != STATUS_NO_PORT;
 }
 
+static unsigned long base_baud(void)
+{
+    return uart->base_baud ? uart->base_baud : PC_BASE_BAUD;
+}
+
 /* 0 keeps the firmware's. */
 static unsigned long choose_divisor(void)
 {
-    unsigned long base = uart->base_baud ? uart->base_baud : PC_BASE_BAUD;
+    unsigned long base = base_baud();
 
     if (!uart->baud)
         return 0;
@@ -218,12 +227,11 @@ static void configure(void)
     write_register(MODEM_CONTROL, MODEM_READY);
     write_register(FIFO_CONTROL, FIFO_ON_AND_CLEARED);
     fifo_size = (read_register(INTERRUPT_ID) & ID_HAS_FIFO) == ID_HAS_FIFO ? FIFO_SIZE : 1;
+    line.burst_time = SECONDS(1) * MAX_BITS_PER_BYTE * fifo_size * divisor / base_baud();
 }
 
 static void attach(void)
 {
-    static const struct serial_line line = { .transmit = transmit, .start = start };
-
     if ((!is_in_memory() || mapping) && is_present()) {
         configure();
         console_attach_serial(&line);

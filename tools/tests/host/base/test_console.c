@@ -170,6 +170,88 @@ TEST(log_lines_that_the_line_cannot_take_are_counted)
     CHECK_HAS(dmesg(false), " 999\n");
 }
 
+/* Fills dom0's share of the buffer, and gives the number of bytes that it took. */
+static size_t fill_stalled_line(void)
+{
+    static char text[KIB(20)];
+    unsigned long args[HYPERCALL_ARGS] = { CONSOLEIO_write, sizeof(text), (unsigned long)text };
+
+    memset(text, 'a', sizeof(text));
+    chip->sent = 0;
+    chip->stalled = true;
+    for (unsigned int i = 0; i < 100; i++)
+        CHECK_EQ(guest_call_once(host, __HYPERVISOR_console_io, args), -XEN_ERESTART);
+    return sizeof(text) - args[1];
+}
+
+static bool dom0_must_wait(void)
+{
+    static char text[256];
+
+    memset(text, 'b', sizeof(text));
+    return !console_write_dom0(text, sizeof(text));
+}
+
+TEST(dom0_goes_on_when_the_line_stalls_and_the_gap_is_counted_and_kept)
+{
+    boot("com1=115200");
+
+    size_t buffered = fill_stalled_line();
+
+    machine_run(MILLISECONDS(99));
+    CHECK(dom0_must_wait());
+    machine_run(MILLISECONDS(5));
+    CHECK(!dom0_must_wait());
+    CHECK_EQ(write_text(host, "short\n"), 0);
+    CHECK_HAS(dmesg(false), "bbbshort\n");
+
+    chip->stalled = false;
+    run_interrupts();
+    CHECK_EQ(write_text(host, "after\n"), 0);
+    run_interrupts();
+    CHECK(buffered >= KIB(15) && strspn(chip->output, "a") == buffered);
+    CHECK_STR(chip->output + buffered, "\r\n(XEN) The serial line stalled: 262 bytes of dom0's "
+                                       "output went to xl dmesg instead\r\nafter\r\n");
+    CHECK(!strstr(dmesg(false), "after"));
+}
+
+TEST(the_time_that_a_slow_line_needs_is_no_stall)
+{
+    boot("com1=300");
+    fill_stalled_line();
+    machine_run(MILLISECONDS(130));
+    CHECK(dom0_must_wait());
+    machine_run(MILLISECONDS(700));
+    CHECK(!dom0_must_wait());
+}
+
+TEST(a_line_that_moves_again_after_a_long_wait_is_no_stall)
+{
+    boot("com1=115200");
+    fill_stalled_line();
+    machine_run(SECONDS(10));
+    chip->stalled = false;
+    while (dom0_must_wait())
+        continue;
+    run_interrupts();
+    CHECK(!strstr(chip->output, "stalled") && strstr(chip->output, "abbb"));
+}
+
+TEST(sync_console_waits_once_for_a_stalled_line_and_uses_it_when_it_is_back)
+{
+    boot("sync_console");
+    chip->stalled = true;
+    printk("first");
+
+    unsigned int polls = devices.port_reads;
+
+    printk("second");
+    CHECK(polls > 1000000 && devices.port_reads - polls < 10);
+    chip->stalled = false;
+    printk("third");
+    CHECK_HAS(chip->output, "first\r\n(XEN) second\r\n(XEN) third\r\n");
+}
+
 TEST(the_ring_keeps_the_newest_bytes_until_it_is_cleared)
 {
     boot("console=none conring_size=16k");

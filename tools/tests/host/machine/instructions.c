@@ -207,6 +207,16 @@ void hw_snapshot_registers(struct register_snapshot *snapshot)
     *snapshot = (struct register_snapshot){ 0 };
 }
 
+void hw_run_on_stack(const void *argument, void (*function)(const void *), void *top UNUSED)
+{
+    function(argument);
+    __builtin_trap();
+}
+
+void hw_flush_cache_line(const void *address UNUSED)
+{
+}
+
 unsigned long hw_find_recovery(unsigned long rip UNUSED)
 {
     return 0;

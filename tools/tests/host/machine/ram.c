@@ -62,6 +62,11 @@ const char *symbol_name(unsigned long address UNUSED, unsigned long *offset UNUS
     return NULL;
 }
 
+struct frame_rule symbol_frame_rule(unsigned long address UNUSED)
+{
+    return (struct frame_rule){ .base = FRAME_UNKNOWN };
+}
+
 struct stack_top *space_stack_top(unsigned int cpu)
 {
     return &fake_cpus[cpu].stack_top;

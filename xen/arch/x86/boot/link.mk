@@ -16,12 +16,15 @@ $(LINKER_SCRIPT): arch/x86/boot/xenolith.lds.S arch/x86/hw/layout.h arch/x86/hw/
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) -D__ASSEMBLY__ -E -P -o $@ $<
 
-$(OBJ)/xenolith.elf: $(OBJECTS) $(LIBRARIES) $(LINKER_SCRIPT) arch/x86/boot/link.mk
+$(OBJ)/xenolith.elf: $(OBJECTS) $(LIBRARIES) $(LINKER_SCRIPT) \
+		$(addprefix arch/x86/boot/,link.mk symbol-table.awk unwind_table.py)
 	@echo "  LD   $(@F)"
 	@$(LINK) -o $@ $(OBJECTS) $(LIBRARIES)
 	@nm -nS $@ | awk -f arch/x86/boot/symbol-table.awk | $(AS) -o $(OBJ)/symbols.o
 	@objcopy -O binary -j .text $(OBJ)/symbols.o $(OBJ)/symbols.bin
-	@objcopy --update-section .symbols=$(OBJ)/symbols.bin $@
+	@python3 arch/x86/boot/unwind_table.py $@ $(OBJ)/unwind.bin
+	@objcopy --update-section .symbols=$(OBJ)/symbols.bin \
+		--update-section .unwind=$(OBJ)/unwind.bin $@
 
 # A flat image: the Multiboot headers say where it goes, so no loader has to understand ELF64.
 $(OBJ)/xenolith.gz: $(OBJ)/xenolith.elf

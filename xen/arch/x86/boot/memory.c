@@ -4,6 +4,7 @@
  */
 #include "arch/x86/boot/boot.h"
 
+#include "arch/x86/boot/loader/record_places.h"
 #include "arch/x86/boot/memory_options.h"
 #include "arch/x86/boot/smp.h"
 #include "arch/x86/cpu/features.h"
@@ -108,6 +109,49 @@ bool memory_overlaps_ram(paddr_t start, size_t size)
     return false;
 }
 
+static bool is_ram(struct frame_range range)
+{
+    for (unsigned int i = 0; i < ram_ranges; i++) {
+        if (mfn_number(ram[i].first) <= mfn_number(range.first) &&
+            mfn_number(range.end) <= mfn_number(ram[i].end))
+            return true;
+    }
+    return frames_in(range) == 0;
+}
+
+static bool overlap(struct frame_range one, struct frame_range other)
+{
+    return mfn_number(one.first) < mfn_number(other.end) &&
+           mfn_number(other.first) < mfn_number(one.end);
+}
+
+static bool is_free_ram(const struct boot_info *info, struct frame_range range)
+{
+    for (unsigned int i = 0; i < info->module_count; i++) {
+        if (overlap(range, module_frames(&info->modules[i])))
+            return false;
+    }
+    return is_ram(range) && !memory_is_withheld(range) && !overlap(range, image_frames());
+}
+
+static unsigned int reserve_record(const struct boot_info *info, void *copies[CRASH_RECORD_COPIES])
+{
+    paddr_t places[CRASH_RECORD_COPIES];
+    unsigned int chosen = record_places_choose(ram, ram_ranges, places), count = 0;
+
+    for (unsigned int i = 0; i < chosen; i++) {
+        struct frame_range range = frames_holding(places[i], CRASH_RECORD_SIZE);
+
+        if (is_free_ram(info, range)) {
+            reserve(range);
+            copies[count++] = mfn_to_virt(range.first);
+        }
+    }
+    if (!count)
+        log_at(LOG_WARNING, "No RAM is free for the crash record: a reset will lose the log");
+    return count;
+}
+
 void memory_discover(const struct boot_info *info)
 {
     unsigned long limit = MIN(MAX_FRAMES, BIT(cpu_features.physical_bits - PAGE_SHIFT));
@@ -132,19 +176,13 @@ void memory_discover(const struct boot_info *info)
     smp_reserve_trampoline();
     reserve(range_of(0, FIRST_HEAP_FRAME));
 
+    void *record_copies[CRASH_RECORD_COPIES];
+    unsigned int copy_count = reserve_record(info, record_copies);
+
     keep_efi_memory_map(info);
+    console_keep_record(record_copies, copy_count);
     firmware.efi_system_table = info->efi_system_table;
     firmware.screen = info->screen;
-}
-
-static bool is_ram(struct frame_range range)
-{
-    for (unsigned int i = 0; i < ram_ranges; i++) {
-        if (mfn_number(ram[i].first) <= mfn_number(range.first) &&
-            mfn_number(range.end) <= mfn_number(ram[i].end))
-            return true;
-    }
-    return frames_in(range) == 0;
 }
 
 static unsigned long ram_mib(void)

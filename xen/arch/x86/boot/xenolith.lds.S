@@ -112,11 +112,18 @@ SECTIONS
     }
 
     /* Filled in after the link, so that one link is enough. */
-    symbol_table_size = 80K;
+    symbol_table_size = 112K;
     .symbols ALIGN(8) : {
         symbol_table = .;
         QUAD(0)
         . = symbol_table + symbol_table_size;
+    }
+
+    unwind_table_size = 128K;
+    .unwind ALIGN(8) : {
+        unwind_table = .;
+        QUAD(0)
+        . = unwind_table + unwind_table_size;
     }
 
     .got : { *(.got .got.plt .igot.plt) }

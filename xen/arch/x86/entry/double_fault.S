@@ -12,6 +12,7 @@
 function double_fault
         mov     TRAP_RIP(%rsp), %rdi
         mov     TRAP_RSP(%rsp), %rsi
+        mov     %rbp, %rdx
         switch_root_and_lose_stack ENTRY_HYPERVISOR_CR3
         mov     PAGE(ENTRY_STACK_TOP), %rsp
         sub     $DOUBLE_FAULT_STACK, %rsp

@@ -32,4 +32,4 @@ void handle_hypervisor_trap(struct cpu_regs *regs);
 /* An NMI or machine check, at any instruction: it must not fault, lock or serve flushes. */
 void handle_async_event(const struct cpu_regs *interrupted);
 
-NORETURN void handle_double_fault(unsigned long rip, unsigned long rsp);
+NORETURN void handle_double_fault(unsigned long rip, unsigned long rsp, unsigned long rbp);

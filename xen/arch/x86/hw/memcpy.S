@@ -5,6 +5,9 @@
 
 #define REP_THRESHOLD 128
 
+/* These directives let a backtrace go on to the caller. */
+        .cfi_sections .debug_frame
+
         .text
 
 /* %rdi: to. %rsi: from. %rdx: size. Copies upwards, which memmove relies on. */
@@ -12,6 +15,7 @@
         .hidden memcpy
         .type   memcpy, @function
 memcpy:
+        .cfi_startproc
         mov     %rdi, %rax
         cmp     $REP_THRESHOLD, %rdx
         jae     .Lcopy_long
@@ -48,6 +52,7 @@ memcpy:
         shr     $3, %rcx
         rep movsq
         jmp     .Lcopy_tail
+        .cfi_endproc
         .size   memcpy, . - memcpy
 
 /* %rdi: to. %sil: byte. %rdx: size. */
@@ -55,6 +60,7 @@ memcpy:
         .hidden memset
         .type   memset, @function
 memset:
+        .cfi_startproc
         mov     %rdi, %r8
         movzbl  %sil, %esi
         movabs  $0x0101010101010101, %rax
@@ -84,6 +90,7 @@ memset:
         shr     $3, %rcx
         rep stosq
         jmp     .Lfill_tail
+        .cfi_endproc
         .size   memset, . - memset
 
         .section .note.GNU-stack, "", @progbits

@@ -3,6 +3,7 @@
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/recovery.h"
+#include "arch/x86/platform/errors/panic_report.h"
 #include "common/console/console.h"
 #include "common/symbols.h"
 
@@ -35,15 +36,26 @@ void handle_hypervisor_fault(struct cpu_regs *regs)
         return;
     }
     panic_begin();
+    panic_blame((struct code_place){ regs->rip, regs->rsp, regs->rbp });
     print_place(regs->rip);
     print_registers(regs);
     panic("Exception %lu in the hypervisor, error code %#lx, CR2 %016lx", regs->vector,
           regs->error_code, fault_address);
 }
 
-ASM_VISIBLE void handle_double_fault(unsigned long rip, unsigned long rsp)
+static void report_double_fault(const void *argument)
 {
+    const struct code_place *place = argument;
+
     panic_begin();
-    print_place(rip);
-    panic("Double fault, with the stack at %016lx", rsp);
+    panic_blame(*place);
+    print_place(place->rip);
+    panic("Double fault, with the stack at %016lx", place->rsp);
+}
+
+ASM_VISIBLE void handle_double_fault(unsigned long rip, unsigned long rsp, unsigned long rbp)
+{
+    if (!panic_claim())
+        hw_halt_forever();
+    panic_on_spare_stack(report_double_fault, &(struct code_place){ rip, rsp, rbp });
 }

@@ -1,19 +1,19 @@
-/*
- * The architecture's share of a panic. It must work from the first instructions of boot. Release
- * builds have no frame pointer, so a backtrace lists the return addresses that lie on the stack,
- * and some of them may be left from calls that have returned.
- */
+/* The architecture's share of a panic. It must work from the first instructions of boot. */
+#include "arch/x86/platform/errors/panic_report.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/snapshot.h"
 #include "arch/x86/platform/platform.h"
 #include "common/console/console.h"
+#include "common/cpu.h"
 #include "common/port/power.h"
-#include "common/symbols.h"
 
-#define MAX_FRAMES 24
+#define CACHE_LINE_BYTES 64
 
 /* For a delay before the clock is calibrated. */
 #define TYPICAL_TSC_KHZ 2500000
+
+static struct code_place blamed;
+static bool is_blamed;
 
 void arch_print_registers(void)
 {
@@ -27,23 +27,36 @@ void arch_print_registers(void)
            hw_read_cr3(), hw_read_cr4());
 }
 
-NOINLINE void arch_print_backtrace(void)
+void panic_blame(struct code_place place)
 {
-    const unsigned long *word = __builtin_frame_address(0);
-    const unsigned long *top = (const unsigned long *)hw_stack_top();
+    blamed = place;
+    is_blamed = true;
+}
 
-    printk("Call trace:");
-    for (unsigned int frames = 0; word < top && frames < MAX_FRAMES; word++) {
-        unsigned long offset;
+void arch_print_backtrace(void)
+{
+    struct register_snapshot now;
 
-        /* A call may be its function's last instruction, so look at the byte before. */
-        const char *name = symbol_name(*word - 1, &offset);
+    hw_snapshot_registers(&now);
+    backtrace_print(this_cpu()->id,
+                    is_blamed ? blamed : (struct code_place){ now.rip, now.rsp, now.rbp });
+}
 
-        if (name) {
-            printk("   [<%016lx>] %s+%#lx", *word, name, offset + 1);
-            frames++;
-        }
-    }
+void panic_on_spare_stack(void (*report)(const void *argument), const void *argument)
+{
+    /* It has the form of a CPU's stack area, so that this_cpu() works on it. */
+    static char area[CPU_AREA_SIZE] __attribute__((aligned(CPU_AREA_SIZE)));
+    struct stack_top *top = (struct stack_top *)(area + CPU_AREA_SIZE - STACK_TOP_SIZE);
+
+    *top = *hw_stack_top();
+    hw_run_on_stack(argument, report, top);
+}
+
+void arch_write_back(const void *start, size_t size)
+{
+    for (unsigned long line = ALIGN_DOWN((unsigned long)start, CACHE_LINE_BYTES);
+         line < (unsigned long)start + size; line += CACHE_LINE_BYTES)
+        hw_flush_cache_line((const void *)line);
 }
 
 void arch_delay(nanos_t duration)
