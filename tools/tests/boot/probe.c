@@ -3,8 +3,7 @@
  * powers off. With LIKE_LINUX its notes ask for Linux's layout. The command line "DMA" makes it
  * ask for memory below 4 GiB, and "WAIT" makes it sleep in place of powering off.
  */
-#include <stddef.h>
-#include <stdint.h>
+#include "probe.h"
 
 #include <xen.h>
 #include <elfnote.h>
@@ -46,7 +45,7 @@ struct e820_entry {
 
 static uint8_t window[PAGE_SIZE] __attribute__((aligned(PAGE_SIZE)));
 
-static long hypercall(long number, uint64_t first, uint64_t second, uint64_t third)
+long hypercall(long number, uint64_t first, uint64_t second, uint64_t third)
 {
     asm volatile("syscall"
                  : "+a"(number), "+D"(first), "+S"(second), "+d"(third)
@@ -73,7 +72,7 @@ static void report_text(const char *name, const char *value)
     print("\n");
 }
 
-static void report(const char *name, uint64_t value)
+void report(const char *name, uint64_t value)
 {
     char digits[24] = "", *first = &digits[sizeof(digits) - 1];
 
@@ -181,6 +180,12 @@ static __attribute__((used)) void probe(const struct start_info *start)
     report_machine_map();
     if (start->cmd_line[0] == 'D')
         report_dma_memory();
+    if (start->cmd_line[0] == 'P')
+        probe_ports();
+    for (const int8_t *line = start->cmd_line; *line; line++) {
+        if (line[0] == 'U' && line[1] == 'E' && line[2] == 'F' && line[3] == 'I')
+            probe_uefi(line[4] - '0');
+    }
     report("done", 1);
     while (start->cmd_line[0] == 'W')
         hypercall(__HYPERVISOR_sched_op, SCHEDOP_block, 0, 0);

@@ -1,8 +1,8 @@
-# The fuzz and coverage targets of the top-level Makefile.
+# The fuzz, coverage and check-acpi targets of the top-level Makefile.
 
 FUZZ_PACKAGES := clang libclang-rt-dev
 
-.PHONY: fuzz coverage
+.PHONY: fuzz coverage check-acpi
 
 ## make fuzz       run each fuzzer under ASan and UBSan; findings go to build/fuzz
 ##     FUZZ_SECONDS=450   each for this long
@@ -15,3 +15,8 @@ fuzz: build-packages
 coverage: build-packages
 	@$(INSTALL_PACKAGES) gcovr
 	@$(MAKE) -s -C tools/tests/host COVERAGE=1 coverage
+
+## make check-acpi TABLES=folder   boot the fake machine on each set of ACPI tables in the folder
+check-acpi: build-packages
+	@test -d '$(TABLES)' || { echo 'TABLES must name a folder that has a folder for each machine'; false; }
+	@ACPI_TABLES="$$(realpath '$(TABLES)')" $(MAKE) -s -C tools/tests/host run ONLY=test_acpi_machines

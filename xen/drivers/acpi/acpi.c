@@ -5,6 +5,7 @@
 #include "drivers/acpi/acpi.h"
 
 #include "common/console/console.h"
+#include "drivers/acpi/fadt.h"
 #include "lib/string.h"
 
 #define EBDA_POINTER    0x40e
@@ -18,7 +19,6 @@
 #define RSDP_RSDT     16
 #define RSDP_XSDT     24
 
-#define HEADER_SIZE    36
 #define HEADER_LENGTH  4
 #define MAX_TABLE_SIZE MIB(16)
 
@@ -34,29 +34,11 @@
 #define TRIGGER_EDGE  1
 #define TRIGGER_LEVEL 3
 
-#define FADT_DSDT           40
-#define FADT_SCI            46
-#define FADT_PM1A_CONTROL   64
-#define FADT_PM1B_CONTROL   68
-#define FADT_PM_TIMER       76
-#define FADT_CENTURY        108
-#define FADT_FLAGS          112
-#define FADT_RESET          116
-#define FADT_RESET_VALUE    128
-#define FADT_X_DSDT         140
-#define FADT_X_PM1A_CONTROL 172
-#define FADT_X_PM1B_CONTROL 184
-#define FADT_X_PM_TIMER     208
-#define FADT_SLEEP_CONTROL  244
-#define FADT_HAS_RESET      BIT(10)
-
 #define HPET_REGISTERS 40
 #define MCFG_ENTRIES   44
 
-#define AML_ZERO    0x00
-#define AML_ONE     0x01
-#define AML_BYTE    0x0a
-#define AML_PACKAGE 0x12
+/* From here to 4 GiB lie the APICs, the HPET and the firmware's flash. */
+#define CHIPSET_AREA 0xfec00000
 
 uint64_t acpi_field(struct acpi_table table, size_t offset, size_t size)
 {
@@ -67,7 +49,7 @@ uint64_t acpi_field(struct acpi_table table, size_t offset, size_t size)
     return value;
 }
 
-static struct acpi_register register_field(struct acpi_table table, size_t offset)
+struct acpi_register acpi_register_field(struct acpi_table table, size_t offset)
 {
     struct acpi_register value = { 0 };
 
@@ -88,12 +70,12 @@ static bool sums_to_zero(const uint8_t *bytes, size_t size)
 static struct acpi_table map_table(acpi_map_fn *map, paddr_t address)
 {
     struct acpi_table missing = { 0 };
-    struct acpi_table table = { address ? map(address, HEADER_SIZE) : NULL, HEADER_SIZE };
+    struct acpi_table table = { address ? map(address, ACPI_HEADER_SIZE) : NULL, ACPI_HEADER_SIZE };
 
     if (!table.bytes)
         return missing;
     table.size = acpi_field(table, HEADER_LENGTH, 4);
-    if (table.size < HEADER_SIZE || table.size > MAX_TABLE_SIZE) {
+    if (table.size < ACPI_HEADER_SIZE || table.size > MAX_TABLE_SIZE) {
         log_at(LOG_WARNING, "ACPI: the table at %#lx claims %lu bytes: ignored", address,
                table.size);
         return missing;
@@ -209,82 +191,39 @@ static void read_madt(struct acpi_table madt, struct acpi_info *info)
     }
 }
 
-static bool read_aml_byte(struct acpi_table aml, size_t *offset, uint8_t *value)
-{
-    if (*offset >= aml.size)
-        return false;
-    *value = aml.bytes[(*offset)++];
-    if (*value == AML_ZERO || *value == AML_ONE)
-        return true;
-    if (*value != AML_BYTE || *offset >= aml.size)
-        return false;
-    *value = aml.bytes[(*offset)++];
-    return true;
-}
-
-/* Knows _S5 only as a package of constants. That serves a dom0 that has no ACPI of its own. */
-static void find_s5(struct acpi_table dsdt, struct acpi_info *info)
-{
-    for (size_t name = HEADER_SIZE; name + 6 <= dsdt.size && !info->has_s5; name++) {
-        if (memcmp(dsdt.bytes + name, "_S5_", 4) != 0 || dsdt.bytes[name + 4] != AML_PACKAGE)
-            continue;
-
-        /* The package's length, and its count of elements, come before the elements. */
-        size_t length_bytes = 1 + (dsdt.bytes[name + 5] >> 6);
-        size_t offset = name + 5 + length_bytes + 1;
-
-        info->has_s5 = read_aml_byte(dsdt, &offset, &info->s5_types[0]) &&
-                       read_aml_byte(dsdt, &offset, &info->s5_types[1]);
-    }
-}
-
-static struct acpi_register fadt_register(struct acpi_table fadt, size_t extended,
-                                          size_t legacy_port)
-{
-    struct acpi_register value = register_field(fadt, extended);
-
-    if (value.address)
-        return value;
-    return (struct acpi_register){ .space = ACPI_SPACE_PORT,
-                                   .address = acpi_field(fadt, legacy_port, 4) };
-}
-
-static void read_fadt(struct acpi_table fadt, acpi_map_fn *map, struct acpi_info *info)
-{
-    uint64_t sci = acpi_field(fadt, FADT_SCI, 2);
-    paddr_t dsdt = acpi_field(fadt, FADT_X_DSDT, 8);
-
-    if (sci && sci < ISA_IRQS) {
-        info->isa_irqs[sci].level = true;
-        info->isa_irqs[sci].active_low = true;
-    }
-    info->pm_timer = fadt_register(fadt, FADT_X_PM_TIMER, FADT_PM_TIMER);
-    info->pm1_control[0] = fadt_register(fadt, FADT_X_PM1A_CONTROL, FADT_PM1A_CONTROL);
-    info->pm1_control[1] = fadt_register(fadt, FADT_X_PM1B_CONTROL, FADT_PM1B_CONTROL);
-    info->sleep_control = register_field(fadt, FADT_SLEEP_CONTROL);
-    info->rtc_century_index = acpi_field(fadt, FADT_CENTURY, 1);
-    if (acpi_field(fadt, FADT_FLAGS, 4) & FADT_HAS_RESET) {
-        info->reset = register_field(fadt, FADT_RESET);
-        info->reset_value = acpi_field(fadt, FADT_RESET_VALUE, 1);
-    }
-    find_s5(map_table(map, dsdt ? dsdt : acpi_field(fadt, FADT_DSDT, 4)), info);
-}
-
 static void read_hpet(struct acpi_table hpet, struct acpi_info *info)
 {
-    struct acpi_register registers = register_field(hpet, HPET_REGISTERS);
+    struct acpi_register registers = acpi_register_field(hpet, HPET_REGISTERS);
 
     if (registers.space == ACPI_SPACE_MEMORY)
         info->hpet = registers.address;
 }
 
+/* Some firmware claims all 256 buses for a smaller window. Each bus takes 1 MiB. */
+static void add_ecam(struct acpi_info *info, struct acpi_ecam ecam)
+{
+    if (ecam.address < GIB(4) && ecam.address + MIB(ecam.last_bus + 1) > CHIPSET_AREA) {
+        if (ecam.address + MIB(ecam.first_bus + 1) > CHIPSET_AREA) {
+            log_at(LOG_WARNING, "ACPI: the MCFG's range at %#lx is the chipset's", ecam.address);
+            return;
+        }
+        ecam.last_bus = (CHIPSET_AREA - ecam.address) / MIB(1) - 1;
+        log_at(LOG_INFO, "PCI configuration space at %#lx is cut after bus %u, before the APICs",
+               ecam.address, ecam.last_bus);
+    }
+    info->ecams[info->ecam_count++] = ecam;
+}
+
 static void read_mcfg(struct acpi_table mcfg, struct acpi_info *info)
 {
-    const size_t size = sizeof(struct acpi_ecam);
+    struct acpi_ecam ecam;
 
     for (size_t offset = MCFG_ENTRIES;
-         offset + size <= mcfg.size && info->ecam_count < ACPI_MAX_ECAMS; offset += size)
-        memcpy(&info->ecams[info->ecam_count++], mcfg.bytes + offset, size);
+         offset + sizeof(ecam) <= mcfg.size && info->ecam_count < ACPI_MAX_ECAMS;
+         offset += sizeof(ecam)) {
+        memcpy(&ecam, mcfg.bytes + offset, sizeof(ecam));
+        add_ecam(info, ecam);
+    }
 }
 
 static struct acpi_table map_root(const uint8_t *rsdp, acpi_map_fn *map)
@@ -314,15 +253,18 @@ bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info
 
     if (!is_named(root, "XSDT") && !is_named(root, "RSDT"))
         return false;
-    for (size_t i = 0; i < MIN((root.size - HEADER_SIZE) / width, ACPI_MAX_TABLES); i++) {
-        struct acpi_table table = map_table(map, acpi_field(root, HEADER_SIZE + i * width, width));
+    for (size_t i = 0; i < MIN((root.size - ACPI_HEADER_SIZE) / width, ACPI_MAX_TABLES); i++) {
+        struct acpi_table table =
+            map_table(map, acpi_field(root, ACPI_HEADER_SIZE + i * width, width));
 
         if (table.size)
             info->tables[info->table_count++] = table;
     }
 
+    struct acpi_table fadt = acpi_find_table(info, "FACP");
+
     /* The MADT's overrides refine the FADT's default for the SCI. */
-    read_fadt(acpi_find_table(info, "FACP"), map, info);
+    fadt_read(fadt, map_table(map, fadt_dsdt_address(fadt)), info);
     read_madt(acpi_find_table(info, "APIC"), info);
     read_hpet(acpi_find_table(info, "HPET"), info);
     read_mcfg(acpi_find_table(info, "MCFG"), info);

@@ -3,10 +3,12 @@
 
 #include "lib/types.h"
 
-#define ACPI_MAX_IOAPICS 32
-#define ACPI_MAX_ECAMS   64
-#define ACPI_MAX_TABLES  256
-#define ISA_IRQS         16
+#define ACPI_MAX_IOAPICS  32
+#define ACPI_MAX_ECAMS    64
+#define ACPI_MAX_TABLES   256
+#define ACPI_FIXED_BLOCKS 9
+#define ACPI_HEADER_SIZE  36
+#define ISA_IRQS          16
 
 #define ACPI_SPACE_MEMORY 0
 #define ACPI_SPACE_PORT   1
@@ -23,6 +25,10 @@ struct acpi_register {
     uint8_t space, bit_width, bit_offset, access_size;
     uint64_t address;
 } PACKED;
+
+struct acpi_ports {
+    uint16_t first, count;
+};
 
 struct acpi_cpu {
     uint32_t apic_id, acpi_id;
@@ -61,6 +67,7 @@ struct acpi_info {
 
     /* FADT, and the DSDT's _S5 object. */
     struct acpi_register pm_timer, pm1_control[2], sleep_control, reset;
+    struct acpi_ports fixed_ports[ACPI_FIXED_BLOCKS]; /* what dom0 needs to run ACPI */
     uint8_t reset_value;
     uint8_t rtc_century_index;
     bool has_s5;
@@ -83,5 +90,9 @@ bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info
 /* The first table with this signature. */
 struct acpi_table acpi_find_table(const struct acpi_info *info, const char *signature);
 
+/* Whether the FADT says that one of ACPI's own registers is at this port. */
+bool acpi_names_port(const struct acpi_info *info, unsigned int port);
+
 /* A number of up to 8 bytes, which reads as zero unless it lies wholly in the table. */
 uint64_t acpi_field(struct acpi_table table, size_t offset, size_t size);
+struct acpi_register acpi_register_field(struct acpi_table table, size_t offset);

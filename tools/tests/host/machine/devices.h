@@ -31,6 +31,10 @@ struct fake_devices {
     struct fake_uart uart;
     uint8_t cmos[128];
     bool has_pit;
+
+    /* The 8259s' masks, and the lines of a port's address that the chipset ignores for them. */
+    uint8_t pic_masks[2], pic_ignored_lines;
+
     uint32_t pci_config[64], msix_table[PCI_MSIX_ENTRIES][4];
 
     /* Accesses to any port but PCI's, and the latest of them. */

@@ -1,7 +1,7 @@
 /* The instructions that act on one CPU's registers, other than those for paging and MSRs. */
 #include "arch/x86/cpu/cpuid_table.h"
 #include "arch/x86/entry/page.h"
-#include "arch/x86/hw/firmware_call.h"
+#include "arch/x86/hw/firmware/firmware_call.h"
 #include "arch/x86/hw/msr.h"
 #include "arch/x86/hw/predictors.h"
 #include "arch/x86/hw/recovery.h"
@@ -226,4 +226,9 @@ uint64_t hw_call_firmware(uint64_t function UNUSED, const uint64_t arguments[5] 
                           void *stack_top UNUSED)
 {
     machine_stop("UEFI was called, and this machine has none");
+}
+
+void hw_abandon_firmware(uint64_t result UNUSED)
+{
+    machine_stop("UEFI was abandoned, and this machine has none");
 }

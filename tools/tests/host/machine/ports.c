@@ -1,4 +1,5 @@
-/* Port I/O, with the UART and the PCI function behind it. */
+/* Port I/O, with the UART, the 8259s and the PCI function behind it. */
+#include "arch/x86/hw/firmware/port_access.h"
 #include "drivers/pci/pci.h"
 #include "machine/parts.h"
 
@@ -19,6 +20,9 @@ enum uart_register {
 
 #define KEYBOARD_COMMAND 0x64
 #define KEYBOARD_RESET   0xfe
+
+#define PIC_PRIMARY_MASK   0x21
+#define PIC_SECONDARY_MASK 0xa1
 
 #define MSIX_OFFSET 0x60
 
@@ -84,6 +88,15 @@ static char *pci_config_at(uint16_t port)
     return (char *)devices.pci_config + (pci_address & 0xfc) + port % 4;
 }
 
+/* NULL for any other port. */
+static uint8_t *pic_mask_at(uint16_t port)
+{
+    port &= ~devices.pic_ignored_lines;
+    if (port != PIC_PRIMARY_MASK && port != PIC_SECONDARY_MASK)
+        return NULL;
+    return &devices.pic_masks[port == PIC_SECONDARY_MASK];
+}
+
 static void take_bus_time(void)
 {
     __atomic_add_fetch(&machine.now, machine.bus_time, __ATOMIC_RELAXED);
@@ -103,6 +116,8 @@ uint32_t hw_in(uint16_t port, unsigned int bytes)
     devices.last_port = port;
     if (is_uart(port))
         return read_uart(&devices.uart, port - devices.uart.port);
+    if (pic_mask_at(port))
+        return *pic_mask_at(port);
     clocks_read_port(port, &value);
     return value;
 }
@@ -126,6 +141,19 @@ void hw_out(uint16_t port, unsigned int bytes, uint32_t value)
         machine_stop("the machine was reset");
     if (is_uart(port))
         write_uart(&devices.uart, port - devices.uart.port, value);
+    else if (pic_mask_at(port))
+        *pic_mask_at(port) = value;
     else
         clocks_write_port(port, value);
+}
+
+void hw_port_access(struct port_instruction instruction, struct port_registers *registers)
+{
+    uint16_t port = instruction.has_immediate ? instruction.immediate : registers->general.rdx;
+    unsigned long *rax = &registers->general.rax, mask = BIT(8 * instruction.bytes) - 1;
+
+    if (instruction.is_out)
+        hw_out(port, instruction.bytes, *rax & mask);
+    else
+        *rax = (instruction.bytes == 4 ? 0 : *rax & ~mask) | hw_in(port, instruction.bytes);
 }

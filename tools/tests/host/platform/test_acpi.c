@@ -96,6 +96,7 @@ static void finish_machine(unsigned int revision, size_t fadt_size)
 
     put(FADT + 40, 4, DSDT);
     put(FADT + 46, 2, 9);
+    put(FADT + 64, 4, 0x604);
     put(FADT + 76, 4, 0x608);
     put(FADT + 208, 1, ACPI_SPACE_PORT);
     put(FADT + 212, 8, 0x1808);
@@ -163,6 +164,15 @@ TEST(acpi_reads_a_first_revision_machine)
     CHECK(info.has_s5 && info.s5_types[0] == 7 && info.s5_types[1] == 1);
 }
 
+TEST(acpi_leaves_switching_off_to_uefi_on_reduced_hardware_with_no_sleep_register)
+{
+    put(FADT + 112, 4, BIT(20));
+    finish_machine(2, 268);
+    CHECK(parse(NULL) && !info.has_s5);
+    put(FADT + 248, 8, 0x405);
+    CHECK(parse(NULL) && info.has_s5);
+}
+
 TEST(acpi_needs_no_search_with_the_loaders_copy)
 {
     uint8_t copy[36];
@@ -198,14 +208,34 @@ static void add_random_entry(void)
     add_entry(entry, entry[1]);
 }
 
-static void add_table(size_t address, const char *signature, size_t size, unsigned int width)
+static void list_table(size_t address, const char *signature, size_t size, unsigned int width)
 {
     size_t root_size = memory[ROOT + 4];
 
-    choose_bytes(memory + address + 44, size - 44);
     finish_table(address, signature, size);
     put(ROOT + root_size, width, address);
     finish_table(ROOT, "", root_size + width);
+}
+
+TEST(acpi_ends_configuration_space_before_the_apics)
+{
+    static const struct acpi_ecam listed[] = { { 0xf8000000, 0, 0, 255, 0 },
+                                               { 0xf8000000, 1, 108, 255, 0 },
+                                               { GIB(4), 2, 0, 255, 0 } };
+
+    finish_machine(2, 244);
+    memcpy(memory + MCFG + 44, listed, sizeof(listed));
+    list_table(MCFG, "MCFG", 44 + sizeof(listed), 8);
+    CHECK(parse(NULL));
+    CHECK_EQ(info.ecam_count, 2);
+    CHECK_EQ(info.ecams[0].last_bus, 107);
+    CHECK_EQ(info.ecams[1].last_bus, 255);
+}
+
+static void add_table(size_t address, const char *signature, size_t size, unsigned int width)
+{
+    choose_bytes(memory + address + 44, size - 44);
+    list_table(address, signature, size, width);
 }
 
 void fuzz_run(void)

@@ -277,7 +277,7 @@ TEST(guests_reach_no_interrupt_and_no_port)
 
 TEST(dom0_reaches_neither_the_uart_nor_the_8259s)
 {
-    static const uint16_t withheld[] = { 0x20, 0x21, 0x3d, 0xa1, UART_PORT + 7 };
+    static const uint16_t withheld[] = { 0x20, 0x21, 0xa0, 0xa1, UART_PORT + 7 };
 
     start();
     devices.port_reads = devices.port_writes = 0;

@@ -82,29 +82,6 @@ bool hw_try_write_msr(uint32_t msr, uint64_t value)
     return done;
 }
 
-uint32_t hw_in(uint16_t port, unsigned int bytes)
-{
-    uint32_t value = 0;
-
-    if (bytes == 1)
-        asm volatile("inb %1, %b0" : "+a"(value) : "Nd"(port));
-    else if (bytes == 2)
-        asm volatile("inw %1, %w0" : "+a"(value) : "Nd"(port));
-    else
-        asm volatile("inl %1, %0" : "+a"(value) : "Nd"(port));
-    return value;
-}
-
-void hw_out(uint16_t port, unsigned int bytes, uint32_t value)
-{
-    if (bytes == 1)
-        asm volatile("outb %b0, %1" : : "a"(value), "Nd"(port));
-    else if (bytes == 2)
-        asm volatile("outw %w0, %1" : : "a"(value), "Nd"(port));
-    else
-        asm volatile("outl %0, %1" : : "a"(value), "Nd"(port));
-}
-
 #define READ_REGISTER(name, value)  asm volatile("mov %%" name ", %0" : "=r"(value))
 #define WRITE_REGISTER(name, value) asm volatile("mov %0, %%" name : : "r"(value) : "memory")
 

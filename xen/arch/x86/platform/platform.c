@@ -8,6 +8,7 @@
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/ports.h"
 #include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
@@ -48,6 +49,7 @@ void platform_init(const void *rsdp)
         panic("The firmware has no ACPI tables, and the CPUs and interrupts are found by them");
     power_init();
     pics_mask();
+    ports_find_aliases();
     efi_init();
     cpus_init();
     clock_init();

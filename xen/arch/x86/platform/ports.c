@@ -2,9 +2,13 @@
  * Guests' port I/O. dom0 reaches every port but the 8259s', the hypervisor's UART's and those that
  * the command line withholds, and has a PCI address register of its own. Other domains reach none.
  */
+#include "arch/x86/platform/ports.h"
+
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/irq/irq.h"
+#include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
+#include "common/console/console.h"
 #include "drivers/console/uart.h"
 #include "drivers/pci/pci.h"
 #include "lib/bitmap.h"
@@ -12,13 +16,17 @@
 
 #define PIC_PRIMARY   0x20
 #define PIC_SECONDARY 0xa0
-#define PIC_ALIASES   0x20 /* chipsets repeat its two ports at every fourth address */
-#define RESET_PORT    0xcf9
+#define PIC_PORTS     2
+#define PIC_MASK      1    /* the second port, which reads back what was written */
+#define PIC_RANGE     0x20 /* within which some chipsets repeat the two ports */
 
 #define PCI_LAST_BAR 0x24
 
 static uint32_t dom0_pci_address;
 static unsigned long disabled_ports[BITMAP_WORDS(UINT16_MAX + 1)];
+
+/* A bit for each offset from either 8259's first port at which it answers. */
+static uint32_t pic_offsets = BIT(PIC_PORTS) - 1;
 
 static bool parse_disabled_range(const char *item, void *context UNUSED)
 {
@@ -46,11 +54,46 @@ static bool may_access(const struct domain *d, unsigned int first, unsigned int 
     return d->owns_hardware;
 }
 
+/* The primary stays masked, and the secondary's interrupts pass through it, so none can come. */
+static bool mirrors_secondary_mask(unsigned int offset)
+{
+    static const uint8_t patterns[] = { 0x5a, 0xa5, 0x00, 0xff };
+    bool mirrors = true;
+
+    for (size_t i = 0; i < ARRAY_SIZE(patterns) && mirrors; i++) {
+        hw_out(PIC_SECONDARY + PIC_MASK, 1, patterns[i]);
+        mirrors = hw_in(PIC_SECONDARY + offset + PIC_MASK, 1) == patterns[i];
+    }
+    hw_out(PIC_SECONDARY + PIC_MASK, 1, 0xff);
+    return mirrors;
+}
+
+static bool firmware_names_pair(unsigned int first)
+{
+    return acpi_names_port(&acpi, first) || acpi_names_port(&acpi, first + 1);
+}
+
+/*
+ * Where Intel's chipsets have aliases, AMD's have other registers, such as the SMI command port at
+ * 0xb0. A chipset decodes both 8259s alike, so only the secondary is asked.
+ */
+void ports_find_aliases(void)
+{
+    if (!mirrors_secondary_mask(0))
+        return;
+    for (unsigned int offset = PIC_PORTS; offset < PIC_RANGE; offset += PIC_PORTS) {
+        if (!firmware_names_pair(PIC_PRIMARY + offset) &&
+            !firmware_names_pair(PIC_SECONDARY + offset) && mirrors_secondary_mask(offset))
+            pic_offsets |= (BIT(PIC_PORTS) - 1) << offset;
+    }
+    log_at(LOG_INFO, "The 8259s answer at the offsets in the mask %#x", pic_offsets);
+}
+
 static bool is_pic(unsigned int port)
 {
-    unsigned int first = ALIGN_DOWN(port, PIC_ALIASES);
+    unsigned int first = ALIGN_DOWN(port, PIC_RANGE);
 
-    return (first == PIC_PRIMARY || first == PIC_SECONDARY) && port % 4 < 2;
+    return (first == PIC_PRIMARY || first == PIC_SECONDARY) && pic_offsets & BIT(port - first);
 }
 
 static bool is_pci_data(unsigned int port, unsigned int bytes)
@@ -60,13 +103,19 @@ static bool is_pci_data(unsigned int port, unsigned int bytes)
 
 static bool is_passed_through(unsigned int first, unsigned int bytes)
 {
+    /* Narrower accesses reach other registers there, such as the one that resets the machine. */
+    if (first == PCI_ADDRESS_PORT && bytes == 4)
+        return false;
     for (unsigned int port = first; port < first + bytes; port++) {
-        bool is_pci = port >= PCI_ADDRESS_PORT && port < PCI_DATA_PORT + 4 && port != RESET_PORT;
-
-        if (is_pci || is_pic(port) || uart_owns_port(port))
+        if (is_pci_data(port, 1) || is_pic(port) || uart_owns_port(port))
             return false;
     }
     return true;
+}
+
+bool platform_port_is_direct(const struct domain *d, uint16_t port, unsigned int bytes)
+{
+    return may_access(d, port, bytes) && is_passed_through(port, bytes);
 }
 
 static void write_pci_data(uint16_t port, unsigned int bytes, uint32_t value)

@@ -4,6 +4,7 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/recovery.h"
 #include "arch/x86/platform/errors/panic_report.h"
+#include "arch/x86/platform/firmware/efi.h"
 #include "common/console/console.h"
 #include "common/symbols.h"
 
@@ -35,6 +36,8 @@ void handle_hypervisor_fault(struct cpu_regs *regs)
         regs->rip = resume;
         return;
     }
+    if (efi_handle_fault(regs->vector, regs->rip, fault_address))
+        return;
     panic_begin();
     panic_blame((struct code_place){ regs->rip, regs->rsp, regs->rbp });
     print_place(regs->rip);
@@ -55,6 +58,7 @@ static void report_double_fault(const void *argument)
 
 ASM_VISIBLE void handle_double_fault(unsigned long rip, unsigned long rsp, unsigned long rbp)
 {
+    efi_handle_fault(VECTOR_DF, rip, 0);
     if (!panic_claim())
         hw_halt_forever();
     panic_on_spare_stack(report_double_fault, &(struct code_place){ rip, rsp, rbp });

@@ -1,20 +1,17 @@
 /*
- * Reads UEFI's tables and calls its runtime services. The firmware is never told of a virtual
- * address map. It runs, one call at a time, on a root of its own that maps its runtime regions at
- * their machine addresses, where other roots have a guest; no guest root ever maps them.
+ * Reads UEFI's tables and calls its runtime services, one call at a time. A fault in a service ends
+ * that call and turns the services off, since nothing is known of the firmware's state after it.
  */
 #include "arch/x86/platform/firmware/efi.h"
 
-#include "arch/x86/hw/firmware_call.h"
-#include "arch/x86/hw/hw.h"
+#include "arch/x86/hw/firmware/firmware_call.h"
+#include "arch/x86/hw/lapic.h"
+#include "arch/x86/platform/firmware/efi_root.h"
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/space/hypervisor_map.h"
-#include "arch/x86/space/page_tables.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/console/console.h"
-#include "common/cpu.h"
 #include "common/lock.h"
-#include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "lib/options.h"
 #include "lib/string.h"
@@ -23,17 +20,8 @@
 #define SERVICES_SIGNATURE     0x56524553544e5552
 #define REVISION_2             0x20000
 
-#define TYPE_RUNTIME_CODE    5
-#define TYPE_RUNTIME_DATA    6
-#define ATTRIBUTE_WRITE_BACK BIT(3)
-#define ATTRIBUTE_RUNTIME    BIT(63)
-
-#define LOWER_HALF_FRAMES BIT(47 - PAGE_SHIFT)
-#define MAX_REGION_FRAMES BIT(32 - PAGE_SHIFT)
-#define MAX_VENDOR_CHARS  128
-
-/* UEFI promises its services 128 KiB. */
-#define STACK_ORDER 5
+#define MAX_VENDOR_CHARS 128
+#define NO_CALLER        UINT32_MAX
 
 struct efi_header {
     uint64_t signature;
@@ -54,11 +42,6 @@ struct efi_services {
     uint64_t functions[EFI_SERVICES];
 };
 
-struct efi_region {
-    uint32_t type;
-    uint64_t start, virtual_start, frames, attributes;
-};
-
 static bool use_services = true;
 
 /* Copies, with a signature of zero if there is no such table. */
@@ -67,17 +50,24 @@ static struct efi_services services;
 static uint16_t vendor[MAX_VENDOR_CHARS];
 
 static struct spinlock call_lock = SPINLOCK_INIT(LOCK_DEVICE, 0);
-static pte_t *root; /* NULL if no service can be called */
-static char *stack_end;
+
+/* Written under call_lock. */
+static bool services_are_on;
+static uint32_t callers_apic_id = NO_CALLER;
+static struct {
+    bool happened;
+    unsigned int vector;
+    unsigned long rip, address;
+} fault;
 
 static bool parse_efi_item(const char *item, void *context UNUSED)
 {
-    if (string_after(item, "attr=")) {
-        printk("Option \"efi=%s\" is not honoured: the firmware's map decides what is cached",
+    if (!strcmp(item, "attr=no")) {
+        printk("Option \"efi=%s\" is not honoured: a region of unknown kind is mapped uncached",
                item);
         return true;
     }
-    return parse_named_boolean(item, "rs", &use_services);
+    return !strcmp(item, "attr=uc") || parse_named_boolean(item, "rs", &use_services);
 }
 
 static bool parse_efi(const char *value)
@@ -86,70 +76,17 @@ static bool parse_efi(const char *value)
 }
 BOOT_OPTION("efi", parse_efi);
 
-static size_t region_count(void)
-{
-    size_t size = firmware.efi_descriptor_size;
-
-    return size >= sizeof(struct efi_region) ? firmware.efi_memory_map_size / size : 0;
-}
-
-static struct efi_region region_at(size_t index)
-{
-    struct efi_region region;
-
-    memcpy(&region, (const char *)firmware.efi_memory_map + index * firmware.efi_descriptor_size,
-           sizeof(region));
-    return region;
-}
-
-/* Gives the reason if it cannot. */
-static const char *map_region(pte_t *l4, struct efi_region region)
-{
-    mfn_t first = paddr_to_mfn(region.start);
-    pte_t flags = PTE_PRESENT | PTE_WRITABLE;
-
-    if (region.frames > MAX_REGION_FRAMES || mfn_number(first) + region.frames > LOWER_HALF_FRAMES)
-        return "a runtime region is out of range";
-    if (!(region.attributes & ATTRIBUTE_WRITE_BACK))
-        flags |= PTE_NO_CACHE | PTE_WRITE_THROUGH;
-    if (region.type != TYPE_RUNTIME_CODE && region.type != TYPE_RUNTIME_DATA)
-        flags |= PTE_NO_EXECUTE;
-
-    for (unsigned long i = 0; i < region.frames; i++) {
-        mfn_t mfn = mfn_add(first, i);
-
-        if (mfn_is_ram(mfn))
-            return "the boot loader called a runtime region free memory";
-        if (!space_map_page(&space_heap_tables, l4, mfn_to_paddr(mfn), mfn, 1, flags))
-            return "there is no memory for their tables";
-    }
-    return NULL;
-}
-
 static const char *prepare_services(void)
 {
     if (!use_services)
         return "efi=no-rs turns them off";
     if (services.header.signature != SERVICES_SIGNATURE)
         return "their table is damaged";
-    if (!region_count())
-        return "the boot loader passed no UEFI memory map";
-
-    pte_t *l4 = page_alloc();
-    mfn_t stack = heap_alloc(STACK_ORDER, ANY_ADDRESS);
-
-    if (!l4 || mfn_is_invalid(stack))
-        return "there is no memory for their tables";
-    for (size_t i = 0; i < region_count(); i++) {
-        struct efi_region region = region_at(i);
-        const char *problem = region.attributes & ATTRIBUTE_RUNTIME ? map_region(l4, region) : NULL;
-
-        if (problem)
-            return problem;
+    for (unsigned int i = 0; i < EFI_SERVICES; i++) {
+        if (!is_canonical(services.functions[i]))
+            return "their table is damaged";
     }
-    stack_end = mfn_to_virt(mfn_add(stack, BIT(STACK_ORDER)));
-    root = l4;
-    return NULL;
+    return efi_root_build();
 }
 
 static void read_firmware(void *to, paddr_t from, size_t size)
@@ -174,31 +111,70 @@ void efi_init(void)
 
     const char *problem = prepare_services();
 
+    services_are_on = !problem;
     if (problem)
         printk("UEFI: no runtime services, because %s", problem);
     else
         printk("UEFI: runtime services are on");
 }
 
+bool efi_handle_fault(unsigned int vector, unsigned long rip, unsigned long address)
+{
+    uint32_t caller = READ_ONCE(callers_apic_id);
+
+    /* The stack pointer is the firmware's, so this_cpu() cannot be trusted. */
+    if (caller == NO_CALLER || caller != lapic_own_id() ||
+        (rip >= HYPERVISOR_START && rip < HYPERVISOR_END))
+        return false;
+    if (vector == VECTOR_PF && efi_root_add_page(address))
+        return true;
+
+    fault.happened = true;
+    fault.vector = vector;
+    fault.rip = rip;
+    fault.address = address;
+    hw_abandon_firmware(EFI_ABORTED);
+}
+
+static void turn_services_off(enum efi_service service)
+{
+    static const char *const names[EFI_SERVICES] = {
+        [EFI_GET_TIME] = "GetTime",
+        [EFI_SET_TIME] = "SetTime",
+        [EFI_GET_WAKEUP_TIME] = "GetWakeupTime",
+        [EFI_SET_WAKEUP_TIME] = "SetWakeupTime",
+        [EFI_GET_VARIABLE] = "GetVariable",
+        [EFI_GET_NEXT_VARIABLE_NAME] = "GetNextVariableName",
+        [EFI_SET_VARIABLE] = "SetVariable",
+        [EFI_GET_NEXT_HIGH_COUNT] = "GetNextHighMonotonicCount",
+        [EFI_RESET_SYSTEM] = "ResetSystem",
+        [EFI_QUERY_VARIABLE_INFO] = "QueryVariableInfo",
+    };
+
+    WRITE_ONCE(services_are_on, false);
+    log_at(LOG_ERROR, "UEFI: runtime services are now off, because %s took exception %u at %#lx",
+           names[service], fault.vector, fault.rip);
+    if (fault.vector == VECTOR_PF)
+        log_at(LOG_ERROR, "UEFI: it may not touch %#lx in that way", fault.address);
+}
+
 static uint64_t call_locked(enum efi_service service, const uint64_t arguments[5])
 {
-    /* A fault in the firmware finds this CPU's data by its stack pointer, to panic with. */
-    struct stack_top *top = (struct stack_top *)(stack_end - STACK_TOP_SIZE);
+    if (!services_are_on || (service > EFI_RESET_SYSTEM && services.header.revision < REVISION_2))
+        return EFI_UNSUPPORTED;
 
-    *top = *hw_stack_top();
-    memcpy(&root[L4_SLOT_M2P], (pte_t *)mfn_to_virt(this_cpu()->tlb->hypervisor_root) + L4_SLOT_M2P,
-           (L4_SLOT_GUEST_AGAIN - L4_SLOT_M2P) * sizeof(pte_t));
-
-    tlb_enter_firmware_root(virt_to_mfn(root));
-    uint64_t status = hw_call_firmware(services.functions[service], arguments, top);
+    WRITE_ONCE(callers_apic_id, lapic_own_id());
+    uint64_t status = hw_call_firmware(services.functions[service], arguments, efi_root_enter());
     tlb_leave_firmware_root();
+    WRITE_ONCE(callers_apic_id, NO_CALLER);
+
+    if (fault.happened)
+        turn_services_off(service);
     return status;
 }
 
 uint64_t efi_call_with(enum efi_service service, const uint64_t arguments[5])
 {
-    if (!root || (service > EFI_RESET_SYSTEM && services.header.revision < REVISION_2))
-        return EFI_UNSUPPORTED;
     spin_lock(&call_lock);
     uint64_t status = call_locked(service, arguments);
     spin_unlock(&call_lock);
@@ -207,7 +183,7 @@ uint64_t efi_call_with(enum efi_service service, const uint64_t arguments[5])
 
 void efi_reset(unsigned int kind)
 {
-    if (!root || !spin_trylock(&call_lock))
+    if (!READ_ONCE(services_are_on) || !spin_trylock(&call_lock))
         return;
     call_locked(EFI_RESET_SYSTEM, (const uint64_t[5]){ kind, EFI_SUCCESS });
     spin_unlock(&call_lock);
@@ -227,18 +203,15 @@ static int get_vendor(union xenpf_efi_info *info)
 
 static int find_region(union xenpf_efi_info *info)
 {
-    for (size_t i = 0; i < region_count(); i++) {
-        struct efi_region region = region_at(i);
+    struct efi_region region;
 
-        if (info->mem.addr - region.start < region.frames << PAGE_SHIFT) {
-            info->mem.addr = region.start;
-            info->mem.size = region.frames << PAGE_SHIFT;
-            info->mem.attr = region.attributes;
-            info->mem.type = region.type;
-            return 0;
-        }
-    }
-    return -XEN_ESRCH;
+    if (!efi_find_region(info->mem.addr, &region))
+        return -XEN_ESRCH;
+    info->mem.addr = region.start;
+    info->mem.size = region.frames << PAGE_SHIFT;
+    info->mem.attr = region.attributes;
+    info->mem.type = region.type;
+    return 0;
 }
 
 int efi_get_info(unsigned int index, union xenpf_efi_info *info)
@@ -252,7 +225,7 @@ int efi_get_info(unsigned int index, union xenpf_efi_info *info)
         return 0;
     case XEN_FW_EFI_RT_VERSION:
         info->version = services.header.revision;
-        return root ? 0 : -XEN_EOPNOTSUPP;
+        return READ_ONCE(services_are_on) ? 0 : -XEN_EOPNOTSUPP;
     case XEN_FW_EFI_CONFIG_TABLE:
         info->cfg.addr = system_table.configuration;
         info->cfg.nent = system_table.configuration_count;

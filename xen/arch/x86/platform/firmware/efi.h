@@ -22,6 +22,7 @@ enum efi_service {
 
 #define EFI_SUCCESS     0
 #define EFI_UNSUPPORTED (BIT(63) | 3)
+#define EFI_ABORTED     (BIT(63) | 21)
 
 #define EFI_RESET_COLD     0
 #define EFI_RESET_WARM     1
@@ -33,6 +34,12 @@ void efi_init(void);
 /* Gives the service's status. Pointers must be the hypervisor's own. */
 uint64_t efi_call_with(enum efi_service service, const uint64_t arguments[5]);
 #define efi_call(service, ...) efi_call_with(service, (const uint64_t[5]){ __VA_ARGS__ })
+
+/*
+ * For any exception in ring 0. False if it is not the firmware's. True if the instruction may be
+ * tried again. Otherwise it does not return, and the call that faulted gives EFI_ABORTED.
+ */
+bool efi_handle_fault(unsigned int vector, unsigned long rip, unsigned long address);
 
 /* Returns if it cannot. It never waits for a lock, so a panic may call it. */
 void efi_reset(unsigned int kind);

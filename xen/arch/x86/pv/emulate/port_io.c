@@ -3,13 +3,16 @@
  * file applies the guest's own rules; platform decides which ports the domain owns.
  */
 #include "arch/x86/pv/emulate/port_io.h"
+#include "arch/x86/hw/firmware/port_access.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/ports.h"
 #include "arch/x86/pv/deliver.h"
 #include "arch/x86/pv/emulate/fetch.h"
 #include "arch/x86/pv/emulate/operands.h"
 #include "arch/x86/pv/segments.h"
 #include "common/work.h"
+#include "lib/string.h"
 
 #define PORT_ACCESS_COST 3000
 
@@ -131,6 +134,25 @@ static enum outcome emulate_string(struct vcpu *v, const struct instruction *ins
     return left ? OUTCOME_STAY : OUTCOME_DONE;
 }
 
+_Static_assert(offsetof(struct port_registers, general.rax) == offsetof(struct cpu_regs, rax) &&
+                   offsetof(struct port_registers, general.r15) == offsetof(struct cpu_regs, r15),
+               "the general registers are copied as one block");
+
+/* The access may be a call of the firmware, which then sees the registers as on bare hardware. */
+static void run_on_hardware(struct cpu_regs *regs, const struct instruction *instruction)
+{
+    struct port_registers registers = { .flags = regs->rflags };
+
+    memcpy(&registers.general, regs, sizeof(registers.general));
+    hw_port_access((struct port_instruction){ .is_out = instruction->operation == OP_OUT,
+                                              .bytes = instruction->operand_bytes,
+                                              .has_immediate = instruction->has_immediate,
+                                              .immediate = instruction->immediate },
+                   &registers);
+    memcpy(regs, &registers.general, sizeof(registers.general));
+    regs->rflags = registers.flags;
+}
+
 enum outcome emulate_port_io(struct vcpu *v, const struct instruction *instruction,
                              unsigned int code_bits)
 {
@@ -141,11 +163,14 @@ enum outcome emulate_port_io(struct vcpu *v, const struct instruction *instructi
     if (!iopl_allows(v) && !bitmap_allows(v, port, bytes))
         return OUTCOME_REFUSED;
 
-    if (instruction->operation == OP_IN)
-        write_register(&regs->rax, bytes, platform_port_read(v->domain, port, bytes));
-    else if (instruction->operation == OP_OUT)
-        platform_port_write(v->domain, port, bytes, low_bytes(regs->rax, bytes));
-    else
+    if (instruction->operation != OP_IN && instruction->operation != OP_OUT)
         return emulate_string(v, instruction, port, code_bits);
+
+    if (platform_port_is_direct(v->domain, port, bytes))
+        run_on_hardware(regs, instruction);
+    else if (instruction->operation == OP_IN)
+        write_register(&regs->rax, bytes, platform_port_read(v->domain, port, bytes));
+    else
+        platform_port_write(v->domain, port, bytes, low_bytes(regs->rax, bytes));
     return OUTCOME_DONE;
 }

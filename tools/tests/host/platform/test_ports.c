@@ -1,0 +1,99 @@
+/* Which ports dom0 reaches, and what it takes there and back. */
+#include "arch/x86/hw/firmware/port_access.h"
+#include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/ports.h"
+#include "arch/x86/pv/emulate/port_io.h"
+#include "drivers/pci/pci.h"
+#include "machine/devices.h"
+#include "machine/guest.h"
+#include "test.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define INTEL_CHIPSET 0x1c
+
+/* The ports below 0x100 that dom0 does not reach. */
+static const char *withheld_ports(void)
+{
+    static char list[1024];
+
+    machine_boot(1);
+    guest_start(0, 1);
+    CHECK(devices.pic_masks[0] == 0xff && devices.pic_masks[1] == 0xff);
+    for (unsigned int port = 0; port < 0x100; port++) {
+        unsigned int before = devices.port_writes;
+
+        platform_port_write(dom0, port, 1, 0);
+        if (devices.port_writes == before)
+            sprintf(list + strlen(list), "%x ", port);
+    }
+    return list;
+}
+
+TEST(a_chipset_without_aliases_loses_only_the_8259s_own_ports)
+{
+    CHECK_STR(withheld_ports(), "20 21 a0 a1 ");
+}
+
+TEST(only_the_aliases_that_answer_are_withheld)
+{
+    devices.pic_ignored_lines = 0x04;
+    CHECK_STR(withheld_ports(), "20 21 24 25 a0 a1 a4 a5 ");
+}
+
+TEST(intels_aliases_leave_its_smi_command_port_open)
+{
+    devices.pic_ignored_lines = INTEL_CHIPSET;
+    CHECK_STR(withheld_ports(), "20 21 24 25 28 29 2c 2d 30 31 34 35 38 39 3c 3d "
+                                "a0 a1 a4 a5 a8 a9 ac ad b0 b1 b4 b5 b8 b9 bc bd ");
+}
+
+TEST(of_the_pci_address_only_the_whole_register_is_virtual)
+{
+    machine_boot(1);
+    guest_start(0, 1);
+    CHECK(!platform_port_is_direct(dom0, PCI_ADDRESS_PORT, 4));
+    CHECK(!platform_port_is_direct(dom0, PCI_DATA_PORT - 1, 2));
+    CHECK(platform_port_is_direct(dom0, PCI_DATA_PORT - 1, 1));
+}
+
+static unsigned int handler_runs;
+
+WRAP(void, hw_port_access, struct port_instruction instruction, struct port_registers *registers)
+{
+    CHECK(instruction.is_out && instruction.has_immediate && instruction.immediate == 0xb2);
+    registers->general.rbx = registers->general.rdx + registers->general.r15;
+    registers->flags |= FLAG_CF;
+    handler_runs++;
+}
+
+static const struct cpu_regs *call_smm(domid_t id)
+{
+    const struct instruction out = {
+        .operation = OP_OUT, .operand_bytes = 1, .has_immediate = true, .immediate = 0xb2
+    };
+
+    machine_boot(1);
+
+    struct vcpu *v = guest_start(id, 1)->vcpus[0];
+
+    v->pv->iopl = 1;
+    v->pv->regs.rdx = 40;
+    v->pv->regs.r15 = 2;
+    CHECK_EQ(emulate_port_io(v, &out, 64), OUTCOME_DONE);
+    return &v->pv->regs;
+}
+
+TEST(an_smm_handler_gets_dom0s_registers_and_answers_in_them)
+{
+    const struct cpu_regs *regs = call_smm(0);
+
+    CHECK(regs->rbx == 42 && regs->rflags & FLAG_CF);
+}
+
+TEST(a_guest_calls_no_smm_handler)
+{
+    CHECK_EQ(call_smm(1)->rbx, 0);
+    CHECK_EQ(handler_runs, 0);
+}
