@@ -32,7 +32,8 @@ _xenolithctl() {
     elif [[ $word == -* ]]; then
         _xenolithctl_offer -W '--json --interval --count --etc --help --version' -- "$word"
     elif ((${#operands[@]} == 0)); then
-        _xenolithctl_offer -W 'status set apply check watch metrics stats preflight' -- "$word"
+        _xenolithctl_offer -W 'status set apply check watch metrics stats preflight last-crash' \
+            -- "$word"
     elif [[ ${operands[0]} != set ]]; then
         return
     elif [[ $word == : || $previous == : ]]; then # Bash makes the colon of name: a word of its own.

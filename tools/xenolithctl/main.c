@@ -28,6 +28,7 @@ static const char help[] =
     "  metrics                 states and counters in Prometheus's text format\n"
     "  preflight               on Xen: list what would not work on Xenolith\n"
     "  stats                   entries, root switches and flushes per second\n"
+    "  last-crash              the end of the log of a boot that crashed or was reset\n"
     "\n"
     "  -j, --json              print JSON; for stats, one line per refresh\n"
     "  -d, --interval SECONDS  between the refreshes of stats (default 2)\n"
@@ -165,6 +166,7 @@ static const struct command {
     { "watch", watch_names, true, false },
     { "stats", show_stats, true, true },
     { "metrics", show_metrics, true, false },
+    { "last-crash", show_last_crash, true, true },
     { "preflight", run_preflight_on_host, false, true },
 };
 
@@ -179,8 +181,8 @@ static int run(const char *name, int count, char **words)
     while (strcasecmp(name, command->name) != 0) {
         if (++command == commands + ARRAY_SIZE(commands))
             errx(EXIT_USAGE,
-                 "the commands are status, set, apply, check, watch, metrics, stats and preflight, "
-                 "not \"%s\"",
+                 "the commands are status, set, apply, check, watch, metrics, stats, preflight "
+                 "and last-crash, not \"%s\"",
                  name);
     }
     if (count)

@@ -39,6 +39,7 @@ int apply_settings(void);
 int watch_names(void);
 int check_host(void);
 int show_metrics(void);
+int show_last_crash(void);
 int run_preflight(void);
 
 /* text.c. Running out of memory ends the program. */

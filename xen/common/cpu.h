@@ -35,6 +35,10 @@ struct cpu {
     /* Other CPUs write these, so they have a cache line of their own. */
     bool schedule_due CACHE_ALIGNED; /* atomic */
     struct timer_queue timers;
+
+    /* The watchdog's. Atomic. */
+    nanos_t silence;                  /* since the CPU last showed that it takes interrupts */
+    const struct cpu_regs *frozen_at; /* once it has stopped for a report */
 };
 
 extern struct cpu cpus[MAX_CPUS];

@@ -47,3 +47,9 @@ void spin_init(struct spinlock *lock, enum lock_rank rank, unsigned int key);
 void spin_lock(struct spinlock *lock);
 bool spin_trylock(struct spinlock *lock); /* exempt from the order */
 void spin_unlock(struct spinlock *lock);
+
+/* By any CPU. The answer may be stale at once. */
+static inline bool spin_is_held(const struct spinlock *lock)
+{
+    return READ_ONCE(lock->next_ticket) != READ_ONCE(lock->now_serving);
+}

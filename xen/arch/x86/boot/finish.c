@@ -4,6 +4,7 @@
 #include "arch/x86/boot/memory_options.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
+#include "arch/x86/platform/watchdog/watchdog.h"
 #include "arch/x86/pv/run.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
@@ -26,6 +27,7 @@ static void free_boot_part(void)
 void boot_finish(struct domain *d)
 {
     free_boot_part();
+    watchdog_start();
     console_give_to_dom0();
     domain_toolstack_unpause(d);
     pv_run();

@@ -15,14 +15,11 @@
 #define LAPIC_IN_SERVICE   0x100
 #define LAPIC_COMMAND      0x300
 #define LAPIC_COMMAND_HIGH 0x310
-#define LAPIC_COUNTERS     0x340
-#define LAPIC_LINT0        0x350
 #define LAPIC_LINT1        0x360
 #define LAPIC_ERROR        0x370
 
 #define SPURIOUS_ENABLE 0x100
 
-#define DELIVER_NMI     0x00400
 #define DELIVER_INIT    0x00500
 #define DELIVER_STARTUP 0x00600
 #define COMMAND_BUSY    0x01000
@@ -112,6 +109,11 @@ static void send(unsigned int cpu, uint32_t command)
 void hw_send_ipi(unsigned int cpu, unsigned int vector)
 {
     send(cpu, cpu == this_cpu()->id ? COMMAND_TO_SELF | vector : vector);
+}
+
+void lapic_send_nmi(unsigned int cpu)
+{
+    send(cpu, DELIVER_NMI | COMMAND_ASSERT);
 }
 
 void lapic_send_init(unsigned int cpu)

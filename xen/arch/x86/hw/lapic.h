@@ -4,10 +4,13 @@
 #include "lib/types.h"
 
 #define LAPIC_TIMER         0x320
+#define LAPIC_COUNTERS      0x340
+#define LAPIC_LINT0         0x350
 #define LAPIC_TIMER_INITIAL 0x380
 #define LAPIC_TIMER_CURRENT 0x390
 #define LAPIC_TIMER_DIVIDER 0x3e0
 
+#define DELIVER_NMI        0x00400
 #define LVT_MASKED         0x10000
 #define LVT_TIMER_PERIODIC 0x20000
 #define LVT_TIMER_DEADLINE 0x40000
@@ -30,5 +33,6 @@ void lapic_write(unsigned int offset, uint32_t value);
 void lapic_eoi(void);
 uint32_t lapic_own_id(void);
 
+void lapic_send_nmi(unsigned int cpu); /* not to the calling CPU */
 void lapic_send_init(unsigned int cpu);
 void lapic_send_startup(unsigned int cpu, paddr_t trampoline);

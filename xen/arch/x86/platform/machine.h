@@ -23,6 +23,9 @@ void machine_check_poll(void);
 
 void power_init(void);
 
+/* Whether a panic, a reset or a power-off has begun to stop the CPUs. */
+bool power_is_stopping(void);
+
 /* Where every CPU ends that another one stops. CPU 0 waits there for the last act. */
 NORETURN void power_stop_this_cpu(void);
 

@@ -15,6 +15,7 @@
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/platform/errors/hypervisor_fault.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/watchdog/watchdog.h"
 #include "arch/x86/pv/deliver.h"
 #include "arch/x86/pv/hypercall/dispatch.h"
 #include "arch/x86/pv/traps.h"
@@ -37,6 +38,8 @@ ASM_VISIBLE void handle_async_event(const struct cpu_regs *interrupted)
     struct cpu *cpu = this_cpu();
 
     if (interrupted->vector == VECTOR_NMI) {
+        if (watchdog_take_nmi(interrupted))
+            return;
         WRITE_ONCE(cpu->nmi_noted, true);
     } else {
         platform_judge_machine_check(interrupted);
@@ -68,6 +71,7 @@ static void handle_interrupt(unsigned int vector)
     platform_interrupt(vector);
     if (vector != VECTOR_KICK)
         return;
+    watchdog_note_kick();
     if (take_flag(&cpu->machine_check_noted))
         platform_machine_check();
     if (take_flag(&cpu->nmi_noted))

@@ -13,6 +13,7 @@
 #define TYPICAL_TSC_KHZ 2500000
 
 static struct code_place blamed;
+static unsigned int blamed_cpu;
 static bool is_blamed;
 
 void arch_print_registers(void)
@@ -27,10 +28,16 @@ void arch_print_registers(void)
            hw_read_cr3(), hw_read_cr4());
 }
 
-void panic_blame(struct code_place place)
+void panic_blame_cpu(unsigned int stopped_cpu, struct code_place place)
 {
     blamed = place;
+    blamed_cpu = stopped_cpu;
     is_blamed = true;
+}
+
+void panic_blame(struct code_place place)
+{
+    panic_blame_cpu(this_cpu()->id, place);
 }
 
 void arch_print_backtrace(void)
@@ -38,8 +45,10 @@ void arch_print_backtrace(void)
     struct register_snapshot now;
 
     hw_snapshot_registers(&now);
-    backtrace_print(this_cpu()->id,
-                    is_blamed ? blamed : (struct code_place){ now.rip, now.rsp, now.rbp });
+    if (is_blamed)
+        backtrace_print(blamed_cpu, blamed);
+    else
+        backtrace_print(this_cpu()->id, (struct code_place){ now.rip, now.rsp, now.rbp });
 }
 
 void panic_on_spare_stack(void (*report)(const void *argument), const void *argument)

@@ -5,6 +5,7 @@
 
 /* Makes the panic's backtrace start there. Call after panic_begin(). */
 void panic_blame(struct code_place place);
+void panic_blame_cpu(unsigned int stopped_cpu, struct code_place place);
 
 /*
  * Runs a function that ends in panic() on a stack of its own. An emergency stack may be too small

@@ -189,6 +189,11 @@ void efi_reset(unsigned int kind)
     spin_unlock(&call_lock);
 }
 
+bool efi_call_is_running(void)
+{
+    return spin_is_held(&call_lock);
+}
+
 static int get_vendor(union xenpf_efi_info *info)
 {
     size_t length = 0, room = info->vendor.bufsz / sizeof(vendor[0]);

@@ -44,6 +44,9 @@ bool efi_handle_fault(unsigned int vector, unsigned long rip, unsigned long addr
 /* Returns if it cannot. It never waits for a lock, so a panic may call it. */
 void efi_reset(unsigned int kind);
 
+/* On any CPU. An NMI may ask. */
+bool efi_call_is_running(void);
+
 /* XEN_FW_EFI_INFO and XENPF_efi_runtime_call. */
 int efi_get_info(unsigned int index, union xenpf_efi_info *info);
 int efi_runtime_call(struct xenpf_efi_runtime_call *call);

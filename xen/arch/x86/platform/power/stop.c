@@ -26,6 +26,11 @@ static last_act_t *take_last_act(void)
     return __atomic_exchange_n(&last_act, NULL, __ATOMIC_SEQ_CST);
 }
 
+bool power_is_stopping(void)
+{
+    return READ_ONCE(stopping_cpu) != NO_CPU;
+}
+
 void power_stop_this_cpu(void)
 {
     bitmap_set_atomic(stopped_cpus.bits, this_cpu()->id);

@@ -1,0 +1,13 @@
+/* The watchdog's panic, which says where every CPU is. */
+#pragma once
+
+#include "arch/x86/entry/regs.h"
+
+/*
+ * On CPU 0. `own` is where an NMI found that CPU, or NULL if the patrol is the caller. Returns only
+ * if another CPU has panicked already.
+ */
+void stuck_report(unsigned int stuck_cpu, unsigned long seconds, const struct cpu_regs *own);
+
+/* For every NMI. If a report is being made, this CPU gives its registers and stops. */
+void stuck_report_answer(const struct cpu_regs *interrupted);
