@@ -1,4 +1,5 @@
-/* XEN_SYSCTL_page_offline_op, which is behind xen-hptool's mem-offline, mem-online and mem-status. */
+/* XEN_SYSCTL_page_offline_op, which is behind xen-hptool's mem-offline, mem-online and mem-status.
+ */
 #include "common/control/page_offline.h"
 
 #include "common/mem/retirement.h"

@@ -50,6 +50,15 @@ static int get_owned_frame(struct mm_locked owner, pte_t pte)
     return -XEN_EBUSY;
 }
 
+/* dom0 would consume the error of a poisoned frame, and its crash is the host's. */
+static int get_sound_frame(struct mm_locked owner, pte_t pte)
+{
+    if (own_sound_frame(owner, pte_mfn(pte)))
+        return get_owned_frame(owner, pte);
+    log_refused_leaf(owner, pte);
+    return -XEN_EBUSY;
+}
+
 /*
  * dom0's writes cause no tracking fault, so the last round of a migration must know which frames it
  * can write. `old` is NULL for a new mapping, and `new` for its end.
@@ -76,7 +85,7 @@ static int get_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source)
         return refuse_pte(mm, pte, 1, -XEN_ESRCH, "the domain that it names is gone");
 
     struct mm_locked owner = mm_lock(d);
-    int error = get_owned_frame(owner, pte);
+    int error = get_sound_frame(owner, pte);
 
     if (!error && (pte & PTE_WRITABLE))
         list_foreign_write(owner, NULL, frame_of(pte_mfn(pte)));

@@ -120,7 +120,7 @@ void mm_unlock(struct mm_locked mm)
 
 NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type)
 {
-    if (frame->type_count)
+    if (frame->type_count || (unlikely(frame->flags & FRAME_POISONED) && type != TYPE_WRITABLE))
         return false;
 
     /*
@@ -135,12 +135,36 @@ NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_
     return true;
 }
 
+static bool cursor_visits(const struct cursor *cursor, mfn_t mfn, unsigned int level)
+{
+    return cursor->level && cursor->level <= level && level <= cursor->top &&
+           mfn_equal(cursor->steps[level].mfn, mfn);
+}
+
+/*
+ * A teardown would read a poisoned table, so that gets a type reference which is never dropped. A
+ * table on the cursor's path gets none, since it may not be valid and must not seem so.
+ */
+bool mm_poison_frame(struct domain *d, mfn_t mfn)
+{
+    struct mm_locked mm = mm_lock(d);
+    struct frame *frame = own_sound_frame(mm, mfn);
+    unsigned int level = frame ? frame_table_level(frame) : 0;
+
+    if (frame)
+        frame->flags |= FRAME_POISONED;
+    if (level && !cursor_visits(&mm.state->cursor, mfn, level))
+        count_up(&frame->type_count);
+    mm_unlock(mm);
+    return level;
+}
+
 /* The references of the rest of the hypervisor: for grants, event queues and shared pages. */
 
 int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
 {
     struct mm_locked mm = mm_lock(d);
-    struct frame *frame = own_frame(mm, mfn);
+    struct frame *frame = own_sound_frame(mm, mfn);
     bool held = frame && frame_get(mm, frame, writable);
 
     if (unlikely(!held))
@@ -184,7 +208,7 @@ mfn_t arch_frame_alloc_shared(struct domain *d)
 
 int mm_clear_frame(struct mm_locked mm, mfn_t mfn)
 {
-    struct frame *frame = own_frame(mm, mfn);
+    struct frame *frame = own_sound_frame(mm, mfn);
 
     if (!frame || !frame_make_writable(mm, frame))
         return refuse_type(mm, mfn, "cleared", TYPE_WRITABLE);
@@ -196,9 +220,9 @@ int mm_clear_frame(struct mm_locked mm, mfn_t mfn)
 
 int mm_copy_frame(struct mm_locked mm, mfn_t to, mfn_t from)
 {
-    struct frame *frame = own_frame(mm, to);
+    struct frame *frame = own_sound_frame(mm, to);
 
-    if (!own_frame(mm, from))
+    if (!own_sound_frame(mm, from))
         return refuse_type(mm, from, "copied", TYPE_NONE);
     if (!frame || !frame_make_writable(mm, frame))
         return refuse_type(mm, to, "overwritten", TYPE_WRITABLE);

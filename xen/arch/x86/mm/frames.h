@@ -45,6 +45,7 @@ enum frame_type {
 #define FRAME_REFUSED   0x08 /* failed a validation whose caller has not heard of it yet */
 #define FRAME_SHARED    0x10 /* lent by the hypervisor, and not counted in the domain's pages */
 #define FRAME_LISTED    0x20 /* on the owner's list */
+#define FRAME_POISONED  0x40 /* has a memory error, so only its owner may risk reading it */
 
 #define COUNT_LIMIT INT32_MAX
 
@@ -60,7 +61,10 @@ void frame_free(struct mm_locked mm, struct frame *frame);
 /* For a use by the hypervisor or by another domain, whose writes count as made at its end. */
 void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable);
 
-/* Gives a frame a type, flushing if F3 asks for it. Fails while the frame is in use as any type. */
+/*
+ * Gives a frame a type, flushing if F3 asks for it. Fails while the frame is in use as any type,
+ * and for a poisoned frame if the type needs validation.
+ */
 bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type);
 
 /* Spares a holder that cannot have freed a frame the test that mm_unlock() makes. */
@@ -84,6 +88,14 @@ static inline struct frame *peek_own_frame(const struct mm_domain *state, mfn_t 
 static inline struct frame *own_frame(struct mm_locked mm, mfn_t mfn)
 {
     return peek_own_frame(mm.state, mfn);
+}
+
+/* As own_frame(), for a use in which the hypervisor or another domain would touch its bytes. */
+static inline struct frame *own_sound_frame(struct mm_locked mm, mfn_t mfn)
+{
+    struct frame *frame = own_frame(mm, mfn);
+
+    return frame && likely(!(frame->flags & FRAME_POISONED)) ? frame : NULL;
 }
 
 static inline bool frame_is_in_use_as(const struct frame *frame, enum frame_type type)

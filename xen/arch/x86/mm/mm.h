@@ -48,6 +48,12 @@ mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
  */
 bool mm_try_fill_pte(struct domain *d, paddr_t address, pte_t pte);
 
+/*
+ * Keeps the hypervisor and other domains from new uses of a frame of d that has a memory error.
+ * Returns whether it is in use as a table, which then stays for good, with all that it maps.
+ */
+bool mm_poison_frame(struct domain *d, mfn_t mfn);
+
 /* Holds a frame of d as GDT or LDT. Flush the window that mapped it before the put. */
 int mm_get_descriptor_frame(struct domain *d, mfn_t mfn);
 void mm_put_descriptor_frame(struct domain *d, mfn_t mfn);

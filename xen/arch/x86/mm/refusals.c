@@ -19,6 +19,8 @@ const char *frame_obstacle(struct mm_locked mm, mfn_t mfn, enum frame_type wante
 
     if (!frame)
         return "the frame is not this domain's";
+    if (frame->flags & FRAME_POISONED)
+        return "the frame has a memory error";
     if (wanted == TYPE_NONE || frame_is_in_use_as(frame, wanted))
         return "the frame has too many references";
     if (frame->type_count)

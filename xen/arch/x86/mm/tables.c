@@ -172,7 +172,8 @@ static bool begin_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
      * The type comes before the checks: from here on nothing but the hypervisor can write to the
      * frame, so what is checked is what will be used. A migration sends types too, hence the mark.
      */
-    frame_retype(mm, frame, level);
+    if (unlikely(!frame_retype(mm, frame, level)))
+        return false;
     frame->type_count = 1;
     arch_mark_dirty(locked_domain(mm), mfn);
 
