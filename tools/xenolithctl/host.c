@@ -69,14 +69,21 @@ size_t host_count(const char *path)
     return count;
 }
 
+static struct xs_handle *connect_to_store(void)
+{
+    struct xs_handle *handle = xs_open(0);
+
+    if (!handle)
+        err(EXIT_FAILURE, "cannot reach xenstored for the domains' names");
+    return handle;
+}
+
 static struct xs_handle *store(void)
 {
     static struct xs_handle *handle;
 
     if (!handle)
-        handle = xs_open(0);
-    if (!handle)
-        err(EXIT_FAILURE, "cannot reach xenstored for the domains' names");
+        handle = connect_to_store();
     return handle;
 }
 
@@ -182,18 +189,23 @@ struct domains domains_for(const struct settings *settings)
 /*
  * libxl writes /vm/UUID/name together with the domain's own name. Unlike /local/domain, guests
  * cannot write there, so they cannot keep this busy. A new watch fires once for its own path.
+ *
+ * The watch has a connection to itself. The static libxenstore has no thread to sort what arrives,
+ * and closes a connection on which an event comes before the reply that it waits for.
  */
 bool host_wait_for_name(char uuid[UUID_SIZE])
 {
-    static bool is_watching;
+    static struct xs_handle *watching;
     unsigned int count;
     char **event;
 
-    if (!is_watching && !xs_watch(store(), "/vm", "names"))
-        err(EXIT_FAILURE, "cannot watch /vm in xenstore");
-    is_watching = true;
+    if (!watching) {
+        watching = connect_to_store();
+        if (!xs_watch(watching, "/vm", "names"))
+            err(EXIT_FAILURE, "cannot watch /vm in xenstore");
+    }
 
-    while ((event = xs_read_watch(store(), &count))) {
+    while ((event = xs_read_watch(watching, &count))) {
         char text[UUID_SIZE], node[sizeof("names")];
         bool is_news;
 

@@ -29,7 +29,11 @@ class Names(MachineTest):
         return next((row["xpti"], row["pcid"]) for row in domains if row["name"] == name)
 
     def wait_for_watcher(self):
-        self.machine.check("while xenolithctl check | grep -q 'file says'; do sleep 1; done")
+        """`check` also fails for the CPU's open weaknesses, which are not at issue here."""
+        self.machine.check(
+            "while xenolithctl check | grep 'file says'; "
+            "do pidof xenolithctl || exit; sleep 1; done"
+        )
 
     def test_guest_starts_with_the_most_and_the_watcher_gives_it_its_own(self):
         self.machine.check("xenolithctl apply")
@@ -38,7 +42,7 @@ class Names(MachineTest):
         self.machine.check("xl rename db1 other")
         assert "other (domain 1) has xpti=on" in self.machine.run("xenolithctl check").output
 
-        self.machine.check("(xenolithctl watch >/dev/null 2>&1 &)")
+        self.machine.check("xenolithctl watch >/dev/null 2>/dev/console &")
         self.wait_for_watcher()
         assert self.state("other") == (False, False)
         self.machine.check("xl rename other db2--incoming")

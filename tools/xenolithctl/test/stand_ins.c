@@ -129,15 +129,25 @@ int xenhypfs_write(xenhypfs_handle *hypfs, const char *path, const char *value)
     return write_file(path, value);
 }
 
+/* On a connection with a watch the real library may take an event for a reply, and then fails. */
+struct xs_handle {
+    bool has_watch;
+};
+
 struct xs_handle *xs_open(unsigned long flags)
 {
-    return flags || access(file_of("/local"), F_OK) ? NULL : (struct xs_handle *)&handle;
+    static struct xs_handle connections[2];
+    static size_t count;
+
+    if (flags || count == ARRAY_SIZE(connections) || access(file_of("/local"), F_OK))
+        return NULL;
+    return &connections[count++];
 }
 
 void *xs_read(struct xs_handle *store, xs_transaction_t transaction, const char *path,
               unsigned int *length)
 {
-    return store && !transaction && !length ? read_file(path) : NULL;
+    return !store->has_watch && !transaction && !length ? read_file(path) : NULL;
 }
 
 char **xs_directory(struct xs_handle *store, xs_transaction_t transaction, const char *path,
@@ -158,7 +168,8 @@ char **xs_directory(struct xs_handle *store, xs_transaction_t transaction, const
 
 bool xs_watch(struct xs_handle *store, const char *path, const char *token)
 {
-    return store && !strcmp(path, "/vm") && token;
+    store->has_watch = !strcmp(path, "/vm") && token;
+    return store->has_watch;
 }
 
 char **xs_read_watch(struct xs_handle *store, unsigned int *count)
@@ -166,7 +177,7 @@ char **xs_read_watch(struct xs_handle *store, unsigned int *count)
     static char path[256];
     char **event;
 
-    if (!store || !fgets(path, sizeof(path), stdin))
+    if (!store->has_watch || !fgets(path, sizeof(path), stdin))
         return NULL;
     *count = 2;
     event = resize(NULL, *count, sizeof(*event));
