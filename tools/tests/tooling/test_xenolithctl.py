@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from testbed import host, packages
+from testbed import host, packages, releases
 
 pytestmark = pytest.mark.no_hypervisor
 
@@ -447,8 +447,9 @@ class Check(OnFiles):
 
 class Metrics(OnFiles):
     def test_values_are_right_and_promtool_accepts_any_name(self):
-        # Installing the package would start its server.
-        promtool = packages.unpacked("prometheus") / "usr/bin/promtool"
+        # Debian 12 has it only in a package that would start a server if it were installed.
+        package = "prometheus" if releases.host_codename() == "bookworm" else "promtool"
+        promtool = packages.unpacked(package) / "usr/bin/promtool"
         self.add_domain(11, "", MAIL)
         name = 'a"} 1\n\\é'.encode() + b"\xff\xf8\x88\x80\x80\x80"
         (self.root / "local/domain/11/name").write_bytes(name)
@@ -504,6 +505,12 @@ class Preflight(OnFiles):
         self.assert_found(expected, status=0)
         self.put("etc/default/grub", "GRUB_CMDLINE_XEN='")
         self.assert_found({"grub": "cannot read"})
+
+    def test_flask_would_stop_every_guest(self):
+        self.put("etc/default/grub", "GRUB_CMDLINE_XEN='xsm=silo flask=disabled'")
+        self.assert_found({}, status=0)
+        self.put("etc/default/grub", "GRUB_CMDLINE_XEN='xsm=flask flask=enforcing'")
+        self.assert_found({"xsm=flask": "no guest starts", "flask=enforcing": "no guest starts"})
 
     def test_every_option_of_the_manual_is_known(self):
         page = (host.TOP / "docs/boot-options.md").read_text()

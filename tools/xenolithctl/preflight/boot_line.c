@@ -36,6 +36,12 @@ static bool is_honoured(const char *name)
     return found;
 }
 
+static bool asks_for_flask(const char *word)
+{
+    return !strcmp(word, "xsm=flask") || !strcmp(word, "flask=enforcing") ||
+           !strcmp(word, "flask=late");
+}
+
 static void examine_option(const char *word)
 {
     const char *start = strncmp(word, "no-", strlen("no-")) != 0 ? word : word + strlen("no-");
@@ -43,7 +49,10 @@ static void examine_option(const char *word)
     const char *instead = xen_option_substitute(name);
     char *subject = text_of("boot option %s", word);
 
-    if (!is_honoured(name))
+    if (asks_for_flask(word))
+        report_finding(FAILS, subject, "there is no FLASK, and no guest starts in its absence",
+                       "Remove it, or use xsm=silo. Keep Xen if the host depends on a policy");
+    else if (!is_honoured(name))
         report_finding(DIFFERS, subject, instead ? instead : "it is unknown, and is ignored",
                        instead ? "It may stay on the line. Keep Xen if the host depends on it"
                                : "Correct or remove it in GRUB_CMDLINE_XEN");

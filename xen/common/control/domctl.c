@@ -7,6 +7,7 @@
 #include "common/control/control.h"
 #include "common/control/releases/releases.h"
 #include "common/domain/hypercall.h"
+#include "common/domain/security_module.h"
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
@@ -75,6 +76,11 @@ static int create_domain(struct xen_domctl *op)
     struct domain *d;
     int result = read_domain_config(op, &config);
 
+    if (flask_is_required()) {
+        log_guest(dom0, "may create no guest: the command line asks for FLASK, which is missing. "
+                        "Use xsm=silo or xsm=dummy");
+        return -XEN_EACCES;
+    }
     if (result == 0)
         result = domain_create(op->domain ? op->domain : DOMID_INVALID, &config, &d);
     if (result == 0)

@@ -4,6 +4,7 @@
  * used, since it ends a FIFO queue.
  */
 #include "common/console/console.h"
+#include "common/domain/security_module.h"
 #include "common/domain/table.h"
 #include "common/event/port.h"
 #include "common/mem/heap.h"
@@ -201,6 +202,9 @@ int port_bind_interdomain(struct domain *d, struct domain *peer, unsigned int pe
 {
     int result = -XEN_EINVAL;
     struct port *port;
+
+    if (silo_separates(d->id, peer->id))
+        return event_refuse(d, -XEN_EPERM, "xsm=silo is set");
 
     lock_pair(d, peer);
     struct port *peer_port = port_find(peer, peer_number);

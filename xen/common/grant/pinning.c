@@ -7,6 +7,7 @@
  * pin counts and the references to the frame change together, under the granter's lock (G2).
  */
 #include "common/console/console.h"
+#include "common/domain/security_module.h"
 #include "common/grant/grant_state.h"
 #include "common/port/guest_frames.h"
 
@@ -89,6 +90,8 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     /* This is not logged: backends meet it whenever a guest is destroyed. */
     if (granter->dying)
         return GNTST_bad_domain;
+    if (silo_separates(granter->id, grantee))
+        return refuse(granter, ref, grantee, GNTST_permission_denied, "xsm=silo is set");
     if (ref >= size)
         return refuse(granter, ref, grantee, GNTST_bad_gntref, "it lies beyond the grant table");
     ref = bounded_index(ref, size);

@@ -36,9 +36,12 @@ static NORETURN void end_host(unsigned int reason)
         printk("Hardware Dom0 shutdown: watchdog rebooting machine");
         panic_begin(); /* so that the next boot shows this as a crash */
         arch_reboot();
-    default:
-        printk("Hardware Dom0 shutdown (unknown reason %u): rebooting machine", reason);
+    case SHUTDOWN_soft_reset:
+        printk("Hardware Dom0 shutdown: a soft reset is not supported, rebooting machine");
         arch_reboot();
+    default:
+        printk("Hardware Dom0 shutdown (unknown reason %u)", reason);
+        reboot_after_crash();
     }
 }
 

@@ -269,4 +269,5 @@ void memory_start_heap(const struct boot_info *info)
     require_memory(space_map_frame_tables(ram, ram_ranges));
     require_memory(space_map_cpu_area(0) == 0);
     fill_heap();
+    memory_options_deny_unused(&firmware);
 }

@@ -1,6 +1,7 @@
 /* The RAM that the command line keeps out of the heap, and so out of every domain's memory. */
 #include "arch/x86/boot/memory_options.h"
 
+#include "common/mem/device_memory.h"
 #include "common/mem/heap.h"
 #include "lib/options.h"
 
@@ -59,6 +60,20 @@ unsigned long memory_options_limit(const struct firmware_info *info)
         left -= MIN(left, entry->size);
     }
     return limit >> PAGE_SHIFT;
+}
+
+void memory_options_deny_unused(const struct firmware_info *info)
+{
+    unsigned long limit = memory_options_limit(info);
+
+    for (unsigned int i = 0; i < info->memory_map_entries; i++) {
+        const struct e820_entry *entry = &info->memory_map[i];
+        unsigned long first = MAX(limit, DIV_ROUND_UP(entry->start, PAGE_SIZE));
+        unsigned long end = (entry->start + entry->size) >> PAGE_SHIFT;
+
+        if (entry->type == E820_RAM && first < end)
+            iomem_restrict(as_mfn(first), MIN(end - first, UINT32_MAX), IOMEM_DENIED);
+    }
 }
 
 static unsigned long skip_bad_frames(unsigned long frame)

@@ -14,5 +14,8 @@ unsigned long memory_options_limit(const struct firmware_info *info);
 bool memory_options_take_usable(struct frame_range *rest, unsigned long limit,
                                 struct frame_range *usable);
 
+/* RAM above the limit has no frame records, so dom0 could otherwise map it as a device's. */
+void memory_options_deny_unused(const struct firmware_info *info);
+
 /* Gives the heap those of the frames that are usable. */
 void memory_options_free_usable(struct frame_range range);

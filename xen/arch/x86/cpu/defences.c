@@ -16,8 +16,12 @@
 #include "common/cpu.h"
 
 #define BRANCH_CONFIG_REDUCE BIT(4)
+#define TIMING_IGNORES_DATA  BIT(0)
 
 struct defences defences;
+
+static bool data_independent_timing;
+BOOLEAN_OPTION("dit", data_independent_timing);
 
 static bool is_on(enum choice choice, bool by_default)
 {
@@ -105,6 +109,10 @@ void defences_init_cpu(void)
     if (has_control_msr())
         hw_try_write_msr(MSR_SPEC_CTRL, defences.forced_control);
     tsx_init_cpu();
+
+    /* Guests cannot write this MSR, so the mode holds for them too. */
+    if (data_independent_timing && cpu_reports(DOITM))
+        hw_try_write_msr(MSR_TIMING_MODE, TIMING_IGNORES_DATA);
 }
 
 /*

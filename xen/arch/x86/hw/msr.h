@@ -25,6 +25,7 @@
 #define MSR_MISC_ENABLE          0x1a0
 #define MSR_DEBUG_CONTROL        0x1d9
 #define MSR_PAT                  0x277
+#define MSR_TIMING_MODE          0x1b01
 
 /* Each machine-check bank has four registers. */
 #define MSR_MC_CTL(bank)     (0x400 + 4 * (bank))

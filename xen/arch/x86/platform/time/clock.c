@@ -10,9 +10,11 @@
 
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
+#include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
+#include "common/mem/device_memory.h"
 #include "common/port/processor.h"
 #include "common/port/time.h"
 #include "lib/options.h"
@@ -36,13 +38,16 @@ static bool parse_tsc(const char *value)
 {
     if (!strcmp(value, "stable") || !strcmp(value, "stable:socket"))
         tsc_option = TSC_STABLE;
-    else if (!strcmp(value, "unstable"))
+    else if (!strcmp(value, "unstable") || !strcmp(value, "skewed"))
         tsc_option = TSC_UNSTABLE;
     else
         return false;
     return true;
 }
 BOOT_OPTION("tsc", parse_tsc);
+
+static bool hpet_is_read_only;
+BOOLEAN_OPTION("ro-hpet", hpet_is_read_only);
 
 /* Shifts the rate to between 1 and 2 GHz, where the multiplier uses all of its 32 bits. */
 struct tsc_scale tsc_scale_for(uint64_t hz)
@@ -146,6 +151,8 @@ void clock_init(void)
     if (!hz)
         panic(
             "The TSC's rate is unknown: CPUID does not give it, and no PM timer, HPET or PIT runs");
+    if (hpet_is_read_only && acpi.hpet)
+        iomem_restrict(paddr_to_mfn(acpi.hpet), 1, IOMEM_READ_ONLY);
     tsc_at_boot = hw_read_tsc();
     tsc_hz = hz;
 

@@ -8,8 +8,10 @@
 #include "arch/x86/pv/fast_paths.h"
 #include "arch/x86/pv/hypercall/hypercalls.h"
 #include "arch/x86/pv/traps.h"
+#include "common/console/console.h"
 
 #include <xen/arch-x86/xen-mca.h>
+#include <xen/physdev.h>
 
 /* One of the assists keeps a vCPU off the fast paths. */
 static long do_vm_assist_and_update(struct vcpu *v, unsigned long *args)
@@ -95,6 +97,28 @@ NOINLINE long pv_dispatch(struct vcpu *v, unsigned long number, unsigned long *a
     }
 }
 
+/* Linux tries these in every guest, and does without them. */
+static bool is_routine_attempt(unsigned long number, unsigned int command)
+{
+    return number == __HYPERVISOR_console_io ||
+           (number == __HYPERVISOR_physdev_op && command == PHYSDEVOP_pirq_eoi_gmfn_v2);
+}
+
+void pv_log_refusal(const struct vcpu *v, unsigned long number, unsigned long first_argument,
+                    long error)
+{
+    const char *cause;
+
+    if (error == -XEN_EFAULT)
+        cause = "it names memory that the caller cannot read or write";
+    else if (error == -XEN_EPERM && !is_routine_attempt(number, first_argument))
+        cause = "this domain may not do that";
+    else
+        return;
+    log_guest(v->domain, "hypercall %lu (first argument %#lx) refused: %s", number, first_argument,
+              cause);
+}
+
 void pv_hypercall(struct vcpu *v)
 {
     struct cpu_regs *regs = &v->pv->regs;
@@ -115,8 +139,12 @@ void pv_hypercall(struct vcpu *v)
      * has rewritten the arguments to say how far it got. In between, the guest may take events and
      * the CPU may run others, with nothing left on the hypervisor's stack.
      */
-    if (unlikely(result == -XEN_ERESTART))
-        regs->rip -= SYSCALL_LENGTH;
-    else
+    if (likely(result >= 0)) {
         regs->rax = result;
+    } else if (result == -XEN_ERESTART) {
+        regs->rip -= SYSCALL_LENGTH;
+    } else {
+        pv_log_refusal(v, regs->rax, regs->hypercall_args[0], result);
+        regs->rax = result;
+    }
 }

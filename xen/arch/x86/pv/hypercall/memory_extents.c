@@ -8,6 +8,8 @@
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
+#include "lib/options.h"
+#include "lib/string.h"
 
 /* Leaves room for the position in an int, which is what callers pass as the command. */
 #define MAX_EXTENTS (UINT32_MAX >> MEMORY_COMMAND_BITS)
@@ -16,10 +18,39 @@
 
 /* Reservations. */
 
-/* A step of an exchange cannot be interrupted, so guests stop at 2 MiB. */
+/* The fields of `memop-max-order=`. A domain gets the highest of those for its roles. */
+enum role {
+    ANY_DOMAIN,
+    CONTROLS_DOMAINS,
+    OWNS_HARDWARE,
+    HAS_DEVICES,
+    ROLES
+};
+
+static unsigned long order_for[ROLES] = { MAX_EXTENT_ORDER - 1, MAX_EXTENT_ORDER,
+                                          MAX_EXTENT_ORDER };
+
+static bool parse_max_order(const char *text)
+{
+    for (enum role role = 0; text && *text && role < ROLES; role++) {
+        if (*text != ',')
+            text = scan_number(text, &order_for[role]);
+        if (text && *text)
+            text = string_after(text, ",");
+    }
+    return text && !*text;
+}
+BOOT_OPTION("memop-max-order", parse_max_order);
+
+/* A step of an exchange cannot be interrupted, so guests stop at 2 MiB whatever the option says. */
 static unsigned int max_order(const struct domain *caller)
 {
-    return caller->controls_domains ? MAX_EXTENT_ORDER : MAX_EXTENT_ORDER - 1;
+    unsigned long for_dom0 = MAX(order_for[CONTROLS_DOMAINS], order_for[OWNS_HARDWARE]);
+
+    if (!caller->controls_domains)
+        return MIN(order_for[ANY_DOMAIN], MAX_EXTENT_ORDER - 1);
+    for_dom0 = MAX(for_dom0, order_for[ANY_DOMAIN]);
+    return MIN(for_dom0, MAX_EXTENT_ORDER);
 }
 
 static unsigned int address_bits(const struct xen_memory_reservation *reservation)

@@ -35,8 +35,11 @@ static long run_call(struct vcpu *v, gva_t address)
         result = pv_dispatch(v, call.op, call.args);
     work_spend(LIGHT_CALLS & BIT(call.op % 64) ? LIGHT_CALL_COST : OTHER_CALL_COST);
 
-    if (result == -XEN_ERESTART)
-        return copy_to_guest(address, &call, sizeof(call)) ? -XEN_EFAULT : -XEN_ERESTART;
+    if (unlikely(result < 0)) {
+        if (result == -XEN_ERESTART)
+            return copy_to_guest(address, &call, sizeof(call)) ? -XEN_EFAULT : -XEN_ERESTART;
+        pv_log_refusal(v, call.op, call.args[0], result);
+    }
     return copy_to_guest(gva_add(address, offsetof(struct multicall_entry, result)), &result,
                          sizeof(result));
 }
