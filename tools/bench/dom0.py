@@ -106,7 +106,8 @@ def measure(system: System) -> Report:
 
 def host_packages() -> str:
     """The versions of what the workloads take from the host: its toolchain and apt's kernel."""
-    query = ["apt-cache", "policy", "linux-image-amd64", "gcc-12", "libc6", "binutils", "make"]
+    gcc = "gcc-" + subprocess.check_output(["gcc", "-dumpversion"], text=True).strip()
+    query = ["apt-cache", "policy", "linux-image-amd64", gcc, "libc6", "binutils", "make"]
     lines = subprocess.run(query, stdout=subprocess.PIPE, text=True).stdout.splitlines()
     return " ".join(line for line in lines if line.strip().startswith(("Installed:", "Candidate:")))
 

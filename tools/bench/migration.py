@@ -55,6 +55,7 @@ def measure(system: System) -> meter.Run:
             "bench-migration",
             "dom0_mem=512M,max:512M",
             folder,
+            debian=12,  # whose tools Xen 4.17.5 serves
             cpus=1,
             memory=768 + 2 * GUEST_MIB,
             timeout=1800,

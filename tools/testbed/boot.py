@@ -70,8 +70,8 @@ def grub_image(path: Path, platform: str, *modules: str) -> None:
 
 def uefi_firmware(folder: Path) -> list[str]:
     host.install(["ovmf"])
-    shutil.copy(OVMF / "OVMF_VARS.fd", folder / "variables")
-    code = f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE.fd"
+    shutil.copy(OVMF / "OVMF_VARS_4M.fd", folder / "variables")
+    code = f"if=pflash,format=raw,readonly=on,file={OVMF}/OVMF_CODE_4M.fd"
     return ["-drive", code, "-drive", "if=pflash,format=raw,file=variables"]
 
 

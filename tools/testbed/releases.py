@@ -37,3 +37,12 @@ def of_host() -> Release:
     if system["ID"] != "debian" or system.get("VERSION_ID") not in RELEASES:
         raise host.Failure(f"this host runs {system['PRETTY_NAME']}; set DEBIAN to {CHOICES}")
     return RELEASES[system["VERSION_ID"]]
+
+
+def host_codename() -> str:
+    return platform.freedesktop_os_release().get("VERSION_CODENAME", "")
+
+
+def with_xen(version: str) -> Release:
+    """The release whose tools drive a Xen such as 4.17 or 4.17.5."""
+    return next(one for one in RELEASES.values() if f"{version}.".startswith(f"{one.xen_version}."))

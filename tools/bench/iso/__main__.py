@@ -42,7 +42,7 @@ def write_partition(options: argparse.Namespace, partition_uuid: str, scratch: P
     (folder / "results").mkdir(parents=True)
     shutil.copyfile(images.debian().vmlinuz, folder / "vmlinuz")
     shutil.copyfile(options.hypervisor, folder / "xenolith.gz")
-    shutil.copyfile(peers.debian_xen(), folder / "xen.gz")
+    shutil.copyfile(peers.debian_xen("4.17"), folder / "xen.gz")
     shutil.copyfile(root.toolchain(), folder / "toolchain.tar")
     (folder / "work.tar").write_bytes(root.work(scratch))
     (folder / "initrd").write_bytes(initrd())

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-from testbed import Config, archives, host, images, packages
+from testbed import Config, archives, host, images, packages, releases
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 DOM0_MODULES = "xenfs xen-evtchn xen-gntdev xen-blkback xen-netback bridge loop".split()
@@ -23,7 +23,7 @@ def program(name: str, *flags: str) -> Path:
 
 def selftests() -> list[Path]:
     """Linux's x86 selftests for 32 and 64 bits, as its own Makefile builds them."""
-    source = packages.unpacked("linux-source-6.1")
+    source = packages.unpacked("linux-source-6.1", debian=12)
 
     def build(folder: Path) -> None:
         host.install(["gcc-multilib"])
@@ -38,17 +38,22 @@ def selftests() -> list[Path]:
 
 
 class Kernel:
-    """The kernel that a package such as linux-image-rt-amd64 stands for, today or in `version`."""
+    """What a package such as linux-image-rt-amd64 stands for in dom0's release of Debian.
+
+    It is the latest kernel, unless `version` names another.
+    """
 
     def __init__(self, metapackage: str, version: str = "") -> None:
-        package = packages.field(metapackage, "Depends", version).split()[0]
+        debian = releases.choose().number
+        package = packages.field(metapackage, "Depends", version, debian).split()[0]
         self.release = package.removeprefix("linux-image-")
-        tree = packages.unpacked(package)
+        tree = packages.unpacked(package, debian=debian)
         self.image = tree / f"boot/vmlinuz-{self.release}"
 
         def index_modules(folder: Path) -> None:
             host.install(["kmod"])
-            host.call("cp", "-r", tree / "lib", images.debian().busybox, folder)
+            (lib,) = (path.parent for path in tree.glob("**/lib/modules"))  # in /usr from Debian 13
+            host.call("cp", "-r", lib, images.debian().busybox, folder)
             host.call("find", folder, "-name", "*.ko.xz", "-exec", "unxz", "{}", "+")
             host.call("/sbin/depmod", "--basedir", folder, self.release)
             (folder / "modules").symlink_to(f"lib/modules/{self.release}")

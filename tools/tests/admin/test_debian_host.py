@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from testbed import MORE_PACKAGES, Config, Guest
+from testbed import MORE_PACKAGES, Config, Guest, host, releases
 from testbed.guest import DOM0_ADDRESS, LINUX_ARGS
-from tests.admin.administration import PING, AdminTest
+from tests.admin.administration import PING, AdminTest, differs_from_xen
 
-DAEMONS = "/usr/lib/xen-4.17/bin"
+XEN_VERSION = releases.choose().xen_version
+DAEMONS = f"/usr/lib/xen-{XEN_VERSION}/bin"
 VIRSH = "virsh -c xen:///system"
 DOMAIN_XML = f"""<domain type="xen">
   <name>managed</name>
@@ -26,6 +27,14 @@ DOMAIN_XML = f"""<domain type="xen">
   </devices>
 </domain>
 """
+UNITS = (host.TOP / "tools/xenolithctl").glob("*.service")
+ISOLATION_FILES = {
+    **{f"/etc/systemd/system/{unit.name}": unit for unit in UNITS},
+    "/etc/systemd/system/multi-user.target.d/isolation.conf": (
+        "[Unit]\nWants=xenolith-isolation.service\n"
+    ),
+    "/etc/xenolith/isolation.conf": "name:gue* xpti=off\n",
+}
 
 
 class _BootChecks:
@@ -45,7 +54,7 @@ class _BootChecks:
 
 @pytest.mark.long
 class DebianHost(_BootChecks, AdminTest):
-    config = Config(systemd=True, cpus=1, timeout=1200)
+    config = Config(systemd=True, cpus=1, timeout=1200, files=ISOLATION_FILES)
     xenstored = "oxenstored"
 
     @classmethod
@@ -71,6 +80,11 @@ class DebianHost(_BootChecks, AdminTest):
         read = "dd if=/dev/group/lv bs=1M count=1 iflag=direct status=none"
         self.assert_disk_is_served("xvdb", "format=raw,target=/dev/group/lv", read)
 
+    @differs_from_xen
+    def test_names_service_gives_the_guest_what_its_name_asks_for(self):
+        assert self.machine.check("systemctl is-active xenolith-names") == "active\n"
+        self.wait_until(self.guest, "xenolithctl status | grep -q 'XPTI off'")
+
     def test_qcow2_disk(self):
         """xl starts QEMU only with a guest, so such a disk cannot be the first one attached."""
         image = "/var/tmp/disk.qcow2"
@@ -92,7 +106,7 @@ class DebianHost(_BootChecks, AdminTest):
             "guest_type": "PV",
             "uuid": "00000000-0000-0000-0000-000000000000",
             "version/major": "4",
-            "version/minor": "17",
+            "version/minor": XEN_VERSION.removeprefix("4."),
             "version/extra": info["xen_extra"],
             "compilation/compiler": info["cc_compiler"],
             "compilation/compiled_by": info["cc_compile_by"],

@@ -5,12 +5,14 @@ from dataclasses import replace
 import pytest
 
 from bench.peers import debian_xen
-from testbed import Guest, Machine, archives
+from testbed import Guest, Machine, archives, releases
 from testbed.guest import DOM0_ADDRESS
 from testbed.testing import MachineTest
 from tests.admin.guest_software import ONE_CPU, Kernel, program
 
 BOOT_SECONDS = 45
+ON_12 = releases.choose().number == 12
+LINUX_6_12 = "6.12-amd64" if ON_12 else "amd64"
 
 
 class OtherKernels(MachineTest):
@@ -19,9 +21,7 @@ class OtherKernels(MachineTest):
 
     @classmethod
     def configure(cls):
-        cls.kernels = {
-            build: Kernel(f"linux-image-{build}-amd64", cls.version) for build in cls.builds
-        }
+        cls.kernels = {build: Kernel(f"linux-image-{build}", cls.version) for build in cls.builds}
         dom0 = cls.kernels[cls.builds[0]]
         programs = {"/calls32": program("calls32", "-m32"), "/vectors": program("vectors")}
         config = replace(cls.config, guest_files=programs)
@@ -53,14 +53,14 @@ class OtherKernels(MachineTest):
 class Linux612OnAmd(OtherKernels):
     """Only on AMD's CPUs does a 32-bit program use SYSCALL."""
 
-    builds = ["6.12", "cloud"]
+    builds = [LINUX_6_12, "cloud-amd64"]
     config = replace(ONE_CPU, cpu="EPYC-Milan,-x2apic,-erms,-fsrm")
 
     def test_guest(self):
-        self.check_guest("6.12", "syscall")
+        self.check_guest(LINUX_6_12, "syscall")
 
     def test_guest_of_the_cloud_build(self):
-        self.check_guest("cloud", "syscall")
+        self.check_guest("cloud-amd64", "syscall")
 
     def test_zz_dom0(self):
         self.check_dom0()
@@ -68,14 +68,14 @@ class Linux612OnAmd(OtherKernels):
 
 @pytest.mark.long
 class RealTime(OtherKernels):
-    """The build in Debian's main archive."""
+    """Debian 12's latest build does not boot, so there it is the one in the main archive."""
 
-    builds = ["rt"]
-    version = "6.1.176"
+    builds = ["rt-amd64"]
+    version = "6.1.176" if ON_12 else ""
     config = ONE_CPU
 
     def test_guest(self):
-        self.check_guest("rt", "sysenter")
+        self.check_guest("rt-amd64", "sysenter")
 
     def test_zz_dom0(self):
         self.check_dom0()

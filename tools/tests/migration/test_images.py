@@ -1,11 +1,13 @@
 """A saved guest outlives its host, and moves between this hypervisor and others."""
 
+import json
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
 from bench.peers import debian_xen
-from testbed import Config, Machine, host
+from testbed import Config, Machine, host, packages
 from testbed.testing import Case
 from tests.migration import image
 from tests.migration.rig import BusyGuest, small_host
@@ -13,15 +15,24 @@ from tests.migration.rig import BusyGuest, small_host
 # The first version whose images every later one must restore.
 EARLIER_COMMIT = "09a522757b1f82a1e34538b92466600c8f3c2ab1"
 OURS = Config().hypervisor
+OBSTACLES = """set -e
+echo GRUB_CMDLINE_XEN=sched=credit >/etc/default/grub
+echo 'type = "hvm"' >/etc/xen/windows.cfg
+xl cpupool-create 'name="second"' 'cpus=[]'
+"""
 
 
 def earlier_hypervisor():
+    """It knows only the headers and the tools of Debian 12."""
+
     def build(folder):
         host.install(["git"])
         archive = folder / "source.tar"
         host.call("git", "-C", host.TOP, "archive", "-o", archive, EARLIER_COMMIT)
         host.call("tar", "-xf", archive, "-C", folder)
-        host.call("make", "-C", folder, f"BUILD={folder}/build", "DEBUG=1")
+        headers = packages.unpacked("libxen-dev", debian=12) / "usr/include/xen"
+        settings = [f"BUILD={folder}/build", "DEBUG=1", f"XEN_HEADERS={headers}"]
+        host.call("make", "-C", folder, *settings)
 
     folder = host.cached(f"commit-{EARLIER_COMMIT}", "Building an earlier commit, once", build)
     return folder / "build/xenolith.gz"
@@ -39,29 +50,38 @@ class Images(Case):
         guest.start()
         return guest
 
-    def travel(self, first, *later):
-        """The guest starts on the first hypervisor, and each later one restores it."""
-        save = f"xl save guest {image.DEVICE} && sync {image.DEVICE}"
-        with Machine(replace(self.config, hypervisor=first)) as machine:
+    @contextmanager
+    def journey(self, source, target, **source_choices):
+        """The guest runs on `source` during the block.  Then it is saved, for `target`."""
+        with Machine(replace(self.config, hypervisor=source, **source_choices)) as machine:
             guest = self.start_guest(machine)
-            machine.check(save)
-        for number, hypervisor in enumerate(later, 1):
-            config = replace(self.config, hypervisor=hypervisor, name=f"{self.name}-{number}")
-            with Machine(config) as machine:
-                machine.check(f"xl restore {image.DEVICE}")
-                guest.arrive_at(machine)
-                guest.require_intact()
-                if number < len(later):
-                    machine.check(save)
+            yield machine
+            machine.check(f"xl save guest {image.DEVICE} && sync {image.DEVICE}")
+        with Machine(replace(self.config, hypervisor=target, name=f"{self.name}-2")) as machine:
+            machine.check(f"xl restore {image.DEVICE}")
+            guest.arrive_at(machine)
+            guest.require_intact()
 
     def test_from_an_earlier_commit(self):
-        self.travel(earlier_hypervisor(), OURS)
+        with self.journey(earlier_hypervisor(), OURS, debian=12) as machine:
+            assert machine.info()["xen_minor"] == "17"
 
-    def test_from_xen(self):
-        self.travel(debian_xen(), OURS)
+    def test_from_xen_after_preflight(self):
+        with self.journey(debian_xen(), OURS) as xen:
+            assert xen.check("xenolithctl preflight") == "0 would fail, 0 would differ\n"
+            xen.check(OBSTACLES)
+            status, output = xen.run("xenolithctl --json preflight")
+            found = {one["subject"]: one["fails"] for one in json.loads(output)["findings"]}
+            assert status == 1
+            assert found == {
+                "boot option sched=credit": False,
+                "/etc/xen/windows.cfg": True,
+                "CPU pools": True,
+            }
 
     def test_to_xen(self):
-        self.travel(OURS, debian_xen())
+        with self.journey(OURS, debian_xen()) as machine:
+            assert "Xenolith" in machine.info()["xen_extra"]
 
     def test_xendomains_keeps_a_guest_across_a_reboot(self):
         with Machine(replace(self.config, reboots=True)) as machine:

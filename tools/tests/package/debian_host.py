@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from testbed import MORE_PACKAGES, Config, Machine, archives, boot, host, images
+from testbed import MORE_PACKAGES, Config, Machine, archives, boot, host, images, packages, releases
 from testbed.config import QUICK_LINUX_ARGS, Files
 
 FILES = Path(__file__).resolve().parent / "files"
@@ -24,6 +24,14 @@ GRUB_SERIAL_COMMAND="serial --speed=115200"
 GRUB_CMDLINE_LINUX="console=ttyS0,115200 {LINUX_ARGS}"
 GRUB_CMDLINE_LINUX_XEN_REPLACE="console=hvc0 {LINUX_ARGS}"
 GRUB_CMDLINE_XEN="{XEN_ARGS}"
+"""
+LATER_XEN = "4.22"
+LATER_CONTROL = """\
+Package: later-tools
+Version: 1
+Architecture: all
+Maintainer: Xenolith maintainers <maintainers@xenolith.invalid>
+Description: stands in for an upgrade of the distribution
 """
 
 
@@ -80,10 +88,22 @@ def installed_disk() -> Path:
     return host.cached(name, "Installing GRUB on a Debian disk, once", install) / "disk.img"
 
 
+def later_tools(folder: Path) -> Files:
+    """/later-tools.deb, which puts an xl where Debian would put that of a later Xen."""
+    tree, package = folder / "tree", folder / "later-tools.deb"
+    for name, text in ("DEBIAN/control", LATER_CONTROL), (f"usr/lib/xen-{LATER_XEN}/bin/xl", ""):
+        (tree / name).parent.mkdir(parents=True)
+        (tree / name).write_text(text)
+    host.call("chmod", "-R", "755", tree)
+    host.call("dpkg-deb", "--root-owner-group", "--build", tree, package)
+    return {f"/{package.name}": package}
+
+
 def repository(debian_packages: list[str], folder: Path) -> Files:
     """An apt source at /debs, which stands in for Debian's mirror, and our packages beside it."""
-    download = f"apt-get -o APT::Sandbox::User=root download {' '.join(debian_packages)}"
-    host.call("sh", "-c", f'cd "$0" && {download} && dpkg-scanpackages . >Packages', folder)
+    folder.mkdir()
+    packages.download(folder, *debian_packages, debian=releases.choose().number)
+    host.call("sh", "-c", 'cd "$0" && dpkg-scanpackages . >Packages', folder)
     for package in host.BUILD.glob("xenolith*.deb"):
         shutil.copy(package, folder)
     files: Files = {f"/debs/{path.name}": path for path in folder.iterdir()}

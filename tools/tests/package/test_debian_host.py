@@ -5,19 +5,23 @@ from dataclasses import replace
 
 import pytest
 
-from testbed import Guest
+from testbed import Guest, releases
 from testbed.testing import Case
 from tests.package import debian_host
 
 APT = "apt-get -qy -o Dpkg::Use-Pty=0"
-DEBIAN_XEN = "xen-hypervisor-4.17-amd64"
+XEN_VERSION = releases.choose().xen_version
+DEBIAN_XEN = f"xen-hypervisor-{XEN_VERSION}-amd64"
+XEN_IMAGE = f"xen-{XEN_VERSION}-amd64.gz"
+MIRRORED = ["xen-hypervisor-common", DEBIAN_XEN]
 
 
 @pytest.mark.package
 @pytest.mark.usefixtures("debian_packages")
 class InstallAndRemove(Case):
     def boot(self, firmware):
-        files = debian_host.repository(["xen-hypervisor-common", DEBIAN_XEN], self.scratch)
+        files = debian_host.repository(MIRRORED, self.scratch / "debs")
+        files = {**files, **debian_host.later_tools(self.scratch)}
         config = debian_host.settings(f"package-{firmware}", files)
         config = replace(config, firmware=firmware, reboots=True)
         self.machine = self.cleanup.enter_context(debian_host.DebianHost(config))
@@ -32,6 +36,9 @@ class InstallAndRemove(Case):
         menu = self.machine.check("grep multiboot /boot/grub/grub.cfg || true")
         return list(dict.fromkeys(re.findall(r"/boot/(\S+\.gz)", menu)))
 
+    def versions_in_menu(self):
+        return set(self.machine.check("grep -o 'xen-version=[0-9.]*' /boot/grub/grub.cfg").split())
+
     def install(self):
         self.machine.check(f"{APT} install /debs/xenolith_*.deb /debs/xenolith-utils_*.deb")
         self.machine.check("test -L /etc/systemd/system/multi-user.target.wants/xenolith-*.service")
@@ -41,7 +48,7 @@ class InstallAndRemove(Case):
         self.machine.reboot()
         info = self.machine.info()
         assert re.search("^Xenolith ", info["xen_changeset"])
-        assert debian_host.XEN_ARGS in info["xen_commandline"]
+        assert f"xen-version={XEN_VERSION} {debian_host.XEN_ARGS}" in info["xen_commandline"]
         self.machine.check(
             "modprobe -a xen-blkback xen-netback loop && ip link add xenbr0 up type bridge && "
             "ip address add 10.0.0.1/24 dev xenbr0"
@@ -55,13 +62,15 @@ class InstallAndRemove(Case):
         self.boot("bios")
         self.machine.check(f"{APT} install {DEBIAN_XEN}")
         image = self.install()
-        assert self.hypervisors_in_menu() == [image, "xen-4.17-amd64.gz"]
+        assert self.hypervisors_in_menu() == [image, XEN_IMAGE]
         self.use_xenolith()
-        self.machine.check(f"{APT} purge xenolith xenolith-utils")
-        assert self.hypervisors_in_menu() == ["xen-4.17-amd64.gz"]
+        self.machine.check("dpkg --install /later-tools.deb")
+        assert self.versions_in_menu() == {f"xen-version={debian_host.LATER_XEN}"}
+        self.machine.check(f"{APT} purge xenolith xenolith-utils later-tools")
+        assert self.hypervisors_in_menu() == [XEN_IMAGE]
         assert self.machine.check("find /boot /etc/systemd -name 'xenolith*'") == ""
         self.machine.reboot()
-        assert "Xen version 4.17" in self.machine.check("xl dmesg")
+        assert f"Xen version {XEN_VERSION}" in self.machine.check("xl dmesg")
 
     def test_uefi_without_debians_xen(self):
         self.boot("uefi")

@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import lzma
 import os
 import re
 import struct
@@ -59,9 +58,12 @@ def debian_kernel() -> Path:
             output("apt-get", "-o", "APT::Sandbox::User=root", "download", package, cwd=folder)
             output("sh", "-c", "dpkg-deb --fsys-tarfile *.deb | tar -x ./boot", cwd=folder)
             image = next(folder.glob("boot/vmlinuz-*")).read_bytes()
-        # The x86 boot protocol's setup_sects and payload_offset.
-        start = (image[0x1F1] + 1) * 512 + struct.unpack_from("<I", image, 0x248)[0]
-        return lzma.LZMADecompressor().decompress(image[start:])
+        # The x86 boot protocol's setup_sects, payload_offset and payload_length.  The payload ends
+        # with its unpacked size.  zstd reads Debian 12's xz too.
+        offset, length = struct.unpack_from("<II", image, 0x248)
+        payload = image[(image[0x1F1] + 1) * 512 + offset:][:length - 4]
+        host.install(["zstd"])
+        return subprocess.check_output(["zstd", "--decompress"], input=payload)
 
     return cached(package.replace("linux-image", "vmlinux"), download)
 
