@@ -73,7 +73,6 @@ static const struct {
     { "crash-debug-debugkey crash-debug-hwdom crash-debug-kexeccmd crash-debug-panic "
       "crash-debug-watchdog crashinfo_maxaddr crashkernel low_crashinfo",
       "there is no kdump" },
-    { "watchdog watchdog_timeout", "there is no NMI watchdog" },
     { "apic_verbosity async-show-all cpu_type cpuinfo debug_stack_lines debugtrace gdb ler "
       "lock-depth-size tbuf_size tevt_mask",
       "the log and the debug keys are the only aids to debugging" },

@@ -33,6 +33,14 @@
 #define MSR_MC_ADDRESS(bank) (0x402 + 4 * (bank))
 #define MSR_MC_MISC(bank)    (0x403 + 4 * (bank))
 
+/* Performance counters. Further ones follow the first. */
+#define MSR_COUNTER_0               0x0c1
+#define MSR_EVENT_SELECT_0          0x186
+#define MSR_COUNTERS_ENABLE         0x38f
+#define MSR_COUNTERS_CLEAR_OVERFLOW 0x390
+#define MSR_AMD_EVENT_SELECT_0      0xc0010000
+#define MSR_AMD_COUNTER_0           0xc0010004
+
 /* The local APIC. In x2APIC mode each of its registers is an MSR. */
 #define MSR_TSC_DEADLINE   0x6e0
 #define MSR_X2APIC(offset) (0x800 + (offset) / 16)

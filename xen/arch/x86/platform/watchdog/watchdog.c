@@ -134,7 +134,7 @@ void watchdog_start(void)
 {
     if (!is_wanted || !timeout_seconds)
         return;
-    if (try_source(&nmi_from_pit))
+    if (try_source(&nmi_from_counter) || try_source(&nmi_from_pit))
         printk("Watchdog: %lu s, with NMIs from %s", timeout_seconds, source->name);
     else
         printk("Watchdog: %lu s, but not for CPU 0: no performance counter or PIT raises NMIs",
