@@ -18,6 +18,7 @@
 #include "arch/x86/platform/platform.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
+#include "common/port/power.h"
 
 /* Each CPU's verdict has a place. An error that finds none stays in its bank, for the poll. */
 #define ROOM_FOR_ERRORS 64
@@ -115,7 +116,9 @@ static void report_death(const void *argument)
 static NORETURN void stop_host(const char *cause, uint64_t global,
                                const struct cpu_regs *interrupted)
 {
-    panic_claim();
+    /* A broadcast may be fatal on every CPU, and there is one spare stack. */
+    if (!panic_claim())
+        arch_halt();
     panic_on_spare_stack(report_death, &(struct death){ cause, global, interrupted });
 }
 
