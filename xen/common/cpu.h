@@ -24,6 +24,8 @@ struct cpu {
     nanos_t next_error_poll;
     struct held_locks held_locks;
 
+    uint32_t microcode; /* the revision. It changes only while all CPUs stand still. */
+
     /* What its registers hold, so that a context switch can skip a write that changes nothing. */
     uint64_t xcr0;
     uint32_t tsc_aux, spec_ctrl;

@@ -29,10 +29,13 @@ class Mode:
 # The emulated CPU has no buffers to clear, so the tests of VERW have to ask for it.
 MAIN = Mode("xpti=true pcid=true spec-ctrl=verw", cpus=2, brief=False)
 
+# What most Intel servers have, and what some firmware leaves behind.
+CONTROLS = "cpuid-faulting=on,firmware-limits=on"
+
 # Each boot changes several settings at once, so that few boots reach them all.
 QUICK = [
     MAIN,
-    Mode("xpti=true pcid=true", cpus=2, brief=False, tracked=True, debug=True),
+    Mode("xpti=true pcid=true", cpus=2, brief=False, tracked=True, debug=True, model=CONTROLS),
     Mode("xpti=true pcid=true fast-paths=false spec-ctrl=verw", brief=False, debug=True),
     Mode("xpti=true pcid=false", brief=False, tracked=True),
     Mode("xpti=false", cpu="EPYC", debug=True),

@@ -104,7 +104,7 @@ static const char *ls(const char *path)
 TEST(directories_list_each_child_once)
 {
     start();
-    CHECK_EQ(strlen(ls("/")), strlen("buildinfo isolation last-crash params slot "));
+    CHECK_EQ(strlen(ls("/")), strlen("buildinfo errata isolation last-crash params slot "));
     CHECK_EQ(strlen(ls("/buildinfo//version/")), strlen("extra major minor "));
     CHECK(strstr(ls("/buildinfo"), "compileinfo "));
 }

@@ -3,12 +3,15 @@
 
 #include "arch/x86/boot/long_mode.h"
 #include "arch/x86/boot/smp.h"
+#include "arch/x86/control/new_microcode.h"
 #include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/errata/errata.h"
 #include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/entry/setup.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/image.h"
+#include "arch/x86/platform/microcode/late_microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
 #include "arch/x86/space/hypervisor_map.h"
@@ -95,6 +98,8 @@ static void load_microcode(void)
 
     /* An update can add features, and take some away. */
     cpu_features_detect();
+    errata_init();
+    late_microcode_init(adopt_new_microcode);
 }
 
 static void start_boot_cpu(void)

@@ -5,6 +5,7 @@
 #include "arch/x86/boot/smp.h"
 
 #include "arch/x86/boot/long_mode.h"
+#include "arch/x86/cpu/errata/errata.h"
 #include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
@@ -51,6 +52,7 @@ static NORETURN void secondary_main(void)
 
     space_start_cpu();
     microcode_load();
+    errata_init_cpu();
     cpu_state_init_cpu();
     platform_init_cpu();
     if (cpu < cpu_count) {

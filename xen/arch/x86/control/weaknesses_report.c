@@ -6,6 +6,7 @@
  */
 #include "arch/x86/control/weaknesses_report.h"
 #include "arch/x86/cpu/defences.h"
+#include "arch/x86/cpu/errata/errata.h"
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/cpu/weaknesses.h"
 #include "arch/x86/hw/hw.h"
@@ -102,6 +103,15 @@ static struct verdict judge_store_bypass(void)
     return verdict(OPEN, "guests have no SSBD");
 }
 
+static struct verdict judge_zenbleed(void)
+{
+    if (erratum_state("zenbleed") == ERRATUM_FIXED_BY_MICROCODE)
+        return verdict(COVERED, "microcode");
+    if (erratum_state("zenbleed") == ERRATUM_WORKED_AROUND)
+        return verdict(COVERED, "the CPU's own fix");
+    return verdict(OPEN, "unless the microcode has the fix");
+}
+
 static struct weakness weakness(const char *name, bool affected, struct verdict if_affected)
 {
     if (!affected)
@@ -141,8 +151,7 @@ void weaknesses_assess(struct weakness list[WEAKNESSES])
                  defences.avx_withheld
                      ? verdict(COVERED, "guests get no AVX; see spec-ctrl=gds-mit")
                      : by_microcode(cpu_has(GDS_CTRL), OPTION_GDS_UNGUARDED)),
-        weakness("zenbleed", affected_by_zenbleed(),
-                 verdict(OPEN, "unless the microcode has the fix")),
+        weakness("zenbleed", affected_by_zenbleed(), judge_zenbleed()),
         weakness("divider", affected_by_divider_leak(), undefended),
         weakness("device-dma", true, verdict(OPEN, "no IOMMU: dom0 and its devices are trusted")),
     };

@@ -7,6 +7,7 @@
  */
 #include "arch/x86/cpu/defences.h"
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/cpu/spec_ctrl_option.h"
 #include "arch/x86/cpu/tsx.h"
 #include "arch/x86/cpu/weaknesses.h"
@@ -26,19 +27,6 @@ BOOLEAN_OPTION("dit", data_independent_timing);
 static bool is_on(enum choice choice, bool by_default)
 {
     return choice == CHOICE_DEFAULT ? by_default : choice == CHOICE_ON;
-}
-
-static uint32_t read_microcode_revision(void)
-{
-    uint64_t value;
-
-    if (cpu_features.vendor == VENDOR_AMD)
-        return hw_try_read_msr(MSR_MICROCODE_REVISION, &value) ? (uint32_t)value : 0;
-
-    /* On Intel, CPUID fills the MSR in. */
-    hw_try_write_msr(MSR_MICROCODE_REVISION, 0);
-    hw_cpuid(1, 0);
-    return hw_try_read_msr(MSR_MICROCODE_REVISION, &value) ? value >> 32 : 0;
 }
 
 static bool has_control_msr(void)
@@ -76,7 +64,7 @@ static bool verw_closes_a_leak(void)
 void defences_init(void)
 {
     defences.tsx_disabled = tsx_init();
-    defences.microcode = read_microcode_revision();
+    defences.microcode = microcode_revision();
     defences.guest_controls = is_on(spec_ctrl_option.guest_controls, true);
     defences.barrier_on_switch =
         (cpu_has(IBRSB) || cpu_has(IBPB)) && is_on(spec_ctrl_option.ibpb, true);
@@ -88,6 +76,15 @@ void defences_init(void)
         cpu_has(SRSO_MSR_FIX) && is_on(spec_ctrl_option.bp_spec_reduce, true);
     defences.forced_control = choose_forced_control();
     defences.clear_buffers = is_on(spec_ctrl_option.verw, verw_closes_a_leak());
+}
+
+void defences_reconsider(void)
+{
+    /* The size of every vCPU's FPU image was chosen by this. */
+    bool avx_withheld = defences.avx_withheld;
+
+    defences_init();
+    defences.avx_withheld = avx_withheld;
 }
 
 /* AMD's older families lack these MSRs, and an outer hypervisor may hide them. */
@@ -109,10 +106,20 @@ void defences_init_cpu(void)
     if (has_control_msr())
         hw_try_write_msr(MSR_SPEC_CTRL, defences.forced_control);
     tsx_init_cpu();
+    this_cpu()->microcode = microcode_revision();
 
     /* Guests cannot write this MSR, so the mode holds for them too. */
     if (data_independent_timing && cpu_reports(DOITM))
         hw_try_write_msr(MSR_TIMING_MODE, TIMING_IGNORES_DATA);
+}
+
+void defences_reconsider_cpu(void)
+{
+    /* A vCPU may be loaded, and must not lose the bits that it asked for. */
+    uint32_t control = this_cpu()->spec_ctrl;
+
+    defences_init_cpu();
+    defences_load_control(control);
 }
 
 /*

@@ -15,7 +15,7 @@
 
 #define DECODE_CONFIG_LFENCE_WAITS BIT(1)
 
-/* Fixed by defences_init(). */
+/* Chosen at boot, and again only while all CPUs stand still for new microcode. */
 struct defences {
     uint32_t microcode;      /* the boot CPU's revision */
     bool clear_buffers;      /* VERW precedes each return to a guest (I5) */
@@ -33,6 +33,10 @@ extern struct defences defences;
 /* Call once, with the options read and the microcode loaded, before the switcher is patched. */
 void defences_init(void);
 void defences_init_cpu(void);
+
+/* The same two steps, on a running host whose microcode has changed. */
+void defences_reconsider(void);
+void defences_reconsider_cpu(void);
 
 /* Call as a vCPU is loaded. `owner` is a word that the vCPU keeps for this, and starts as zero. */
 void defences_switch_to(uint64_t *owner);

@@ -3,6 +3,7 @@
  * the boot consults the features before it reads the CPU again.
  */
 #include "arch/x86/cpu/feature_options.h"
+#include "arch/x86/cpu/errata/errata.h"
 #include "arch/x86/cpu/feature_catalogue.h"
 #include "arch/x86/cpu/features.h"
 #include "common/console/console.h"
@@ -29,6 +30,7 @@ void features_withhold(struct cpuid_table *table)
         cpuid_set_feature(&permitted, FEATURE(SMEP), false);
     if (!use_smap)
         cpuid_set_feature(&permitted, FEATURE(SMAP), false);
+    errata_withhold(&permitted);
     /* Whether a hypervisor lies below is a fact, and no facility. */
     cpuid_set_feature(&permitted, FEATURE(HYPERVISOR), true);
     features_drop_unsupported(&permitted);

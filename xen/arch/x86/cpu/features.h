@@ -14,7 +14,7 @@ enum cpu_vendor {
 };
 
 struct cpu_features {
-    struct cpuid_table cpuid;    /* less what boot options withhold */
+    struct cpuid_table cpuid;    /* less what boot options and errata withhold */
     struct cpuid_table reported; /* by the CPU itself */
 
     /* The parts of that table that are not single bits, decoded. */

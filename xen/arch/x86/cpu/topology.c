@@ -59,6 +59,15 @@ struct cpu_place cpu_place(unsigned int cpu)
                                .thread = id % BIT(core_shift) };
 }
 
+bool cpu_is_sibling(unsigned int cpu)
+{
+    for (unsigned int earlier = 0; earlier < cpu; earlier++) {
+        if (cpus[earlier].apic_id >> core_shift == cpus[cpu].apic_id >> core_shift)
+            return true;
+    }
+    return false;
+}
+
 /* How many numbered CPUs share the part of this APIC id from `shift` up. */
 static unsigned int count_sharing(uint32_t id, unsigned int shift)
 {

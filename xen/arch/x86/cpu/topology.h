@@ -12,6 +12,9 @@ void topology_init(void);
 
 struct cpu_place cpu_place(unsigned int cpu);
 
+/* A core's first CPU is not a sibling, whichever thread it is. */
+bool cpu_is_sibling(unsigned int cpu);
+
 /* Of the CPUs that the hypervisor uses, online or not. */
 unsigned int cpus_threads_per_core(void);
 unsigned int cpus_cores_per_socket(void);

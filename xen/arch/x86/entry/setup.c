@@ -65,11 +65,27 @@ static void overwrite(const char *text, const uint8_t *bytes, size_t length,
         *writable_alias(text + byte) = (char)bytes[byte];
 }
 
+/*
+ * VERW is 0F 00 2D and its operand's distance; the NOP is 0F 1F 05 and the same distance, so new
+ * microcode can have the VERW back. An NMI may run this code half way, when it is 0F 1F 2D: a NOP.
+ */
+static void patch_verw(const char *text, bool wanted, char *(*writable_alias)(const char *text))
+{
+    volatile char *opcode = writable_alias(text + 1), *operand_form = writable_alias(text + 2);
+
+    if (wanted) {
+        *operand_form = 0x2d;
+        *opcode = 0x00;
+    } else {
+        *opcode = 0x1f;
+        *operand_form = 0x05;
+    }
+}
+
 void entry_patch_switcher(char *(*writable_alias)(const char *text))
 {
-    /* The first is as long as STAC or CLAC, and the second as VERW. */
+    /* As long as STAC or CLAC. */
     static const uint8_t nop3[] = { 0x0f, 0x1f, 0x00 };
-    static const uint8_t nop7[] = { 0x0f, 0x1f, 0x80, 0, 0, 0, 0 };
 
     for (const struct patch_site *site = __start_switcher_patches; site < __stop_switcher_patches;
          site++) {
@@ -77,8 +93,8 @@ void entry_patch_switcher(char *(*writable_alias)(const char *text))
 
         if (site->need == NEEDS_SMAP && !cpu_has(SMAP))
             overwrite(text, nop3, sizeof(nop3), writable_alias);
-        if (site->need == NEEDS_BUFFER_CLEARS && !defences.clear_buffers)
-            overwrite(text, nop7, sizeof(nop7), writable_alias);
+        if (site->need == NEEDS_BUFFER_CLEARS)
+            patch_verw(text, defences.clear_buffers, writable_alias);
     }
 }
 

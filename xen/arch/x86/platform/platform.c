@@ -8,6 +8,7 @@
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/microcode/rendezvous.h"
 #include "arch/x86/platform/ports.h"
 #include "arch/x86/platform/time/clock.h"
 #include "arch/x86/space/hypervisor_map.h"
@@ -76,6 +77,9 @@ void platform_interrupt(unsigned int vector)
         machine_check_poll();
     } else if (vector == VECTOR_KICK) {
         lapic_eoi();
+    } else if (vector == VECTOR_RENDEZVOUS) {
+        lapic_eoi();
+        rendezvous_join();
     } else if (vector == VECTOR_STOP) {
         power_stop_this_cpu();
     } else if (vector != VECTOR_SPURIOUS) {

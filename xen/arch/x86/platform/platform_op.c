@@ -3,6 +3,7 @@
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/microcode/late_microcode.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/platform/time/clock.h"
 #include "common/console/console.h"
@@ -99,7 +100,7 @@ static int run_command(struct domain *d, struct xen_platform_op *op, bool *has_o
     case XENPF_enter_acpi_sleep:
         return enter_sleep(d, &op->u.enter_acpi_sleep);
     default:
-        return -XEN_ENOSYS;
+        return late_microcode_op(op, has_output);
     }
 }
 

@@ -43,9 +43,14 @@ static char *writable_alias(const char *text)
     return (char *)mfn_to_virt(space_image_mfn(text)) + PAGE_OFFSET(text);
 }
 
-void space_map_switcher(void)
+void space_patch_switcher(void)
 {
     entry_patch_switcher(writable_alias);
+}
+
+void space_map_switcher(void)
+{
+    space_patch_switcher();
     for (const char *page = switcher_text_start; page < switcher_text_end; page += PAGE_SIZE)
         map_for_switcher(page, 0);
     map_for_switcher(entry_idt, PTE_NO_EXECUTE);

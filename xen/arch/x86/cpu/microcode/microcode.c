@@ -1,6 +1,6 @@
 /*
  * Loads one microcode update on every CPU as it starts. The update is chosen for the boot CPU, and
- * never replaces a newer one. There is no loading after boot.
+ * never replaces a newer one. platform/microcode loads later ones.
  */
 #include "arch/x86/cpu/microcode/microcode.h"
 
@@ -51,66 +51,27 @@ static bool parse_ucode(const char *value)
 }
 BOOT_OPTION("ucode", parse_ucode);
 
-static bool is_intel(void)
-{
-    return cpu_features.vendor == VENDOR_INTEL;
-}
-
-static uint64_t read_or_zero(uint32_t msr)
-{
-    uint64_t value;
-
-    return hw_try_read_msr(msr, &value) ? value : 0;
-}
-
-static uint32_t read_revision(void)
-{
-    if (!is_intel())
-        return read_or_zero(MSR_MICROCODE_REVISION);
-
-    /* It is CPUID that puts the revision there. */
-    hw_try_write_msr(MSR_MICROCODE_REVISION, 0);
-    hw_cpuid(1, 0);
-    return read_or_zero(MSR_MICROCODE_REVISION) >> 32;
-}
-
-static struct blob find_update(struct blob file)
-{
-    if (is_intel())
-        return intel_find_update(file, signature, BIT(read_or_zero(MSR_PLATFORM_ID) >> 50 & 7));
-    return cpu_features.vendor == VENDOR_AMD ? amd_find_update(file, signature)
-                                             : (struct blob){ 0 };
-}
-
 void microcode_load(void)
 {
     if (!update.size)
         return;
 
-    uint32_t wanted = blob_word(update, UPDATE_REVISION), present = read_revision();
-
     if (hw_cpuid(1, 0).a != signature) {
         log_at(LOG_WARNING, "CPU %u differs from the first, and gets no microcode", this_cpu()->id);
         return;
     }
-
-    /* AMD's threads share the revision number, but each needs its own load. */
-    if (is_intel() && wanted > present) {
-        hw_flush_caches();
-        hw_try_write_msr(MSR_INTEL_MICROCODE_LOAD, (uintptr_t)update.bytes + INTEL_HEADER_SIZE);
-    } else if (!is_intel() && wanted >= present) {
-        hw_try_write_msr(MSR_AMD_MICROCODE_LOAD, (uintptr_t)update.bytes);
-    }
-    if (read_revision() < wanted)
-        log_at(LOG_WARNING, "CPU %u refused microcode revision %#x", this_cpu()->id, wanted);
+    if (!microcode_apply(update, false))
+        log_at(LOG_WARNING, "CPU %u refused microcode revision %#x", this_cpu()->id,
+               blob_word(update, UPDATE_REVISION));
 }
 
 static struct blob scan(const struct blob *modules, unsigned int count)
 {
+    const char *path = cpu_features.vendor == VENDOR_INTEL ? INTEL_PATH : AMD_PATH;
     struct blob found = { 0 };
 
     for (unsigned int i = 1; i < count && !found.size; i++)
-        found = find_update(cpio_find_file(modules[i], is_intel() ? INTEL_PATH : AMD_PATH));
+        found = microcode_find_update(cpio_find_file(modules[i], path));
     return found;
 }
 
@@ -143,7 +104,7 @@ bool microcode_is_module(unsigned int index)
 
 void microcode_init(const struct blob *modules, unsigned int count)
 {
-    uint32_t before = read_revision();
+    uint32_t before = microcode_revision();
     struct blob found = { 0 };
 
     module = chosen_module(count);
@@ -151,14 +112,19 @@ void microcode_init(const struct blob *modules, unsigned int count)
     if (scan_modules)
         found = scan(modules, count);
     else if (module)
-        found = find_update(modules[module]);
+        found = microcode_find_update(modules[module]);
 
-    if (found.size)
+    const char *hazard = found.size ? microcode_hazard(found) : NULL;
+
+    if (hazard)
+        log_at(LOG_WARNING, "Microcode: revision %#x is not loaded: %s",
+               blob_word(found, UPDATE_REVISION), hazard);
+    else if (found.size)
         keep(found);
     microcode_load();
 
-    if (read_revision() != before)
-        printk("Microcode: revision %#x, updated from %#x", read_revision(), before);
+    if (microcode_revision() != before)
+        printk("Microcode: revision %#x, updated from %#x", microcode_revision(), before);
     else if (found.size)
         printk("Microcode: revision %#x stays; the module has %#x", before,
                blob_word(found, UPDATE_REVISION));

@@ -1,4 +1,4 @@
-/* Loading microcode from a boot module. A PV dom0 cannot do it. */
+/* Loading microcode from a boot module, and the steps of any load. A PV dom0 cannot do it. */
 #pragma once
 
 #include "lib/formats/blob.h"
@@ -14,6 +14,19 @@ bool microcode_is_module(unsigned int index);
 
 /* On each further CPU, before anything uses a feature that the update may have added. */
 void microcode_load(void);
+
+/* Of the calling CPU. Intel's platform is one bit of eight; AMD has none. */
+uint32_t microcode_revision(void);
+uint32_t microcode_platform(void);
+
+/* The newest update for the calling CPU in its vendor's file, or an empty blob. */
+struct blob microcode_find_update(struct blob file);
+
+/* Why the calling CPU must not be given this update, or NULL. */
+const char *microcode_hazard(struct blob update);
+
+/* The update must be aligned to 16 bytes. Returns false if the calling CPU refused it. */
+bool microcode_apply(struct blob update, bool even_if_older);
 
 /* The file formats. Each of these gives an empty blob if there is no match. */
 

@@ -52,24 +52,12 @@ static int bring_online(unsigned int cpu)
     return 0;
 }
 
-/* A core's first CPU is not a sibling, whichever thread it is. */
-static bool is_sibling(unsigned int cpu)
-{
-    struct cpu_place place = cpu_place(cpu);
-
-    for (unsigned int earlier = 0; earlier < cpu; earlier++) {
-        if (cpu_place(earlier).socket == place.socket && cpu_place(earlier).core == place.core)
-            return true;
-    }
-    return false;
-}
-
 static int set_smt(bool enable)
 {
     if (cpus_threads_per_core() < 2)
         return -XEN_EOPNOTSUPP;
     for (unsigned int cpu = 1; cpu < cpu_count; cpu++) {
-        if (!is_sibling(cpu))
+        if (!cpu_is_sibling(cpu))
             continue;
 
         int error = enable ? bring_online(cpu) : take_offline(cpu);
