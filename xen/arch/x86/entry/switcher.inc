@@ -14,8 +14,8 @@
  *
  *  - On a guest's root it uses only its own two pages, the entry page, the vCPU's vcpu_info and the
  *    guest's memory.
- *  - It has no indirect branch and no `ret` (I5), so a guest that trains the branch predictors has
- *    nothing here to steer. That is why it shares code by macros, and never by calls.
+ *  - It has no indirect branch and no near `ret` (I5), so a guest that trains the branch predictors
+ *    has nothing here to steer. That is why it shares code by macros, and never by calls.
  *  - An instruction that a guest can make fault says where to resume (fixups.S).
  *  - Interrupts are off. Only an NMI, a machine check or a debug trap can interrupt it.
  *

@@ -41,6 +41,9 @@
 #define MSR_AMD_EVENT_SELECT_0      0xc0010000
 #define MSR_AMD_COUNTER_0           0xc0010004
 
+/* Where Intel's local machine checks are turned on. */
+#define MSR_MCG_EXTENDED_CTL 0x4d0
+
 /* The local APIC. In x2APIC mode each of its registers is an MSR. */
 #define MSR_TSC_DEADLINE   0x6e0
 #define MSR_X2APIC(offset) (0x800 + (offset) / 16)

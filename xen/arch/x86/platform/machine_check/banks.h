@@ -1,6 +1,5 @@
 /* The *banks*: the registers in which each unit of a CPU, or of its socket, records an error. */
 #pragma once
-#define MSR_MCG_EXTENDED_CTL 0x4d0
 
 #include "arch/x86/platform/machine_check/severity.h"
 
