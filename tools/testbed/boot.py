@@ -10,7 +10,7 @@ from pathlib import Path
 from . import archives, emulator, host, images, releases
 from .config import Config
 
-GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo".split()
+GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo memrw".split()
 OVMF = Path("/usr/share/OVMF")
 MIB = 1 << 20
 ROOT_DEVICES = {
@@ -57,6 +57,7 @@ def grub_script(config: Config, xen_args: list[str], modules: list[list[str]]) -
             lines.append([load_module, f"/{name}", "placeholder", *arguments])
         else:
             lines.append([load_module, "--nounzip", f"/{name}"])
+    lines += map(str.split, config.grub_commands)
     # If GRUB could not load something, it has said why: do not wait at its prompt.
     return "".join(f"{shlex.join(line)}\n" for line in [*lines, ["boot"], ["halt"]])
 

@@ -63,6 +63,7 @@ class Config:
     # The boot.
     firmware: Literal["bios", "uefi"] = "bios"
     loader: Loader = "multiboot2"
+    grub_commands: Sequence[str] = ()  # run last before the boot, such as write_dword
     hypervisor: Path = field(default_factory=default_hypervisor)
     base_xen_args: str = "console=com1 com1=115200 dom0_mem=512M,max:512M xpti=true pcid=true"
     xen_args: str = ""  # follows base_xen_args, and so overrides it

@@ -52,9 +52,9 @@ static const struct {
     { "cmci-threshold mce mce_fb mce_verbosity", "machine checks are always on, and logged" },
 
     /* Devices, interrupts and time. */
-    { "ats dom0-iommu iommu iommu_dev_iotlb_timeout iommu_inclusive_mapping ivmd ivrs_hpet "
+    { "ats iommu_dev_iotlb_timeout iommu_inclusive_mapping ivmd ivrs_hpet "
       "ivrs_ioapic pci-phantom rmrr snb_igd_quirk",
-      "the IOMMU is not used" },
+      "the IOMMUs only remap interrupts, as the firmware's tables say" },
     { "acpi acpi_apic_instance acpi_skip_timer_override apic lapic noapic nolapic",
       "the APICs are always used, as ACPI's first table of them says" },
     { "x2apic-mode x2apic_phys", "interrupts always name a physical APIC id" },

@@ -6,6 +6,7 @@
 
 #include "arch/x86/hw/hw.h"
 #include "common/lock.h"
+#include "drivers/acpi/acpi.h"
 
 #define PCI_STATUS              0x06
 #define PCI_STATUS_CAPABILITIES 0x0010
@@ -33,6 +34,17 @@ void pci_port_write(uint32_t address, uint16_t port, unsigned int bytes, uint32_
     hw_out(PCI_ADDRESS_PORT, 4, address);
     hw_out(port, bytes, value);
     spin_unlock(&ports_lock);
+}
+
+paddr_t pci_ecam_page(const struct acpi_info *machine, uint16_t segment, uint16_t bdf)
+{
+    for (unsigned int i = 0; i < machine->ecam_count; i++) {
+        const struct acpi_ecam *ecam = &machine->ecams[i];
+
+        if (ecam->segment == segment && bdf >> 8 >= ecam->first_bus && bdf >> 8 <= ecam->last_bus)
+            return ecam->address + bdf * PAGE_SIZE;
+    }
+    return 0;
 }
 
 static uint32_t port_address(const struct pci_function *function, unsigned int offset)

@@ -10,18 +10,24 @@
 #define PCI_VENDOR         0x00
 #define PCI_COMMAND        0x04
 #define PCI_COMMAND_MEMORY 0x0002
+#define PCI_REVISION       0x08
 #define PCI_FIRST_BAR      0x10
 #define PCI_BARS           6
 #define PCI_BAR_IS_PORT    0x1
 
-#define PCI_CAPABILITY_MSI  0x05
-#define PCI_CAPABILITY_MSIX 0x11
+#define PCI_CAPABILITY_POWER 0x01
+#define PCI_CAPABILITY_MSI   0x05
+#define PCI_CAPABILITY_MSIX  0x11
 
 struct pci_function {
     uint16_t segment;
     uint16_t bdf; /* bus << 8 | device << 3 | function */
     char *ecam;   /* its page of configuration space; NULL in segment 0, which the ports reach */
 };
+
+/* The function's page of memory-mapped configuration space, or 0 if the MCFG gives it none. */
+struct acpi_info;
+paddr_t pci_ecam_page(const struct acpi_info *machine, uint16_t segment, uint16_t bdf);
 
 /* For the first 256 bytes. `bytes` is 1, 2 or 4, and the access is aligned. */
 uint32_t pci_read(const struct pci_function *function, unsigned int offset, unsigned int bytes);

@@ -90,7 +90,7 @@ TEST(grubs_words_and_any_spacing_draw_no_complaint)
 
 TEST(complaints_name_the_cause_and_reach_the_serial_line)
 {
-    char line[2000] = "bogus Sync-Console loglvl=ALL no-sync_console=1 iommu=on console=nil ";
+    char line[2000] = "bogus Sync-Console loglvl=ALL no-sync_console=1 hap=on console=nil ";
 
     memset(line + strlen(line), 'x', 1500);
     memcpy(line + strlen(line), " com1=9600", sizeof(" com1=9600"));
@@ -99,7 +99,7 @@ TEST(complaints_name_the_cause_and_reach_the_serial_line)
     CHECK_HAS(chip->output, "the name is spelt \"sync_console\"");
     CHECK_HAS(chip->output, "\"loglvl=ALL\" has a bad value (words are case-sensitive)");
     CHECK_HAS(chip->output, "takes no value");
-    CHECK_HAS(chip->output, "\"iommu=on\" is not honoured");
+    CHECK_HAS(chip->output, "\"hap=on\" is not honoured");
     CHECK_HAS(chip->output, "more than 255 characters");
     CHECK_EQ(chip->divisor[0], 12);
 }

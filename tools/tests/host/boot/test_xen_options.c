@@ -89,7 +89,7 @@ TEST(cpu_granularity_uses_every_thread)
 TEST(x2apic_says_so_if_the_firmware_has_decided)
 {
     boot("x2apic=0");
-    CHECK(logged("the firmware has turned x2APIC on") && logged("in x2APIC mode"));
+    CHECK(logged("the APIC is locked in x2APIC mode") && logged("in x2APIC mode"));
 }
 
 static unsigned long limit_in_bytes(const char *line)

@@ -1,4 +1,5 @@
 /* The model-specific registers, which also hold the bases of FS and GS. */
+#include "arch/x86/hw/lapic.h"
 #include "arch/x86/hw/msr.h"
 #include "machine/parts.h"
 
@@ -48,7 +49,9 @@ bool hw_try_write_msr(uint32_t index, uint64_t value)
         CHECK(cpu_offers(XEN_X86_FEATURE_IBRSB) || cpu_offers(XEN_X86_FEATURE_IBPB));
     if (index == MSR_FS_BASE || index == MSR_GS_BASE || index == MSR_SHADOW_GS_BASE)
         CHECK(is_canonical(value));
-    if (msr->faults)
+
+    /* The APIC is locked in x2APIC mode. */
+    if (msr->faults || (index == MSR_APIC_BASE && !(value & APIC_BASE_X2APIC)))
         return false;
     msr->value = value;
     msr->writes++;

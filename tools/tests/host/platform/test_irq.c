@@ -11,6 +11,7 @@
 #include "machine/guest.h"
 #include "test.h"
 
+#include <string.h>
 #include <xen/physdev.h>
 
 #define PORT        9
@@ -250,6 +251,11 @@ TEST(bad_interrupt_requests_are_refused)
 
     /* Without a BAR of its own to check against, a table still cannot lie in RAM. */
     devices.pci_config[4] = 0;
+    CHECK_EQ(map_msi(PCI_BAR_ADDRESS, 0), -XEN_EINVAL);
+    CHECK_EQ(PHYSDEV(pci_device_add, physdev_pci_device_add, .bus = PCI_FUNCTION >> 8,
+                     .devfn = PCI_FUNCTION & 0xff, .flags = XEN_PCI_DEV_VIRTFN,
+                     .physfn = { PCI_FUNCTION >> 8, PCI_FUNCTION & 0xff }),
+             0);
     CHECK_EQ(map_msi(IMAGE_FRAME * PAGE_SIZE, 0), -XEN_EINVAL);
     CHECK_EQ(map_msi(PCI_BAR_ADDRESS, 0), 24);
     CHECK_EQ(map_msi(PCI_BAR_ADDRESS, 0), -XEN_EEXIST);
@@ -300,21 +306,93 @@ TEST(dom0_keeps_its_pci_address_across_the_hypervisors_accesses)
     CHECK_EQ(platform_port_read(caller->domain, PCI_DATA_PORT + 1, 1), 0x12);
 }
 
-TEST(msix_table_is_read_only_wherever_its_bar_goes)
+TEST(msix_page_stays_writable_for_the_registers_that_share_it)
 {
     start();
-    CHECK_EQ(PHYSDEV(pci_device_add, physdev_pci_device, 0, PCI_FUNCTION >> 8, PCI_FUNCTION & 0xff),
-             0);
-    for (int frame = -1; frame <= 2; frame++)
-        CHECK_EQ(iomem_access_of(as_mfn(TABLE_FRAME + frame)),
-                 frame == 0 || frame == 1 ? IOMEM_READ_ONLY : IOMEM_WRITABLE);
-
-    write_config(0x10, PCI_BAR_ADDRESS + MIB(1));
+    bind(map_msi(PCI_BAR_ADDRESS, 0));
     CHECK_EQ(iomem_access_of(as_mfn(TABLE_FRAME)), IOMEM_WRITABLE);
-    CHECK_EQ(iomem_access_of(as_mfn(TABLE_FRAME + 256)), IOMEM_READ_ONLY);
+}
 
-    CHECK_EQ(
-        PHYSDEV(pci_device_remove, physdev_pci_device, 0, PCI_FUNCTION >> 8, PCI_FUNCTION & 0xff),
-        0);
-    CHECK_EQ(iomem_access_of(as_mfn(TABLE_FRAME + 256)), IOMEM_WRITABLE);
+/* Changes a register so that the table is out of reach, uses an entry, and changes it back. */
+static void check_table_is_left_alone(unsigned int offset, uint32_t value)
+{
+    uint32_t old_value = devices.pci_config[offset / 4], before[4];
+    long pirq = map_msi(PCI_BAR_ADDRESS, 0);
+
+    memcpy(before, devices.msix_table[0], sizeof(before));
+    write_config(offset, value);
+    bind(pirq);
+    CHECK_EQ(vcpu_override_pin(caller, 1), 0);
+    machine_run(0);
+    for (unsigned int i = 0; i < 10; i++)
+        raise_message(before[0], before[2]);
+    CHECK(events == 10 && !memcmp(before, devices.msix_table[0], sizeof(before)));
+
+    write_config(offset, old_value);
+    for (unsigned int i = 0; i < 10; i++)
+        raise_entry(0);
+    CHECK(events == 20 && messaged_cpu == 1);
+}
+
+TEST(msix_table_waits_until_memory_is_decoded)
+{
+    start();
+    check_table_is_left_alone(PCI_COMMAND, 0x100000);
+    write_config(PCI_COMMAND, 0x100000);
+    CHECK_EQ(map_msi(PCI_BAR_ADDRESS, 1), -XEN_ENXIO);
+}
+
+TEST(msix_table_waits_until_its_bar_is_back)
+{
+    start();
+    check_table_is_left_alone(PCI_FIRST_BAR, PCI_BAR_ADDRESS + MIB(1));
+}
+
+TEST(msix_table_waits_until_the_function_wakes)
+{
+    start();
+    devices.pci_config[0x34 / 4] = 0x70;
+    devices.pci_config[0x70 / 4] = PCI_MSI_OFFSET << 8 | PCI_CAPABILITY_POWER;
+    check_table_is_left_alone(0x74, 3);
+}
+
+TEST(a_pin_gives_its_vector_back)
+{
+    start();
+    bind(map_gsi(20));
+
+    unsigned int vector = ioapic_pin(20).vector;
+
+    arch_pirq_unbind(caller->domain, 20);
+    bind(map_gsi(21));
+    CHECK_EQ(ioapic_pin(21).vector, vector);
+
+    /* Only so does a pin forget an EOI that it was waiting for. */
+    CHECK(ioapic_pin(20).masked && !ioapic_pin(20).level);
+    bind(20);
+    raise_pin(20);
+    CHECK(irqs[20]->count == 1 && irqs[21]->count == 0);
+}
+
+static void fail_on_wait(void)
+{
+    CHECK(!"a lock was waited for");
+}
+
+TEST(an_interrupt_waits_for_no_other_and_for_no_set_up)
+{
+    start();
+    bind(map_gsi(20));
+    bind(map_msi(PCI_BAR_ADDRESS, 0));
+
+    long other = map_msi(PCI_BAR_ADDRESS, 1);
+
+    /* As if held by a CPU that is stuck. */
+    irq_lock.next_ticket++;
+    irqs[other]->lock.next_ticket++;
+    machine.on_pause = fail_on_wait;
+    raise_entry(0);
+    raise_pin(20);
+    CHECK_EQ(PHYSDEV(eoi, physdev_eoi, 20), 0);
+    CHECK_EQ(events, 2);
 }

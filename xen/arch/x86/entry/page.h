@@ -33,6 +33,7 @@
 #define SLOW_NO_USER_ROOT 0x01
 #define SLOW_GUEST_STATE  0x02
 #define SLOW_LOG_DIRTY    0x04
+#define SLOW_DEVICE_WRITE 0x08 /* see pv/emulate/device_write.c */
 
 /* The instructions that the CPU, the boot options and the guest's CR4 let the fast paths use. */
 #define MAY_INVLPG   0x01

@@ -66,8 +66,27 @@ static void end_stale_interrupts(void)
     }
 }
 
+bool lapic_leave_x2apic(void)
+{
+    uint64_t base = hw_read_msr(MSR_APIC_BASE);
+
+    if (!(base & APIC_BASE_X2APIC))
+        return true;
+
+    /* The only way back is to turn the APIC off, and that faults if the firmware has locked it. */
+    if (hw_read_msr(MSR_X2APIC(LAPIC_ID)) > XAPIC_MAX_ID ||
+        !hw_try_write_msr(MSR_APIC_BASE, base & ~(APIC_BASE_X2APIC | APIC_BASE_ENABLED)))
+        return false;
+    hw_write_msr(MSR_APIC_BASE, base & ~APIC_BASE_X2APIC);
+    return true;
+}
+
 void lapic_enable(bool takes_nmi)
 {
+    /* INIT leaves a CPU in the mode that the firmware chose. */
+    if (xapic)
+        lapic_leave_x2apic();
+
     uint64_t base = hw_read_msr(MSR_APIC_BASE) | APIC_BASE_ENABLED;
 
     /* x2APIC mode can be entered only from an enabled xAPIC. */

@@ -21,6 +21,10 @@
 /* The highest id that xAPIC mode, an IO-APIC or a plain MSI can name. */
 #define XAPIC_MAX_ID 254
 
+/* Puts this CPU's APIC in xAPIC mode. False if it is locked in x2APIC mode, or its id is too high.
+ */
+bool lapic_leave_x2apic(void);
+
 /* Call once. `registers` maps the xAPIC's page, or is NULL for x2APIC mode. */
 void lapic_select(void *registers);
 

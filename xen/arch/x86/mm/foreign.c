@@ -10,6 +10,8 @@
 #include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/ptes.h"
 #include "arch/x86/mm/refusals.h"
+#include "arch/x86/xpti/vcpu_roots.h"
+#include "common/cpu.h"
 #include "common/mem/device_memory.h"
 #include "common/work.h"
 
@@ -34,8 +36,11 @@ static int check_io_pte(struct mm_locked mm, pte_t *pte)
                                            : "only dom0 maps what is not RAM");
 
     /* Drivers map whole regions writable, and only read the parts that the hypervisor keeps. */
-    if (access == IOMEM_READ_ONLY)
+    if (access == IOMEM_READ_ONLY && (*pte & PTE_WRITABLE)) {
         *pte &= ~PTE_WRITABLE;
+        if (this_cpu()->vcpu)
+            this_cpu()->vcpu->xpti->entry_page->slow |= SLOW_DEVICE_WRITE;
+    }
     *pte |= PTE_DEVICE;
     return 0;
 }

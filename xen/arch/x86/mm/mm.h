@@ -84,6 +84,9 @@ struct guest_fault {
 void *guest_translate(struct vcpu *v, enum guest_mode mode, gva_t address, unsigned int access,
                       struct guest_fault *fault);
 
+/* The frame outside RAM that is mapped at a canonical address, or INVALID_MFN. */
+mfn_t guest_device_frame(struct vcpu *v, enum guest_mode mode, gva_t address);
+
 /* These return false and fill *fault if any byte is out of reach. */
 bool guest_read(struct vcpu *v, enum guest_mode mode, void *to, gva_t from, size_t size,
                 struct guest_fault *fault);

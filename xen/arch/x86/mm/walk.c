@@ -65,6 +65,16 @@ pte_t *walk_to_leaf(struct vcpu *v, gva_t address)
     return &l1[table_index(gva_value(address), 1)];
 }
 
+mfn_t guest_device_frame(struct vcpu *v, enum guest_mode mode, gva_t address)
+{
+    struct path path = { .all = ~0UL };
+    pte_t leaf = read_pte(descend(v->mm->root_tables[mode], address, &path), address, 1, &path);
+
+    if (!(path.all & PTE_PRESENT) || !(leaf & PTE_DEVICE))
+        return INVALID_MFN;
+    return pte_mfn(leaf);
+}
+
 static bool allows(struct path path, pte_t leaf, unsigned int access)
 {
     pte_t needed = access == FAULT_WRITE ? PTE_PRESENT | PTE_WRITABLE : PTE_PRESENT;

@@ -5,24 +5,18 @@
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
+#include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/platform/time/clock.h"
-#include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
-#include "common/mem/device_memory.h"
 #include "common/port/processor.h"
 #include "lib/options.h"
 #include "lib/string.h"
 
-/* A write here is an interrupt, wherever the APIC's own page lies. */
-#define INTERRUPT_RANGE_START  0xfee00000
-#define INTERRUPT_RANGE_FRAMES 256
-
-static bool use_smt = true, use_x2apic = true, nosmp, park_unused = true;
+static bool use_smt = true, nosmp, park_unused = true;
 BOOLEAN_OPTION("smt", use_smt);
-BOOLEAN_OPTION("x2apic", use_x2apic);
 BOOLEAN_OPTION("nosmp", nosmp);
 BOOLEAN_OPTION("park-cpus", park_unused);
 
@@ -64,37 +58,6 @@ uint64_t arch_cpu_physical_id(unsigned int cpu)
     return (uint64_t)cpu_acpi_id(cpu) << 32 | cpus[cpu].apic_id;
 }
 
-static bool wants_x2apic(void)
-{
-    if (hw_read_msr(MSR_APIC_BASE) & APIC_BASE_X2APIC) {
-        if (!use_x2apic)
-            printk("Option \"x2apic=0\" is not honoured: the firmware has turned x2APIC on");
-        return true;
-    }
-    if (!use_x2apic || !cpu_has(X2APIC))
-        return false;
-    for (unsigned int i = 0; i < acpi.cpu_count; i++) {
-        if (acpi.cpus[i].apic_id > XAPIC_MAX_ID)
-            return true;
-    }
-
-    /* An outer hypervisor serves an MSR faster than a store that it must decode. */
-    return cpu_has(HYPERVISOR);
-}
-
-static void start_boot_apic(bool x2apic)
-{
-    paddr_t page = hw_read_msr(MSR_APIC_BASE) & PTE_ADDRESS;
-    void *registers = x2apic ? NULL : space_map_device(page, PAGE_SIZE);
-
-    if (!x2apic && !registers)
-        panic("No memory to map the local APIC");
-    iomem_restrict(paddr_to_mfn(page), 1, IOMEM_DENIED);
-    iomem_restrict(paddr_to_mfn(INTERRUPT_RANGE_START), INTERRUPT_RANGE_FRAMES, IOMEM_DENIED);
-    lapic_select(registers);
-    lapic_enable(true);
-}
-
 static void add_cpu(uint32_t id)
 {
     unsigned int cpu = cpu_count++;
@@ -129,11 +92,10 @@ static void number_parked_cpus(bool x2apic)
 
 void cpus_init(void)
 {
-    bool x2apic = wants_x2apic();
+    bool x2apic = apic_mode_init();
     unsigned int unreachable = acpi.cpus_dropped, siblings = 0, unwanted = 0;
 
     topology_init();
-    start_boot_apic(x2apic);
     cpus[0].apic_id = lapic_own_id();
     cpu_count = 1;
 

@@ -20,8 +20,6 @@
 #define PIC_MASK      1    /* the second port, which reads back what was written */
 #define PIC_RANGE     0x20 /* within which some chipsets repeat the two ports */
 
-#define PCI_LAST_BAR 0x24
-
 static uint32_t dom0_pci_address;
 static unsigned long disabled_ports[BITMAP_WORDS(UINT16_MAX + 1)];
 
@@ -121,21 +119,10 @@ bool platform_port_is_direct(const struct domain *d, uint16_t port, unsigned int
 static void write_pci_data(uint16_t port, unsigned int bytes, uint32_t value)
 {
     uint32_t address = READ_ONCE(dom0_pci_address);
+    uint16_t bdf = address >> 8;
 
-    if (uart_owns_function(address >> 8 & 0xffff))
-        return;
-    pci_port_write(address, port, bytes, value);
-
-    /* The command register and the BARs decide where an MSI-X table lies. */
-    if ((address & 0xfc) > PCI_LAST_BAR)
-        return;
-    spin_lock(&irq_lock);
-
-    struct msi_device *device = msi_find_device(0, address >> 8 & 0xffff);
-
-    if (device)
-        msi_device_reconfigured(device);
-    spin_unlock(&irq_lock);
+    if (!uart_owns_function(bdf) && !iommu_owns_function(bdf))
+        pirq_write_configuration(address, port, bytes, value);
 }
 
 uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)

@@ -87,6 +87,17 @@ static void general_protection(struct vcpu *v, unsigned int error_code)
     pv_inject(v, VECTOR_GP, error_code);
 }
 
+/* A process's store is dropped only once its kernel has tried to allow it. */
+static bool may_be_device_write(struct vcpu *v)
+{
+    bool was_allowed = v->pv->entry->slow & SLOW_DEVICE_WRITE;
+
+    if (pv_mode(v) == MODE_KERNEL)
+        return true;
+    v->pv->entry->slow &= ~SLOW_DEVICE_WRITE;
+    return was_allowed;
+}
+
 static void page_fault(struct vcpu *v, gva_t address, unsigned int error_code)
 {
     const unsigned int kind = FAULT_PRESENT | FAULT_WRITE | FAULT_RESERVED | FAULT_FETCH;
@@ -103,6 +114,10 @@ static void page_fault(struct vcpu *v, gva_t address, unsigned int error_code)
     /* Only the guest kernel may write to its tables. A process would gain all of its memory. */
     if (pv_mode(v) == MODE_KERNEL && (error_code & kind) == (FAULT_PRESENT | FAULT_WRITE) &&
         pv_emulate_table_write(v, address))
+        return;
+
+    if (v->domain->owns_hardware && may_be_device_write(v) &&
+        (error_code & kind) == (FAULT_PRESENT | FAULT_WRITE) && pv_drop_device_write(v, address))
         return;
 
     /*

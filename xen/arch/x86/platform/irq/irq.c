@@ -1,8 +1,8 @@
 /*
  * Turns physical interrupts into dom0's events.
  *
- * A GSI keeps one vector, the same on all CPUs, because the IO-APIC matches an EOI by vector. A
- * level-triggered one stays masked from its arrival until dom0's EOI.
+ * A GSI keeps one vector while it is bound, the same on all CPUs, because the IO-APIC matches an
+ * EOI by vector. A level-triggered one stays masked from its arrival until dom0's EOI.
  *
  * An MSI has a vector of one CPU. A message may still be on its way to a vector that was given up,
  * so every move is followed by an event: dom0 may see an interrupt too many, but never one too few.
@@ -26,11 +26,12 @@
 /* An interrupt follows its vCPU after arriving on another CPU so many times in a row. */
 #define MISSES_BEFORE_MOVE 4
 
+/* A vector is taken by an atomic exchange, and given back by its owner. */
 struct msi_vectors {
     struct irq *owners[MSI_VECTORS];
 };
 
-struct spinlock irq_lock = SPINLOCK_INIT(LOCK_IRQ, 0);
+struct spinlock irq_lock = SPINLOCK_INIT(LOCK_IRQ, KEY_SET_UP);
 
 struct irq *irqs[MAX_PIRQS];
 static struct irq *gsi_vectors[GSI_VECTORS];
@@ -39,22 +40,23 @@ static struct irq *uart;
 static struct pin_setting pin_setting(const struct irq *irq)
 {
     return (struct pin_setting){
-        .vector = irq->vector,
-        .apic_id = cpus[irq->cpu].apic_id,
+        .message = irq->message,
         .level = irq->level,
         .active_low = irq->active_low,
         .masked = !irq->is_uart && (!irq->vcpu || irq->awaits_eoi),
     };
 }
 
-void irq_program(const struct irq *irq)
+bool irq_program(struct irq *irq)
 {
+    irq->message = iommu_route(&irq->remap, cpus[irq->cpu].apic_id, irq->vector);
+    if (irq_is_msi(irq))
+        return msi_program(&irq->msi, irq->message, !irq->vcpu);
+
     struct pin_setting setting = pin_setting(irq);
 
-    if (irq_is_msi(irq))
-        msi_program(&irq->msi, setting.apic_id, setting.vector, setting.masked);
-    else
-        ioapic_set_pin(irq->pirq, &setting);
+    ioapic_set_pin(irq->pirq, &setting);
+    return true;
 }
 
 void irq_set_awaits_eoi(struct irq *irq, bool awaits_eoi)
@@ -64,6 +66,8 @@ void irq_set_awaits_eoi(struct irq *irq, bool awaits_eoi)
     struct pin_setting setting = pin_setting(irq);
 
     ioapic_update_mask(irq->pirq, &setting);
+    if (awaits_eoi && iommu_remapping() != REMAPS_NOTHING)
+        ioapic_send_eoi(irq->pirq, &setting);
 }
 
 /* Vectors and destinations. */
@@ -75,64 +79,109 @@ static struct irq **vector_slot(unsigned int cpu, unsigned int vector)
     return &cpus[cpu].msi_vectors->owners[vector - FIRST_MSI_VECTOR];
 }
 
-static bool take_vector(struct irq *irq, unsigned int cpu, unsigned int first, unsigned int end)
+/* A vector with which the interrupt can go to this CPU, or 0. */
+static unsigned int reserve_vector(struct irq *irq, unsigned int cpu)
 {
+    unsigned int first = irq_is_msi(irq) ? FIRST_MSI_VECTOR : VECTOR_FIRST_IRQ;
+    unsigned int end = irq_is_msi(irq) ? VECTOR_TIMER : FIRST_MSI_VECTOR;
+
+    if (!iommu_reaches(cpus[cpu].apic_id))
+        return 0;
+    if (!irq_is_msi(irq) && irq->vector)
+        return irq->vector;
     for (unsigned int vector = first; vector < end; vector++) {
-        if (vector == VECTOR_INT80 || *vector_slot(cpu, vector))
-            continue;
-        if (irq->vector)
-            *vector_slot(irq->cpu, irq->vector) = NULL;
-        *vector_slot(cpu, vector) = irq;
+        struct irq **slot = vector_slot(cpu, vector), *nobody = NULL;
+
+        if (vector != VECTOR_INT80 && !READ_ONCE(*slot) &&
+            __atomic_compare_exchange_n(slot, &nobody, irq, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_RELAXED))
+            return vector;
+    }
+    return 0;
+}
+
+static int take_vector_of(struct irq *irq, const struct cpu_set *choice)
+{
+    int error = irq_is_msi(irq)
+                    ? iommu_claim_for_function(&irq->remap, irq->msi.segment, irq->msi.bdf)
+                    : iommu_claim_for_pin(&irq->remap, ioapic_id_of(irq->pirq));
+
+    if (error)
+        return error;
+    for_each_cpu (cpu, choice) {
         irq->cpu = cpu;
-        irq->vector = vector;
-        return true;
+        irq->vector = reserve_vector(irq, cpu);
+        if (irq->vector)
+            return 0;
     }
-    return false;
+    iommu_release(&irq->remap);
+    return -XEN_ENOSPC;
 }
 
-/* Chooses a destination, for the caller to program. */
-static bool aim(struct irq *irq, unsigned int cpu)
+int irq_take_vector(struct irq *irq)
 {
-    /* Higher ids would need interrupt remapping. */
-    if (cpus[cpu].apic_id > XAPIC_MAX_ID || !bitmap_test(online_cpus.bits, cpu))
-        return false;
-    if (irq_is_msi(irq))
-        return take_vector(irq, cpu, FIRST_MSI_VECTOR, VECTOR_TIMER);
-    if (!irq->vector)
-        return take_vector(irq, cpu, VECTOR_FIRST_IRQ, FIRST_MSI_VECTOR);
-    irq->cpu = cpu;
-    return true;
-}
-
-bool irq_aim_anywhere(struct irq *irq)
-{
-    for_each_online_cpu (cpu) {
-        if (aim(irq, cpu))
-            return true;
-    }
-    return false;
+    return take_vector_of(irq, &online_cpus);
 }
 
 void irq_free_vector(struct irq *irq)
 {
-    *vector_slot(irq->cpu, irq->vector) = NULL;
+    if (!irq_is_msi(irq))
+        ioapic_clear_pin(irq->pirq);
+    iommu_release(&irq->remap);
+    WRITE_ONCE(*vector_slot(irq->cpu, irq->vector), NULL);
     irq->vector = 0;
+}
+
+static bool send_to(struct irq *irq, unsigned int cpu, unsigned int vector)
+{
+    irq->cpu = cpu;
+    irq->vector = vector;
+    return irq_program(irq);
+}
+
+/* The caller follows this with an event. */
+static bool move(struct irq *irq, unsigned int cpu)
+{
+    unsigned int old_cpu = irq->cpu, old_vector = irq->vector;
+    unsigned int vector = bitmap_test(online_cpus.bits, cpu) ? reserve_vector(irq, cpu) : 0;
+
+    if (!vector)
+        return false;
+
+    bool moved = send_to(irq, cpu, vector);
+
+    if (!moved)
+        send_to(irq, old_cpu, old_vector);
+    if (irq_is_msi(irq))
+        WRITE_ONCE(*(moved ? vector_slot(old_cpu, old_vector) : vector_slot(cpu, vector)), NULL);
+    return moved;
+}
+
+/* If it can go nowhere else it stays, and still wakes its CPU. */
+static void move_anywhere(struct irq *irq)
+{
+    for_each_online_cpu (cpu) {
+        if (move(irq, cpu))
+            break;
+    }
+
+    /* A level-triggered pin loses nothing, since it stays raised. */
+    if (irq->vcpu && !irq->level)
+        event_send_port(irq->vcpu->domain, irq->port);
 }
 
 void irq_leave_cpu(unsigned int cpu)
 {
-    spin_lock(&irq_lock);
     for (unsigned int pirq = 0; pirq < MAX_PIRQS; pirq++) {
-        struct irq *irq = irqs[pirq];
+        struct irq *irq = LOAD_ACQUIRE(irqs[pirq]);
 
-        /* With no vector free elsewhere it stays, and still wakes the CPU. */
-        if (!irq || !irq->vector || irq->cpu != cpu || !irq_aim_anywhere(irq))
+        if (!irq)
             continue;
-        irq_program(irq);
-        if (irq->vcpu && irq_is_msi(irq))
-            event_send_port(irq->vcpu->domain, irq->port);
+        spin_lock(&irq->lock);
+        if (irq->vector && irq->cpu == cpu)
+            move_anywhere(irq);
+        spin_unlock(&irq->lock);
     }
-    spin_unlock(&irq_lock);
 }
 
 static void follow_vcpu(struct irq *irq)
@@ -143,42 +192,56 @@ static void follow_vcpu(struct irq *irq)
     if (irq->misses < MISSES_BEFORE_MOVE)
         return;
     irq->misses = 0;
-    if (aim(irq, cpu))
-        irq_program(irq);
+    move(irq, cpu);
 }
 
-void irq_handle(unsigned int vector)
+static void deliver(struct irq *irq)
 {
-    /* Another CPU may be giving the line back to dom0. */
-    const struct irq *serial = READ_ONCE(uart);
-
-    if (serial && vector == serial->vector) {
-        uart_interrupt();
-        lapic_eoi();
-        return;
-    }
-
-    spin_lock(&irq_lock);
-
-    struct irq *irq = vector < VECTOR_TIMER ? *vector_slot(this_cpu()->id, vector) : NULL;
-
-    if (irq && irq->vcpu) {
+    spin_lock(&irq->lock);
+    if (irq->vcpu) {
         irq->count++;
         if (irq->level)
             irq_set_awaits_eoi(irq, true);
         follow_vcpu(irq);
         event_send_port(irq->vcpu->domain, irq->port);
     }
+
+    /* Before the unlock, or dom0 could unmask a pin that still waits for this EOI. */
     lapic_eoi();
-    spin_unlock(&irq_lock);
+    spin_unlock(&irq->lock);
+}
+
+void irq_handle(unsigned int vector)
+{
+    struct irq *irq =
+        vector < VECTOR_TIMER ? LOAD_ACQUIRE(*vector_slot(this_cpu()->id, vector)) : NULL;
+
+    if (!irq) {
+        lapic_eoi();
+    } else if (irq == READ_ONCE(uart)) {
+        uart_interrupt();
+        lapic_eoi();
+    } else {
+        deliver(irq);
+    }
+}
+
+struct irq *irq_create(unsigned int pirq)
+{
+    struct irq *irq = object_alloc(sizeof(*irq));
+
+    if (!irq)
+        return NULL;
+    irq->pirq = pirq;
+    spin_init(&irq->lock, LOCK_IRQ, KEY_INTERRUPT);
+    STORE_RELEASE(irqs[pirq], irq);
+    return irq;
 }
 
 /* Start-up. */
 
-static void *allocate_at_boot(size_t size)
+static void *needed_at_boot(void *object)
 {
-    void *object = object_alloc(size);
-
     if (!object)
         panic("No memory for the interrupt tables");
     return object;
@@ -186,10 +249,9 @@ static void *allocate_at_boot(size_t size)
 
 static void add_pin(unsigned int gsi)
 {
-    struct irq *irq = allocate_at_boot(sizeof(*irq));
-    bool is_pci = gsi >= ISA_IRQS;
+    struct irq *irq = needed_at_boot(irq_create(gsi));
 
-    *irq = (struct irq){ .pirq = gsi, .level = is_pci, .active_low = is_pci };
+    irq->level = irq->active_low = gsi >= ISA_IRQS;
     for (unsigned int isa = 0; isa < ISA_IRQS; isa++) {
         /* An override beats the ISA interrupt that has the same number as its GSI. */
         if (acpi.isa_irqs[isa].gsi != gsi)
@@ -199,14 +261,15 @@ static void add_pin(unsigned int gsi)
         if (isa != gsi)
             break;
     }
-    irqs[gsi] = irq;
 }
 
 static void unroute_uart(void)
 {
     spin_lock(&irq_lock);
+    spin_lock(&uart->lock);
     uart->is_uart = false;
-    irq_program(uart);
+    irq_free_vector(uart);
+    spin_unlock(&uart->lock);
     WRITE_ONCE(uart, NULL);
     spin_unlock(&irq_lock);
 }
@@ -216,14 +279,14 @@ static void route_uart(void)
     if (uart_irq() < 0)
         return;
 
+    const struct cpu_set boot_cpu = { { BIT(0) } };
     unsigned int gsi = acpi.isa_irqs[uart_irq()].gsi;
 
     /* Other devices may share a level-triggered pin, and nothing here could quieten them. */
-    if (!ioapic_has_pin(gsi) || irqs[gsi]->level || cpus[0].apic_id > XAPIC_MAX_ID)
+    if (!ioapic_has_pin(gsi) || irqs[gsi]->level || take_vector_of(irqs[gsi], &boot_cpu))
         return;
     uart = irqs[gsi];
     uart->is_uart = true;
-    take_vector(uart, 0, VECTOR_FIRST_IRQ, FIRST_MSI_VECTOR);
     irq_program(uart);
     uart_use_interrupt(unroute_uart);
 }
@@ -232,7 +295,7 @@ void irq_init(void)
 {
     ioapic_init();
     for (unsigned int cpu = 0; cpu < cpu_count; cpu++)
-        cpus[cpu].msi_vectors = allocate_at_boot(sizeof(struct msi_vectors));
+        cpus[cpu].msi_vectors = needed_at_boot(object_alloc(sizeof(struct msi_vectors)));
     for (unsigned int gsi = 0; gsi < gsi_count; gsi++) {
         if (ioapic_has_pin(gsi))
             add_pin(gsi);
@@ -240,22 +303,27 @@ void irq_init(void)
     route_uart();
 }
 
+static void print_irq(const struct irq *irq)
+{
+    const char *msi_kind = irq->msi.is_msix ? "MSI-X" : "MSI";
+    const char *pin_kind = irq->level ? "level" : "edge";
+
+    printk("pirq %u: %s, CPU %u vector %#x, vCPU %u port %u, %lu times%s", irq->pirq,
+           irq_is_msi(irq) ? msi_kind : pin_kind, irq->cpu, irq->vector, irq->vcpu->id, irq->port,
+           irq->count, irq->awaits_eoi ? ", awaits its EOI" : "");
+}
+
 static void print_irqs(void)
 {
-    spin_lock(&irq_lock);
     for (unsigned int pirq = 0; pirq < MAX_PIRQS; pirq++) {
-        const struct irq *irq = irqs[pirq];
+        struct irq *irq = LOAD_ACQUIRE(irqs[pirq]);
 
-        if (!irq || !irq->vcpu)
+        if (!irq)
             continue;
-
-        const char *msi_kind = irq->msi.is_msix ? "MSI-X" : "MSI";
-        const char *pin_kind = irq->level ? "level" : "edge";
-
-        printk("pirq %u: %s, CPU %u vector %#x, vCPU %u port %u, %lu times%s", pirq,
-               irq_is_msi(irq) ? msi_kind : pin_kind, irq->cpu, irq->vector, irq->vcpu->id,
-               irq->port, irq->count, irq->awaits_eoi ? ", awaits its EOI" : "");
+        spin_lock(&irq->lock);
+        if (irq->vcpu)
+            print_irq(irq);
+        spin_unlock(&irq->lock);
     }
-    spin_unlock(&irq_lock);
 }
 DEBUG_KEY('i', "show dom0's physical interrupts", print_irqs);

@@ -1,22 +1,34 @@
 /*
  * Physical interrupts. Only dom0 has any. A pirq below gsi_count is that GSI; the rest are MSIs.
- * One lock, irq_lock, guards them all, with the IO-APICs and the MSI registers.
+ *
+ * irq_lock orders set-up: mapping, binding and the list of PCI functions. An interrupt and its EOI
+ * never take it, but only that interrupt's own lock, and below it that of its IO-APIC or function.
  */
 #pragma once
 
 #include "common/domain/domain.h"
+#include "drivers/iommu/iommu.h"
 
 #define MAX_GSIS    1024
 #define MAX_PIRQS   8192
 #define GSI_VECTORS 64 /* the GSIs that can be in use */
 
+/* The keys that order the locks of rank LOCK_IRQ. */
+enum irq_lock_key {
+    KEY_SET_UP,
+    KEY_INTERRUPT,
+    KEY_SOURCE
+};
+
 extern struct spinlock irq_lock;
 
-/* IO-APIC pins. The caller holds irq_lock. */
+/* Takes the IOMMUs over and starts the boot CPU's APIC. True if that is in x2APIC mode. */
+bool apic_mode_init(void);
+
+/* IO-APIC pins. */
 
 struct pin_setting {
-    uint8_t vector;
-    uint8_t apic_id;
+    struct interrupt_message message;
     bool level, active_low, masked;
 };
 
@@ -29,18 +41,28 @@ void pics_mask(void);
 /* Masks every pin. */
 void ioapic_init(void);
 bool ioapic_has_pin(unsigned int gsi);
+uint8_t ioapic_id_of(unsigned int gsi);
+
+/* An edge that comes meanwhile is lost. */
 void ioapic_set_pin(unsigned int gsi, const struct pin_setting *setting);
 
 /* Leaves the destination alone. */
 void ioapic_update_mask(unsigned int gsi, const struct pin_setting *setting);
+
+/* For a masked, level-triggered pin whose interrupt the local APIC takes to be an edge. */
+void ioapic_send_eoi(unsigned int gsi, const struct pin_setting *setting);
+
+/* Masks the pin, and ends its wait for an EOI. */
+void ioapic_clear_pin(unsigned int gsi);
 int ioapic_read_register(paddr_t address, unsigned int index, uint32_t *value);
 
-/* Message-signalled sources. The caller holds irq_lock. */
+/* Message-signalled sources. The caller holds irq_lock, but for msi_program(). */
 
 struct msi_device;
 
 struct msi_source {
     struct msi_device *device;
+    uint16_t segment, bdf;
     bool is_msix;
     unsigned int entry;
 };
@@ -49,53 +71,68 @@ struct msi_source {
 int msi_get_device(uint16_t segment, uint16_t bdf, struct msi_device **device);
 struct msi_device *msi_find_device(uint16_t segment, uint16_t bdf);
 
-/* Call when dom0 announces or withdraws the function, and after it may have moved a BAR. */
-int msi_device_added(struct msi_device *device);
+/* As dom0 announces or withdraws the function. Only a virtual function has a `parent`. */
+int msi_device_added(struct msi_device *device, const struct msi_device *parent);
 void msi_device_removed(struct msi_device *device);
-void msi_device_reconfigured(struct msi_device *device);
 bool msi_device_is_present(const struct msi_device *device);
+
+/* As pci_port_write(). True if the MSI-X table missed a change, and can now be written again. */
+bool msi_write_configuration(struct msi_device *device, uint32_t address, uint16_t port,
+                             unsigned int bytes, uint32_t value);
 
 /* `table_bar` is the address of the BAR that holds the MSI-X table, or 0 for MSI. */
 int msi_prepare(struct msi_device *device, paddr_t table_bar, unsigned int entry,
                 struct msi_source *source);
-void msi_program(const struct msi_source *source, uint8_t apic_id, uint8_t vector, bool masked);
 
-/* Routing. The caller holds irq_lock. */
+/* False if the function does not answer at its MSI-X table now. */
+bool msi_program(const struct msi_source *source, struct interrupt_message message, bool masked);
 
+/* Routing. */
+
+/* It is never freed, so a handler may lock one that it found with no lock held. */
 struct irq {
     unsigned int pirq;
-    bool mapped, is_uart;
+    struct spinlock lock;
 
-    /* Where it is sent. The vector is 0 until it needs one. */
+    /* Written under both locks. */
+    bool mapped, is_uart;
+    bool level, active_low; /* of a GSI */
+    struct msi_source msi;
+    struct remap_entry remap;
+
+    /* The rest is guarded by its own lock. The vector is 0 until it needs one. */
     unsigned int cpu, vector;
+    struct interrupt_message message;
     unsigned int misses;
 
     /* NULL and 0 unless it is bound. */
     struct vcpu *vcpu;
     unsigned int port;
 
-    bool level, active_low, awaits_eoi; /* of a GSI */
-    struct msi_source msi;
+    bool awaits_eoi;
     unsigned long count;
 };
 
-/* By pirq. Every pin has its entry from boot on; an MSI has one while it is mapped. */
+/* By pirq. Every pin has its entry from boot on, and any other pirq from its first use. */
 extern struct irq *irqs[MAX_PIRQS];
 
 static inline bool irq_is_msi(const struct irq *irq)
 {
-    return irq->msi.device;
+    return irq->pirq >= gsi_count;
 }
 
-/* Chooses a CPU and a vector, for the caller to program. False if no vector is free. */
-bool irq_aim_anywhere(struct irq *irq);
+/* Under irq_lock. NULL if there is no memory. */
+struct irq *irq_create(unsigned int pirq);
+
+/* Under both locks. An MSI has a vector while it is mapped, and a pin while it is bound. */
+MUST_CHECK int irq_take_vector(struct irq *irq);
 void irq_free_vector(struct irq *irq);
 
-/* Writes the destination to the source, which is masked unless it is bound. */
-void irq_program(const struct irq *irq);
+/* Under its own lock. Writes the destination to the source, which is masked unless it is bound. */
+bool irq_program(struct irq *irq);
 void irq_set_awaits_eoi(struct irq *irq, bool awaits_eoi);
 
-/* The rest take irq_lock. */
+/* The rest take the locks that they need. */
 
 void irq_init(void);
 void irq_handle(unsigned int vector);
@@ -111,6 +148,9 @@ int pirq_setup_gsi(unsigned int gsi, bool level, bool active_low);
 int pirq_needs_eoi(unsigned int pirq, bool *needs_eoi);
 int pirq_eoi(unsigned int pirq);
 int pirq_restore_msi(uint16_t segment, uint16_t bdf);
+
+/* As pci_port_write(), for dom0. */
+void pirq_write_configuration(uint32_t address, uint16_t port, unsigned int bytes, uint32_t value);
 
 /* Takes a page with a bit for each pirq, and keeps it saying which need an EOI. */
 int pirq_set_eoi_map(unsigned long *map);

@@ -1,6 +1,10 @@
 /*
  * The MSI and MSI-X registers of dom0's PCI functions. dom0 sets the enable bits; addresses, data
- * and mask bits are the hypervisor's. An MSI-X table is read-only to dom0 wherever its BAR puts it.
+ * and mask bits are the hypervisor's. dom0 is trusted to leave them alone: an MSI-X table is not
+ * write-protected, since devices keep other registers in its page.
+ *
+ * A table is touched only while its function answers there. Elsewhere the access could reach
+ * another device, or be an error of the bus, which many servers make fatal.
  */
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/platform/irq/irq.h"
@@ -25,30 +29,31 @@
 #define MSIX_BAR        0x7
 #define MSIX_MASKED     0x1
 
-#define MESSAGE_ADDRESS(apic_id) (0xfee00000 | (uint32_t)(apic_id) << 12)
+#define POWER_CONTROL 4
+#define POWER_STATE   0x3 /* 0 is fully on */
 
 struct msix_entry {
     uint32_t address, address_high, data, control;
 };
 
+/* Set-up changes it under both irq_lock and its own lock, which also guards the registers. */
 struct msi_device {
     struct msi_device *next;
     struct pci_function function;
+    struct spinlock lock;
     bool present;
+    const struct msi_device *parent;
 
     /* The offsets of the capabilities, or 0. */
-    unsigned int msi, msix;
+    unsigned int msi, msix, power;
 
     unsigned int table_bar, table_offset, table_entries;
-
-    /* The frames of the table that dom0 may only read. */
-    mfn_t first_withheld;
-    unsigned long withheld;
 
     /* The hypervisor's mappings are for good, so the last one is kept for reuse. */
     volatile struct msix_entry *table;
     paddr_t table_address;
     size_t mapped_size;
+    bool table_is_stale; /* under its own lock alone */
 };
 
 static struct msi_device *buckets[BUCKETS];
@@ -70,13 +75,9 @@ struct msi_device *msi_find_device(uint16_t segment, uint16_t bdf)
 
 static char *map_configuration(uint16_t segment, uint16_t bdf)
 {
-    for (unsigned int i = 0; i < acpi.ecam_count; i++) {
-        const struct acpi_ecam *ecam = &acpi.ecams[i];
+    paddr_t page = pci_ecam_page(&acpi, segment, bdf);
 
-        if (ecam->segment == segment && bdf >> 8 >= ecam->first_bus && bdf >> 8 <= ecam->last_bus)
-            return space_map_device(ecam->address + bdf * PAGE_SIZE, PAGE_SIZE);
-    }
-    return NULL;
+    return page ? space_map_device(page, PAGE_SIZE) : NULL;
 }
 
 int msi_get_device(uint16_t segment, uint16_t bdf, struct msi_device **device)
@@ -96,6 +97,7 @@ int msi_get_device(uint16_t segment, uint16_t bdf, struct msi_device **device)
     if (!*device)
         return -XEN_ENOMEM;
     (*device)->function = function;
+    spin_init(&(*device)->lock, LOCK_IRQ, KEY_SOURCE);
     (*device)->next = *bucket_of(bdf);
     *bucket_of(bdf) = *device;
     device_count++;
@@ -107,36 +109,47 @@ static size_t table_size(const struct msi_device *device)
     return device->table_entries * sizeof(struct msix_entry);
 }
 
-/* Lifts the restriction if `bar` is 0. */
-static void withhold_table(struct msi_device *device, paddr_t bar)
+static bool decodes_memory(const struct msi_device *device)
 {
-    if (device->withheld)
-        iomem_release(device->first_withheld, device->withheld, IOMEM_READ_ONLY);
-    device->withheld = 0;
+    /* A virtual function has no switch of its own. All ones is a function that has gone. */
+    const struct msi_device *owner = device->parent ? device->parent : device;
+    uint32_t command = pci_read(&owner->function, PCI_COMMAND, 2);
 
-    /* A table that starts in mid-page may follow registers that the driver has to write. */
-    if (!bar || PAGE_OFFSET(bar + device->table_offset))
-        return;
-
-    unsigned long frames = DIV_ROUND_UP(table_size(device), PAGE_SIZE);
-
-    device->first_withheld = paddr_to_mfn(bar + device->table_offset);
-    if (!iomem_restrict(device->first_withheld, frames, IOMEM_READ_ONLY))
-        device->withheld = frames;
+    if (command == UINT16_MAX || !(command & PCI_COMMAND_MEMORY))
+        return false;
+    return !device->power ||
+           !(pci_read(&device->function, device->power + POWER_CONTROL, 2) & POWER_STATE);
 }
 
-/* A BAR that the function does not decode may hold any value, such as another device's address. */
-void msi_device_reconfigured(struct msi_device *device)
+/* A virtual function's BARs read as zero, and then dom0's word has to do. */
+static bool has_bar_at(const struct msi_device *device, paddr_t bar)
 {
-    if (!device->present || !device->msix)
-        return;
+    paddr_t own_bar = pci_bar_address(&device->function, device->table_bar);
 
-    bool decodes = pci_read(&device->function, PCI_COMMAND, 2) & PCI_COMMAND_MEMORY;
-
-    withhold_table(device, decodes ? pci_bar_address(&device->function, device->table_bar) : 0);
+    return own_bar ? own_bar == bar : device->parent != NULL;
 }
 
-int msi_device_added(struct msi_device *device)
+static bool table_answers(const struct msi_device *device)
+{
+    return decodes_memory(device) &&
+           has_bar_at(device, device->table_address - device->table_offset);
+}
+
+bool msi_write_configuration(struct msi_device *device, uint32_t address, uint16_t port,
+                             unsigned int bytes, uint32_t value)
+{
+    spin_lock(&device->lock);
+    pci_port_write(address, port, bytes, value);
+
+    bool is_back = device->table_is_stale && table_answers(device);
+
+    if (is_back)
+        device->table_is_stale = false;
+    spin_unlock(&device->lock);
+    return is_back;
+}
+
+int msi_device_added(struct msi_device *device, const struct msi_device *parent)
 {
     const struct pci_function *function = &device->function;
 
@@ -144,7 +157,9 @@ int msi_device_added(struct msi_device *device)
     if (pci_read(function, PCI_COMMAND, 4) == UINT32_MAX)
         return -XEN_ENODEV;
 
-    withhold_table(device, 0);
+    spin_lock(&device->lock);
+    device->parent = parent;
+    device->power = pci_find_capability(function, PCI_CAPABILITY_POWER);
     device->present = true;
     device->msi = pci_find_capability(function, PCI_CAPABILITY_MSI);
     device->msix = pci_find_capability(function, PCI_CAPABILITY_MSIX);
@@ -156,14 +171,15 @@ int msi_device_added(struct msi_device *device)
         device->table_bar = table & MSIX_BAR;
         device->table_offset = table & ~MSIX_BAR;
     }
-    msi_device_reconfigured(device);
+    spin_unlock(&device->lock);
     return 0;
 }
 
 void msi_device_removed(struct msi_device *device)
 {
-    withhold_table(device, 0);
+    spin_lock(&device->lock);
     device->present = false;
+    spin_unlock(&device->lock);
 }
 
 bool msi_device_is_present(const struct msi_device *device)
@@ -173,12 +189,11 @@ bool msi_device_is_present(const struct msi_device *device)
 
 static int map_table(struct msi_device *device, paddr_t bar)
 {
-    paddr_t own_bar = pci_bar_address(&device->function, device->table_bar);
     paddr_t address = bar + device->table_offset, end = address + table_size(device);
 
-    /* A virtual function's BARs read as zero, and then dom0's word has to do. */
-    if ((own_bar && own_bar != bar) || bar % 16 || end < bar ||
-        end > BIT(cpu_features.physical_bits))
+    if (!decodes_memory(device))
+        return -XEN_ENXIO;
+    if (!has_bar_at(device, bar) || bar % 16 || end < bar || end > BIT(cpu_features.physical_bits))
         return -XEN_EINVAL;
     for (paddr_t page = ALIGN_DOWN(address, PAGE_SIZE); page < end; page += PAGE_SIZE) {
         mfn_t mfn = paddr_to_mfn(page);
@@ -192,39 +207,41 @@ static int map_table(struct msi_device *device, paddr_t bar)
 
         if (!table)
             return -XEN_ENOMEM;
+        spin_lock(&device->lock);
         device->table = table;
         device->table_address = address;
         device->mapped_size = table_size(device);
+        spin_unlock(&device->lock);
     }
-    withhold_table(device, bar);
     return 0;
 }
 
 int msi_prepare(struct msi_device *device, paddr_t table_bar, unsigned int entry,
                 struct msi_source *source)
 {
-    int error = device->present ? 0 : msi_device_added(device);
+    int error = device->present ? 0 : msi_device_added(device, NULL);
 
     if (error)
         return error;
     if (!(table_bar ? device->msix : device->msi))
         return -XEN_ENODEV;
-    *source = (struct msi_source){ device, table_bar, table_bar ? entry : 0 };
+    *source = (struct msi_source){ device, device->function.segment, device->function.bdf,
+                                   table_bar, table_bar ? entry : 0 };
     if (!table_bar)
         return 0;
     return entry < device->table_entries ? map_table(device, table_bar) : -XEN_EINVAL;
 }
 
-static void program_msix(volatile struct msix_entry *entry, uint8_t apic_id, uint8_t vector,
+static void program_msix(volatile struct msix_entry *entry, struct interrupt_message message,
                          bool masked)
 {
     uint32_t control = entry->control & ~MSIX_MASKED;
 
     /* An entry may change only while it is masked. The device holds back what comes meanwhile. */
     entry->control = control | MSIX_MASKED;
-    entry->address = MESSAGE_ADDRESS(apic_id);
+    entry->address = message.address;
     entry->address_high = 0;
-    entry->data = vector;
+    entry->data = message.data;
     if (!masked)
         entry->control = control;
 
@@ -232,7 +249,7 @@ static void program_msix(volatile struct msix_entry *entry, uint8_t apic_id, uin
     (void)entry->control;
 }
 
-static void program_msi(const struct msi_device *device, uint8_t apic_id, uint8_t vector,
+static void program_msi(const struct msi_device *device, struct interrupt_message message,
                         bool masked)
 {
     const struct pci_function *function = &device->function;
@@ -242,22 +259,28 @@ static void program_msi(const struct msi_device *device, uint8_t apic_id, uint8_
 
     if (control & MSI_MORE_VECTORS)
         pci_write(function, device->msi + MSI_CONTROL, 2, control & ~MSI_MORE_VECTORS);
-    pci_write(function, address, 4, MESSAGE_ADDRESS(apic_id));
+    pci_write(function, address, 4, message.address);
     if (control & MSI_IS_WIDE)
         pci_write(function, address + 4, 4, 0);
-    pci_write(function, data, 2, vector);
+    pci_write(function, data, 2, message.data);
     if (control & MSI_IS_MASKABLE)
         pci_write(function, mask, 4, masked);
 }
 
-void msi_program(const struct msi_source *source, uint8_t apic_id, uint8_t vector, bool masked)
+bool msi_program(const struct msi_source *source, struct interrupt_message message, bool masked)
 {
-    const struct msi_device *device = source->device;
+    struct msi_device *device = source->device;
 
-    if (!device->present)
-        return;
-    if (source->is_msix)
-        program_msix(&device->table[source->entry], apic_id, vector, masked);
-    else if (device->msi)
-        program_msi(device, apic_id, vector, masked);
+    spin_lock(&device->lock);
+
+    bool answers = device->present && (source->is_msix ? table_answers(device) : device->msi != 0);
+
+    if (answers && source->is_msix)
+        program_msix(&device->table[source->entry], message, masked);
+    else if (answers)
+        program_msi(device, message, masked);
+    else if (source->is_msix)
+        device->table_is_stale = true;
+    spin_unlock(&device->lock);
+    return answers;
 }

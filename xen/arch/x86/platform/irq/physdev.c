@@ -19,7 +19,8 @@ union physdev_argument {
     struct physdev_unmap_pirq unmap;
     struct physdev_setup_gsi setup;
     struct physdev_pci_mmcfg_reserved mmcfg;
-    struct physdev_pci_device device; /* also the start of physdev_pci_device_add */
+    struct physdev_pci_device device;
+    struct physdev_pci_device_add added;
     struct physdev_irq vector;
 };
 
@@ -61,10 +62,7 @@ static int read_ioapic(struct domain *d UNUSED, union physdev_argument *argument
 {
     struct physdev_apic *apic = &argument->apic;
 
-    spin_lock(&irq_lock);
-    int error = ioapic_read_register(apic->apic_physbase, apic->reg, &apic->value);
-    spin_unlock(&irq_lock);
-    return error;
+    return ioapic_read_register(apic->apic_physbase, apic->reg, &apic->value);
 }
 
 /* Vectors are the hypervisor's business. The ABI keeps the call, with the IRQ as its own vector. */
@@ -98,7 +96,7 @@ static int map_pirq(struct domain *d, union physdev_argument *argument)
                             bdf_of(map->bus, map->devfn), map->table_base, map->entry_nr,
                             &map->pirq);
     case MAP_PIRQ_TYPE_MULTI_MSI:
-        /* As on Xen without interrupt remapping. Linux then asks for one vector. */
+        /* As on Xen without an IOMMU. Linux then asks for one vector. */
         return -XEN_EOPNOTSUPP;
     default:
         return -XEN_EINVAL;
@@ -135,15 +133,17 @@ static int note_ecam(struct domain *d UNUSED, union physdev_argument *argument)
 
 static int add_device(struct domain *d UNUSED, union physdev_argument *argument)
 {
-    const struct physdev_pci_device *name = &argument->device;
-    struct msi_device *device;
+    const struct physdev_pci_device_add *name = &argument->added;
+    struct msi_device *device, *parent = NULL;
 
     spin_lock(&irq_lock);
 
     int error = msi_get_device(name->seg, bdf_of(name->bus, name->devfn), &device);
 
+    if (!error && (name->flags & XEN_PCI_DEV_VIRTFN))
+        error = msi_get_device(name->seg, bdf_of(name->physfn.bus, name->physfn.devfn), &parent);
     if (!error)
-        error = msi_device_added(device);
+        error = msi_device_added(device, parent);
     spin_unlock(&irq_lock);
     return error;
 }
@@ -184,7 +184,7 @@ static const struct {
     [PHYSDEVOP_setup_gsi] = { setup_gsi, sizeof(struct physdev_setup_gsi), false },
     [PHYSDEVOP_pci_mmcfg_reserved] = { note_ecam, sizeof(struct physdev_pci_mmcfg_reserved),
                                        false },
-    [PHYSDEVOP_pci_device_add] = { add_device, sizeof(struct physdev_pci_device), false },
+    [PHYSDEVOP_pci_device_add] = { add_device, sizeof(struct physdev_pci_device_add), false },
     [PHYSDEVOP_pci_device_remove] = { remove_device, sizeof(struct physdev_pci_device), false },
     [PHYSDEVOP_restore_msi_ext] = { restore_msi, sizeof(struct physdev_pci_device), false },
 };

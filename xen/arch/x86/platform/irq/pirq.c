@@ -4,8 +4,8 @@
  */
 #include "arch/x86/platform/irq/irq.h"
 #include "common/console/console.h"
-#include "common/mem/heap.h"
 #include "common/port/device_events.h"
+#include "drivers/pci/pci.h"
 #include "lib/options.h"
 
 static unsigned long *eoi_map;
@@ -13,14 +13,14 @@ _Static_assert(MAX_PIRQS <= PAGE_SIZE * 8, "the EOI map is one page");
 
 static struct irq *find_irq(unsigned int pirq)
 {
-    return pirq < MAX_PIRQS ? irqs[bounded_index(pirq, MAX_PIRQS)] : NULL;
+    return pirq < MAX_PIRQS ? LOAD_ACQUIRE(irqs[bounded_index(pirq, MAX_PIRQS)]) : NULL;
 }
 
 static struct irq *find_mapped(unsigned int pirq)
 {
     struct irq *irq = find_irq(pirq);
 
-    return irq && irq->mapped ? irq : NULL;
+    return irq && READ_ONCE(irq->mapped) ? irq : NULL;
 }
 
 static void publish_trigger(const struct irq *irq)
@@ -33,9 +33,26 @@ static void publish_trigger(const struct irq *irq)
 
 /* Binding. */
 
+static int bind(struct irq *irq, unsigned int port, struct vcpu *v)
+{
+    if (irq->is_uart)
+        return -XEN_EBUSY;
+    if (irq->vcpu)
+        return -XEN_EEXIST;
+    if (!irq_is_msi(irq) && irq_take_vector(irq)) {
+        log_guest(v->domain, "GSI %u gets no vector: the limit is %u GSIs in use", irq->pirq,
+                  GSI_VECTORS);
+        return -XEN_ENOSPC;
+    }
+    irq->vcpu = v;
+    irq->port = port;
+    irq_program(irq);
+    return 0;
+}
+
 int arch_pirq_bind(struct domain *d, unsigned int pirq, unsigned int port, struct vcpu *v)
 {
-    int error = 0;
+    int error = -XEN_EINVAL;
 
     if (!d->owns_hardware)
         return -XEN_EPERM;
@@ -43,19 +60,10 @@ int arch_pirq_bind(struct domain *d, unsigned int pirq, unsigned int port, struc
 
     struct irq *irq = find_mapped(pirq);
 
-    if (!irq) {
-        error = -XEN_EINVAL;
-    } else if (irq->is_uart) {
-        error = -XEN_EBUSY;
-    } else if (irq->vcpu) {
-        error = -XEN_EEXIST;
-    } else if (!irq_is_msi(irq) && !irq_aim_anywhere(irq)) {
-        log_guest(d, "GSI %u gets no vector: the limit is %u GSIs in use", pirq, GSI_VECTORS);
-        error = -XEN_ENOSPC;
-    } else {
-        irq->vcpu = v;
-        irq->port = port;
-        irq_program(irq);
+    if (irq) {
+        spin_lock(&irq->lock);
+        error = bind(irq, port, v);
+        spin_unlock(&irq->lock);
     }
     spin_unlock(&irq_lock);
     return error;
@@ -63,19 +71,28 @@ int arch_pirq_bind(struct domain *d, unsigned int pirq, unsigned int port, struc
 
 void arch_pirq_unbind(struct domain *d UNUSED, unsigned int pirq)
 {
+    struct irq *irq = irqs[pirq];
+
     spin_lock(&irq_lock);
-    irqs[pirq]->vcpu = NULL;
-    irqs[pirq]->port = 0;
-    irqs[pirq]->awaits_eoi = false;
-    irq_program(irqs[pirq]);
+    spin_lock(&irq->lock);
+    irq->vcpu = NULL;
+    irq->port = 0;
+    irq->awaits_eoi = false;
+    if (irq_is_msi(irq))
+        irq_program(irq);
+    else
+        irq_free_vector(irq);
+    spin_unlock(&irq->lock);
     spin_unlock(&irq_lock);
 }
 
 void arch_pirq_move(struct domain *d UNUSED, unsigned int pirq, struct vcpu *v)
 {
-    spin_lock(&irq_lock);
-    irqs[pirq]->vcpu = v;
-    spin_unlock(&irq_lock);
+    struct irq *irq = irqs[pirq];
+
+    spin_lock(&irq->lock);
+    irq->vcpu = v;
+    spin_unlock(&irq->lock);
 }
 
 /* What physdev_op asks for. */
@@ -85,7 +102,7 @@ int pirq_map_gsi(unsigned int gsi, int *pirq)
     if (!ioapic_has_pin(gsi) || (*pirq >= 0 && (unsigned int)*pirq != gsi))
         return -XEN_EINVAL;
     spin_lock(&irq_lock);
-    irqs[gsi]->mapped = true;
+    WRITE_ONCE(irqs[gsi]->mapped, true);
     spin_unlock(&irq_lock);
     *pirq = gsi;
     return 0;
@@ -100,7 +117,7 @@ static int choose_msi_pirq(const struct msi_source *source, int wanted)
 
     /* Linux takes pirq 0 to mean none. */
     for (unsigned int pirq = MAX(gsi_count, 1); pirq < MAX_PIRQS; pirq++) {
-        const struct irq *irq = irqs[pirq];
+        const struct irq *irq = find_mapped(pirq);
 
         if (irq && irq->msi.device == source->device &&
             (irq->msi.is_msix != source->is_msix || irq->msi.entry == source->entry))
@@ -118,19 +135,23 @@ static int add_msi(const struct msi_source *source, int *pirq)
     if (chosen < 0)
         return chosen;
 
-    struct irq *irq = object_alloc(sizeof(*irq));
+    struct irq *irq = irqs[chosen] ? irqs[chosen] : irq_create(chosen);
 
     if (!irq)
         return -XEN_ENOMEM;
-    *irq = (struct irq){ .pirq = chosen, .mapped = true, .msi = *source };
-    if (!irq_aim_anywhere(irq)) {
-        object_free(irq);
-        return -XEN_ENOSPC;
+    spin_lock(&irq->lock);
+    irq->msi = *source;
+    irq->count = 0;
+
+    int error = irq_take_vector(irq);
+
+    if (!error) {
+        WRITE_ONCE(irq->mapped, true);
+        irq_program(irq);
+        *pirq = chosen;
     }
-    irqs[chosen] = irq;
-    irq_program(irq);
-    *pirq = chosen;
-    return 0;
+    spin_unlock(&irq->lock);
+    return error;
 }
 
 int pirq_map_msi(uint16_t segment, uint16_t bdf, paddr_t table_bar, unsigned int entry, int *pirq)
@@ -154,25 +175,28 @@ int pirq_map_msi(uint16_t segment, uint16_t bdf, paddr_t table_bar, unsigned int
     return error;
 }
 
+static int unmap(struct irq *irq)
+{
+    spin_lock(&irq->lock);
+
+    int error = irq->vcpu ? -XEN_EBUSY : 0;
+
+    if (!error) {
+        WRITE_ONCE(irq->mapped, false);
+        if (irq_is_msi(irq))
+            irq_free_vector(irq);
+    }
+    spin_unlock(&irq->lock);
+    return error;
+}
+
 int pirq_unmap(unsigned int pirq)
 {
-    int error = 0;
-
     spin_lock(&irq_lock);
 
     struct irq *irq = find_mapped(pirq);
+    int error = irq ? unmap(irq) : -XEN_EINVAL;
 
-    if (!irq) {
-        error = -XEN_EINVAL;
-    } else if (irq->vcpu) {
-        error = -XEN_EBUSY;
-    } else if (irq_is_msi(irq)) {
-        irq_free_vector(irq);
-        irqs[pirq] = NULL;
-        object_free(irq);
-    } else {
-        irq->mapped = false;
-    }
     spin_unlock(&irq_lock);
     return error;
 }
@@ -181,41 +205,56 @@ int pirq_setup_gsi(unsigned int gsi, bool level, bool active_low)
 {
     if (!ioapic_has_pin(gsi))
         return -XEN_EINVAL;
-    spin_lock(&irq_lock);
 
     struct irq *irq = irqs[gsi];
+
+    spin_lock(&irq_lock);
+    spin_lock(&irq->lock);
+
     bool in_use = irq->vcpu || irq->is_uart;
 
     if (!in_use) {
-        irq->level = level;
+        WRITE_ONCE(irq->level, level);
         irq->active_low = active_low;
         publish_trigger(irq);
     }
+    spin_unlock(&irq->lock);
     spin_unlock(&irq_lock);
     return in_use ? -XEN_EEXIST : 0;
 }
 
 int pirq_needs_eoi(unsigned int pirq, bool *needs_eoi)
 {
-    spin_lock(&irq_lock);
+    const struct irq *irq = pirq < gsi_count ? find_irq(pirq) : find_mapped(pirq);
 
-    const struct irq *irq = find_irq(pirq);
-
-    *needs_eoi = irq && irq->level;
-    spin_unlock(&irq_lock);
+    *needs_eoi = irq && READ_ONCE(irq->level);
     return irq ? 0 : -XEN_EINVAL;
 }
 
 int pirq_eoi(unsigned int pirq)
 {
-    spin_lock(&irq_lock);
-
     struct irq *irq = find_mapped(pirq);
 
-    if (irq && irq->awaits_eoi)
+    if (!irq)
+        return -XEN_EINVAL;
+    spin_lock(&irq->lock);
+    if (irq->awaits_eoi)
         irq_set_awaits_eoi(irq, false);
-    spin_unlock(&irq_lock);
-    return irq ? 0 : -XEN_EINVAL;
+    spin_unlock(&irq->lock);
+    return 0;
+}
+
+static void restore_messages(const struct msi_device *device)
+{
+    for (unsigned int pirq = gsi_count; pirq < MAX_PIRQS; pirq++) {
+        struct irq *irq = find_mapped(pirq);
+
+        if (!irq || irq->msi.device != device)
+            continue;
+        spin_lock(&irq->lock);
+        irq_program(irq);
+        spin_unlock(&irq->lock);
+    }
 }
 
 int pirq_restore_msi(uint16_t segment, uint16_t bdf)
@@ -224,12 +263,23 @@ int pirq_restore_msi(uint16_t segment, uint16_t bdf)
 
     const struct msi_device *device = msi_find_device(segment, bdf);
 
-    for (unsigned int pirq = gsi_count; device && pirq < MAX_PIRQS; pirq++) {
-        if (irqs[pirq] && irqs[pirq]->msi.device == device)
-            irq_program(irqs[pirq]);
-    }
+    if (device)
+        restore_messages(device);
     spin_unlock(&irq_lock);
     return device ? 0 : -XEN_ENODEV;
+}
+
+void pirq_write_configuration(uint32_t address, uint16_t port, unsigned int bytes, uint32_t value)
+{
+    spin_lock(&irq_lock);
+
+    struct msi_device *device = msi_find_device(0, address >> 8 & 0xffff);
+
+    if (!device)
+        pci_port_write(address, port, bytes, value);
+    else if (msi_write_configuration(device, address, port, bytes, value))
+        restore_messages(device);
+    spin_unlock(&irq_lock);
 }
 
 int pirq_set_eoi_map(unsigned long *map)

@@ -16,3 +16,6 @@ bool pv_emulate_invalid_opcode(struct vcpu *v);
 
 /* For the guest kernel's write to a page that is present but read-only, and so may be a table. */
 bool pv_emulate_table_write(struct vcpu *v, gva_t address);
+
+/* For dom0's write to such a page, which may also be a device's that the hypervisor drives. */
+bool pv_drop_device_write(struct vcpu *v, gva_t address);
