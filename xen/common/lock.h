@@ -14,6 +14,7 @@ enum lock_rank {
     LOCK_GRANTS,
     LOCK_MM,
     LOCK_EVENTS,
+    LOCK_EVENT_SEND,
     LOCK_IRQ,
     LOCK_EVENT_QUEUE,
     LOCK_SCHEDULER,

@@ -14,8 +14,16 @@ struct domain *dom0;
 
 static struct spinlock table_lock = SPINLOCK_INIT(LOCK_DOMAIN_LIST, 0);
 
-/* Guarded by table_lock. */
+/* Backends look a guest up for each batch of grants, so that takes only the lock for its id. */
+#define LOOK_UP_LOCKS 64
+static struct {
+    struct spinlock lock CACHE_ALIGNED;
+} look_ups[LOOK_UP_LOCKS] = { [0 ... LOOK_UP_LOCKS - 1] = { SPINLOCK_INIT(LOCK_DOMAIN_LIST, 1) } };
+
+/* Written under both locks. */
 static struct domain *listed[DOMAIN_IDS];
+
+/* Guarded by table_lock. */
 static unsigned long taken_ids[BITMAP_WORDS(DOMAIN_IDS)];
 static unsigned long changed_ids[BITMAP_WORDS(DOMAIN_IDS)];
 static unsigned int last_automatic_id;
@@ -49,11 +57,18 @@ int domain_take_id(domid_t wanted)
     return id;
 }
 
+static void set_listed(domid_t id, struct domain *d)
+{
+    spin_lock(&look_ups[id % LOOK_UP_LOCKS].lock);
+    listed[id] = d;
+    spin_unlock(&look_ups[id % LOOK_UP_LOCKS].lock);
+}
+
 void domain_list(struct domain *d)
 {
     spin_lock(&table_lock);
     d->unique_id = ++last_unique_id;
-    listed[d->id] = d;
+    set_listed(d->id, d);
     bitmap_set(changed_ids, d->id);
     spin_unlock(&table_lock);
 }
@@ -75,9 +90,9 @@ struct domain *domain_get(domid_t id)
     if (id >= DOMAIN_IDS)
         return NULL;
 
-    spin_lock(&table_lock);
+    spin_lock(&look_ups[id % LOOK_UP_LOCKS].lock);
     struct domain *d = reference_if_alive(listed[bounded_index(id, DOMAIN_IDS)]);
-    spin_unlock(&table_lock);
+    spin_unlock(&look_ups[id % LOOK_UP_LOCKS].lock);
     return d;
 }
 
@@ -147,7 +162,7 @@ bool domain_unlist(struct domain *d)
 {
     spin_lock(&table_lock);
     bool was_listed = listed[d->id];
-    listed[d->id] = NULL;
+    set_listed(d->id, NULL);
     if (was_listed)
         bitmap_set(changed_ids, d->id);
     spin_unlock(&table_lock);

@@ -25,7 +25,9 @@ int events_init(struct domain *d, unsigned int max_port)
     d->events = events;
 
     spin_init(&events->binding_lock, LOCK_EVENTS, d->id);
-    spin_init(&events->queue_lock, LOCK_EVENT_QUEUE, d->id);
+    spin_init(&events->move_lock, LOCK_EVENT_QUEUE, 0);
+    for (unsigned int i = 0; i < SEND_LOCKS; i++)
+        spin_init(&events->senders[i].lock, LOCK_EVENT_SEND, 0);
     events->limit = MIN(max_port, EVTCHN_FIFO_NR_CHANNELS - 1) + 1;
     events->pages = object_alloc(DIV_ROUND_UP(events->limit, PORTS_PER_PAGE) * sizeof(void *));
     events->used = object_alloc(BITMAP_WORDS(events->limit) * sizeof(*events->used));
@@ -36,6 +38,7 @@ int events_init(struct domain *d, unsigned int max_port)
         v->events = object_alloc(sizeof(*v->events));
         if (!v->events)
             return -XEN_ENOMEM;
+        spin_init(&v->events->queue_lock, LOCK_EVENT_QUEUE, 1 + v->id);
     }
     return 0;
 }
@@ -75,10 +78,7 @@ static int add_page(struct event_domain *events)
 /* A closed port that the guest has yet to take off a queue would reach its old vCPU. */
 static bool is_still_queued(struct domain *d, const struct port *port)
 {
-    spin_lock(&d->events->queue_lock);
-    bool queued = d->events->fifo && fifo_test(d, port, EVTCHN_FIFO_LINKED);
-    spin_unlock(&d->events->queue_lock);
-    return queued;
+    return d->events->fifo && fifo_test(d, port, EVTCHN_FIFO_LINKED);
 }
 
 int event_refuse(const struct domain *d, int error, const char *cause)
@@ -131,35 +131,40 @@ static int publish(struct domain *d, struct port *port, enum port_state state, u
     d->events->ports_in_use++;
     bitmap_set(d->events->used, port->number);
 
-    spin_lock(&d->events->queue_lock);
-    port->vcpu = vcpu;
+    port_set_vcpu(d, port, vcpu);
+
+    struct port_locked locked = port_lock(d, port);
+
     port->priority = EVTCHN_FIFO_PRIORITY_DEFAULT;
-    WRITE_ONCE(port->state, state);
+    STORE_RELEASE(port->state, state);
     if (state == PORT_VIRQ)
-        *virq_slot(d, port->virq, vcpu) = port;
-    spin_unlock(&d->events->queue_lock);
+        WRITE_ONCE(*virq_slot(d, port->virq, vcpu), port);
+    port_unlock(d, locked);
     return (int)port->number;
+}
+
+/* Returns once nobody is sending on what the port was. */
+static void change_state(struct domain *d, struct port *port, enum port_state state)
+{
+    spin_lock(port_send_lock(d, port));
+
+    struct port_locked locked = port_lock(d, port);
+
+    if (port->state == PORT_VIRQ)
+        WRITE_ONCE(*virq_slot(d, port->virq, port->vcpu), NULL);
+    STORE_RELEASE(port->state, state);
+    if (state == PORT_FREE)
+        port_clear_pending(d, port);
+    port_unlock(d, locked);
+    spin_unlock(port_send_lock(d, port));
 }
 
 static void release(struct domain *d, struct port *port)
 {
     d->events->ports_in_use--;
     bitmap_clear(d->events->used, port->number);
-
-    spin_lock(&d->events->queue_lock);
-    if (port->state == PORT_VIRQ)
-        *virq_slot(d, port->virq, port->vcpu) = NULL;
-    WRITE_ONCE(port->state, PORT_FREE);
-    port->vcpu = 0;
-    port_clear_pending(d, port);
-    spin_unlock(&d->events->queue_lock);
-}
-
-static void change_state(struct domain *d, struct port *port, enum port_state state)
-{
-    spin_lock(&d->events->queue_lock);
-    WRITE_ONCE(port->state, state);
-    spin_unlock(&d->events->queue_lock);
+    change_state(d, port, PORT_FREE);
+    port_set_vcpu(d, port, 0);
 }
 
 static void lock_pair(struct domain *a, struct domain *b)
@@ -259,6 +264,7 @@ int port_bind_ipi(struct domain *d, unsigned int vcpu)
 
     if (vcpu >= d->vcpu_count)
         return event_refuse(d, -XEN_ENOENT, "there is no such vCPU");
+    vcpu = bounded_index(vcpu, d->vcpu_count);
 
     spin_lock(&d->events->binding_lock);
     int result = find_free_port(d, &port);
@@ -316,9 +322,7 @@ int port_move(struct domain *d, unsigned int number, unsigned int vcpu)
     bool movable = port && can_move(port);
 
     if (movable) {
-        spin_lock(&d->events->queue_lock);
-        port->vcpu = vcpu;
-        spin_unlock(&d->events->queue_lock);
+        port_set_vcpu(d, port, vcpu);
         if (port->state == PORT_PIRQ)
             arch_pirq_move(d, port->pirq, d->vcpus[vcpu]);
     }

@@ -19,7 +19,10 @@ struct fifo_vcpu {
     uint32_t tails[EVTCHN_FIFO_MAX_QUEUES];
 };
 
-/* Guarded by the queue lock. Holds a writable reference to each frame that it points into. */
+/*
+ * It grows under the binding lock, and each vCPU's part is guarded by its queue lock. Holds a
+ * writable reference to each frame that it points into.
+ */
 struct fifo_domain {
     unsigned int page_count;
     event_word_t *pages[MAX_ARRAY_PAGES];
@@ -28,7 +31,7 @@ struct fifo_domain {
 
 static event_word_t *find_word(const struct fifo_domain *fifo, unsigned int number)
 {
-    if (number / WORDS_PER_PAGE >= fifo->page_count)
+    if (number / WORDS_PER_PAGE >= LOAD_ACQUIRE(fifo->page_count))
         return NULL;
     return &fifo->pages[number / WORDS_PER_PAGE][number % WORDS_PER_PAGE];
 }
@@ -81,7 +84,7 @@ static void enqueue(struct domain *d, struct port *port, event_word_t *word, str
 
     if (*old_tail == port->number)
         *old_tail = 0;
-    port->linked_vcpu = port->vcpu;
+    WRITE_ONCE(port->linked_vcpu, port->vcpu);
     port->linked_priority = port->priority;
 
     uint32_t *tail = &target->tails[port->priority];
@@ -102,7 +105,7 @@ void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup
     event_word_t *word = find_word(d->events->fifo, port->number);
 
     if (unlikely(!word)) {
-        port->pending_without_word = true;
+        WRITE_ONCE(port->pending_without_word, true);
         return;
     }
     if (!test_and_set(word, EVTCHN_FIFO_PENDING))
@@ -137,18 +140,6 @@ bool fifo_test(const struct domain *d, const struct port *port, unsigned int bit
     return word && READ_ONCE(*word) & WORD_BIT(bit);
 }
 
-static void lock_both(struct domain *d)
-{
-    spin_lock(&d->events->binding_lock);
-    spin_lock(&d->events->queue_lock);
-}
-
-static void unlock_both(struct domain *d)
-{
-    spin_unlock(&d->events->queue_lock);
-    spin_unlock(&d->events->binding_lock);
-}
-
 /* Events that are pending in the two-level bitmap wait for their words. */
 static int leave_two_level(struct domain *d)
 {
@@ -157,13 +148,17 @@ static int leave_two_level(struct domain *d)
     if (!fifo)
         return event_refuse(d, -XEN_ENOMEM, "the host has no memory for FIFO queues");
 
+    /* A delivery that locked its port too early to see this finds no word, and so joins no queue.
+     */
+    STORE_RELEASE(d->events->fifo, fifo);
+    events_await_deliveries(d);
+
     for_each_set_bit (number, d->shared->evtchn_pending, EVTCHN_2L_NR_CHANNELS) {
         struct port *port = port_find(d, number);
 
         if (port && port->state != PORT_FREE)
-            port->pending_without_word = true;
+            WRITE_ONCE(port->pending_without_word, true);
     }
-    WRITE_ONCE(d->events->fifo, fifo);
     return 0;
 }
 
@@ -174,11 +169,14 @@ static int set_control_block(struct domain *d, unsigned int vcpu, void *block)
     if (error)
         return error;
 
-    struct fifo_vcpu *target = &d->events->fifo->vcpus[bounded_index(vcpu, d->vcpu_count)];
+    struct vcpu *v = d->vcpus[bounded_index(vcpu, d->vcpu_count)];
+    struct fifo_vcpu *target = &d->events->fifo->vcpus[v->id];
 
     if (target->control)
         return event_refuse(d, -XEN_EINVAL, "the vCPU has a control block already");
+    spin_lock(&v->events->queue_lock);
     target->control = block;
+    spin_unlock(&v->events->queue_lock);
     return 0;
 }
 
@@ -193,10 +191,10 @@ int fifo_init_control(struct domain *d, struct evtchn_init_control *op)
     if (arch_frame_get(d, as_mfn(op->control_gfn), true))
         return -XEN_EINVAL;
 
-    lock_both(d);
+    spin_lock(&d->events->binding_lock);
     int error =
         set_control_block(d, op->vcpu, (char *)mfn_to_virt(as_mfn(op->control_gfn)) + op->offset);
-    unlock_both(d);
+    spin_unlock(&d->events->binding_lock);
 
     if (error)
         arch_frame_put(d, as_mfn(op->control_gfn), true);
@@ -213,7 +211,9 @@ static int add_array_page(struct domain *d, mfn_t mfn)
     if (fifo->page_count == MAX_ARRAY_PAGES)
         return event_refuse(d, -XEN_ENOSPC, "the event array has all its pages");
     fifo->pages[fifo->page_count] = mfn_to_virt(mfn);
-    return (int)(fifo->page_count++ * WORDS_PER_PAGE);
+    STORE_RELEASE(fifo->page_count, fifo->page_count + 1);
+    events_await_deliveries(d);
+    return (int)((fifo->page_count - 1) * WORDS_PER_PAGE);
 }
 
 int fifo_expand_array(struct domain *d, mfn_t mfn)
@@ -221,9 +221,8 @@ int fifo_expand_array(struct domain *d, mfn_t mfn)
     if (arch_frame_get(d, mfn, true))
         return -XEN_EINVAL;
 
-    lock_both(d);
+    spin_lock(&d->events->binding_lock);
     int first = add_array_page(d, mfn);
-    spin_unlock(&d->events->queue_lock);
 
     /* These ports now have words, so no delivery writes their flags any more. */
     for (unsigned int i = 0; first >= 0 && i < WORDS_PER_PAGE; i++) {
@@ -243,24 +242,23 @@ int fifo_expand_array(struct domain *d, mfn_t mfn)
 
 int fifo_set_priority(struct domain *d, unsigned int number, unsigned int priority)
 {
-    int error = 0;
-
-    spin_lock(&d->events->queue_lock);
     struct port *port = port_find(d, number);
 
     if (!port || priority > EVTCHN_FIFO_PRIORITY_MIN)
-        error = -XEN_EINVAL;
-    else if (!d->events->fifo)
-        error = -XEN_ENOSYS;
-    else
-        port->priority = priority;
-    spin_unlock(&d->events->queue_lock);
-    return error;
+        return -XEN_EINVAL;
+    if (!READ_ONCE(d->events->fifo))
+        return -XEN_ENOSYS;
+
+    struct port_locked locked = port_lock(d, port);
+
+    port->priority = priority;
+    port_unlock(d, locked);
+    return 0;
 }
 
 void events_mark_frames_dirty(struct domain *d)
 {
-    spin_lock(&d->events->queue_lock);
+    spin_lock(&d->events->binding_lock);
     const struct fifo_domain *fifo = d->events->fifo;
 
     for (unsigned int i = 0; fifo && i < fifo->page_count; i++)
@@ -269,18 +267,18 @@ void events_mark_frames_dirty(struct domain *d)
         if (fifo->vcpus[i].control)
             arch_mark_dirty(d, virt_to_mfn(fifo->vcpus[i].control));
     }
-    spin_unlock(&d->events->queue_lock);
+    spin_unlock(&d->events->binding_lock);
 }
 
 int fifo_end(struct domain *d)
 {
-    lock_both(d);
+    spin_lock(&d->events->binding_lock);
     struct fifo_domain *fifo = d->events->fifo;
     bool in_use = d->events->ports_in_use;
 
     if (!in_use)
         WRITE_ONCE(d->events->fifo, NULL);
-    unlock_both(d);
+    spin_unlock(&d->events->binding_lock);
 
     if (!fifo)
         return 0;

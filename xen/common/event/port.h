@@ -1,9 +1,15 @@
 /*
  * What the files of the event channels share.
  *
- * Each domain has two locks. The binding lock orders binds and closes; an interdomain channel
- * changes only under those of both ends, so holding one keeps the other domain alive. The queue
- * lock orders deliveries to the domain. A port's state and vCPU are written under both, and may be
+ * Every CPU of a busy host sends dom0 events, so no lock that a delivery takes is the whole
+ * domain's.
+ *
+ * A domain's *binding lock* orders binds and closes. An interdomain channel changes only under
+ * those of both ends. A sender holds just a *send lock*, chosen by the port's number, and a close
+ * waits for that; so the other domain stays alive meanwhile.
+ *
+ * Each vCPU's *queue lock* orders deliveries to it. To lock a port is to take the queue locks that
+ * it needs. Its state and vCPU are written with it locked and under the binding lock, and may be
  * read under either.
  */
 #pragma once
@@ -35,7 +41,7 @@ struct port {
         unsigned int pirq, virq;
     };
 
-    /* For the FIFO ABI, and guarded by the queue lock. */
+    /* For the FIFO ABI, and guarded by locking the port. */
     uint8_t priority;
     uint8_t linked_vcpu, linked_priority; /* the queue that it last joined */
     bool pending_without_word;
@@ -44,8 +50,11 @@ _Static_assert(MAX_VCPUS <= 256, "a port names its vCPU in one byte");
 
 #define PORTS_PER_PAGE (PAGE_SIZE / sizeof(struct port))
 
+#define SEND_LOCKS 16
+
 struct event_vcpu {
-    struct port *virqs[NR_VIRQS]; /* written under both locks; vCPU 0 has the global ones */
+    struct spinlock queue_lock;
+    struct port *virqs[NR_VIRQS]; /* written as a state is; vCPU 0 has the global ones */
 };
 
 struct event_domain {
@@ -55,14 +64,18 @@ struct event_domain {
     unsigned int port_count;
     struct port **pages;
 
-    /* NULL under the two-level ABI. Written under both locks. */
+    /* NULL under the two-level ABI. Written under the binding lock. */
     struct fifo_domain *fifo;
 
     struct spinlock binding_lock;
     unsigned int ports_in_use;
     unsigned long *used; /* a bit for each of those, so that no search visits every port */
 
-    struct spinlock queue_lock;
+    struct spinlock move_lock; /* keeps every port on its vCPU */
+
+    struct {
+        struct spinlock lock CACHE_ALIGNED;
+    } senders[SEND_LOCKS];
 };
 
 /* NULL beyond the allocated ports and the limit of the domain's ABI. */
@@ -79,6 +92,27 @@ static inline struct port *port_find(const struct domain *d, unsigned int number
     return &events->pages[number / PORTS_PER_PAGE][number % PORTS_PER_PAGE];
 }
 
+/* Locking, in port_locks.c. */
+
+/* The vCPUs whose queue locks are held. They may be the same. */
+struct port_locked {
+    uint8_t low, high;
+};
+
+struct port_locked port_lock(struct domain *d, const struct port *port);
+void port_unlock(struct domain *d, struct port_locked locked);
+
+/* Locks the port and gives it to another vCPU. Needs the binding lock. */
+void port_set_vcpu(struct domain *d, struct port *port, unsigned int vcpu);
+
+static inline struct spinlock *port_send_lock(const struct domain *d, const struct port *port)
+{
+    return &d->events->senders[port->number % SEND_LOCKS].lock;
+}
+
+/* Returns once each delivery that had begun is over. */
+void events_await_deliveries(struct domain *d);
+
 /* Binding, in event_bind.c. Those that make a port give its number, or an error. */
 
 int port_alloc_unbound(struct domain *d, domid_t remote_id);
@@ -94,13 +128,13 @@ int ports_close_all(struct domain *d); /* may return -XEN_ERESTART */
 
 int port_send(struct domain *d, unsigned int number);
 
-/* Takes the queue lock, and does nothing if the port is free. */
+/* Locks the port, and does nothing if the port is free. */
 void port_raise(struct domain *d, struct port *port);
 
-/* Under the queue lock. */
+/* With the port locked. */
 void port_clear_pending(struct domain *d, struct port *port);
 
-/* What is owed once the queue lock is dropped. */
+/* What is owed once the port is unlocked. */
 struct wakeup {
     struct vcpu *kick;
     unsigned int pending_port; /* for those who poll it, or 0 */
@@ -109,7 +143,7 @@ struct wakeup {
 void wakeup_set_upcall(struct wakeup *wakeup, struct vcpu *v);
 void wakeup_finish(struct domain *d, const struct wakeup *wakeup);
 
-/* The FIFO ABI, in event_fifo.c. These four need the queue lock. */
+/* The FIFO ABI, in event_fifo.c. These four need the port locked. */
 
 void fifo_set_pending(struct domain *d, struct port *port, struct wakeup *wakeup);
 void fifo_unmask(struct domain *d, struct port *port, struct wakeup *wakeup);

@@ -26,10 +26,8 @@ static void show_port(struct domain *d, const struct port *port)
     bool pending = event_port_is_pending(d, port->number);
     char binding[32];
 
-    spin_lock(&d->events->queue_lock);
     bool masked = d->events->fifo ? fifo_test(d, port, EVTCHN_FIFO_MASKED)
                                   : bitmap_test(d->shared->evtchn_mask, port->number);
-    spin_unlock(&d->events->queue_lock);
 
     describe_binding(port, binding, sizeof(binding));
     printk("  %5u: vCPU %u, %s%s%s", port->number, port->vcpu, binding, pending ? ", pending" : "",

@@ -1,6 +1,6 @@
 /*
- * Delivering events, and the two-level ABI. A domain's shared memory is touched only under its
- * queue lock and for a port in use, so nothing reaches it once events_close_all() is done. The
+ * Delivering events, and the two-level ABI. A domain's shared memory is touched only for a
+ * port that is locked and in use, so nothing reaches it once events_close_all() is done. The
  * guest may change that memory at any time: it is only ever tested and set, never looped on.
  */
 #include "common/event/port.h"
@@ -45,23 +45,24 @@ static void two_level_unmask(struct domain *d, const struct port *port, struct w
         two_level_notify(d, port, wakeup);
 }
 
-/* Entered with the queue lock held, and drops it. The port is in use, or NULL. */
-static void raise_and_unlock(struct domain *d, struct port *port)
+/* The port is in use, or NULL. */
+static void raise_and_unlock(struct domain *d, struct port *port, struct port_locked locked)
 {
     struct wakeup wakeup = { 0 };
 
-    if (port && d->events->fifo)
+    if (port && READ_ONCE(d->events->fifo))
         fifo_set_pending(d, port, &wakeup);
     else if (port)
         two_level_set_pending(d, port, &wakeup);
-    spin_unlock(&d->events->queue_lock);
+    port_unlock(d, locked);
     wakeup_finish(d, &wakeup);
 }
 
 void port_raise(struct domain *d, struct port *port)
 {
-    spin_lock(&d->events->queue_lock);
-    raise_and_unlock(d, port->state == PORT_FREE ? NULL : port);
+    struct port_locked locked = port_lock(d, port);
+
+    raise_and_unlock(d, port->state == PORT_FREE ? NULL : port, locked);
 }
 
 void port_clear_pending(struct domain *d, struct port *port)
@@ -72,13 +73,13 @@ void port_clear_pending(struct domain *d, struct port *port)
         bitmap_clear_atomic(d->shared->evtchn_pending, port->number);
 }
 
-/* An IPI needs one lock, so that vCPUs do not queue behind a bind. */
+/* An IPI stays in its domain, and so needs no send lock. */
 static int send_ipi(struct domain *d, struct port *port)
 {
-    spin_lock(&d->events->queue_lock);
+    struct port_locked locked = port_lock(d, port);
     bool bound = port->state == PORT_IPI;
 
-    raise_and_unlock(d, bound ? port : NULL);
+    raise_and_unlock(d, bound ? port : NULL, locked);
     return bound ? 0 : -XEN_EINVAL;
 }
 
@@ -92,19 +93,28 @@ int port_send(struct domain *d, unsigned int number)
     if (READ_ONCE(port->state) == PORT_IPI)
         return send_ipi(d, port);
 
-    spin_lock(&d->events->binding_lock);
-    if (likely(port->state == PORT_INTERDOMAIN))
+    spin_lock(port_send_lock(d, port));
+
+    enum port_state state = LOAD_ACQUIRE(port->state);
+
+    if (likely(state == PORT_INTERDOMAIN))
         port_raise(port->peer, port->peer_port);
-    else if (port->state != PORT_UNBOUND)
+    else if (state != PORT_UNBOUND)
         error = -XEN_EINVAL;
-    spin_unlock(&d->events->binding_lock);
+    spin_unlock(port_send_lock(d, port));
     return error;
 }
 
 void event_send_virq(struct vcpu *v, unsigned int virq)
 {
-    spin_lock(&v->domain->events->queue_lock);
-    raise_and_unlock(v->domain, v->events->virqs[virq]);
+    struct port *port = READ_ONCE(v->events->virqs[virq]);
+
+    if (!port)
+        return;
+
+    struct port_locked locked = port_lock(v->domain, port);
+
+    raise_and_unlock(v->domain, READ_ONCE(v->events->virqs[virq]) == port ? port : NULL, locked);
 }
 
 void event_send_global_virq(unsigned int virq)
@@ -128,32 +138,38 @@ bool event_port_is_valid(struct domain *d, unsigned int number)
 
 bool event_port_is_pending(struct domain *d, unsigned int number)
 {
+    const struct port *port = port_find(d, number);
     bool pending = false;
 
-    spin_lock(&d->events->queue_lock);
-    const struct port *port = port_find(d, number);
+    if (!port)
+        return false;
 
-    if (port && port->state != PORT_FREE)
-        pending = d->events->fifo ? fifo_test(d, port, EVTCHN_FIFO_PENDING)
-                                  : bitmap_test(d->shared->evtchn_pending, port->number);
-    spin_unlock(&d->events->queue_lock);
+    struct port_locked locked = port_lock(d, port);
+
+    if (port->state != PORT_FREE)
+        pending = READ_ONCE(d->events->fifo) ? fifo_test(d, port, EVTCHN_FIFO_PENDING)
+                                             : bitmap_test(d->shared->evtchn_pending, port->number);
+    port_unlock(d, locked);
     return pending;
 }
 
 void event_unmask_port(struct domain *d, unsigned int number)
 {
+    struct port *port = port_find(d, number);
     struct wakeup wakeup = { 0 };
 
-    spin_lock(&d->events->queue_lock);
-    struct port *port = port_find(d, number);
+    if (!port)
+        return;
 
-    if (port && port->state != PORT_FREE) {
-        if (d->events->fifo)
+    struct port_locked locked = port_lock(d, port);
+
+    if (port->state != PORT_FREE) {
+        if (READ_ONCE(d->events->fifo))
             fifo_unmask(d, port, &wakeup);
         else
             two_level_unmask(d, port, &wakeup);
     }
-    spin_unlock(&d->events->queue_lock);
+    port_unlock(d, locked);
     wakeup_finish(d, &wakeup);
 }
 
@@ -162,9 +178,9 @@ void event_reassert(struct vcpu *v)
 {
     struct wakeup wakeup = { 0 };
 
-    spin_lock(&v->domain->events->queue_lock);
+    spin_lock(&v->events->queue_lock);
     WRITE_ONCE(v->info->evtchn_pending_sel, ~0UL);
     wakeup_set_upcall(&wakeup, v);
-    spin_unlock(&v->domain->events->queue_lock);
+    spin_unlock(&v->events->queue_lock);
     wakeup_finish(v->domain, &wakeup);
 }
