@@ -22,6 +22,7 @@
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/platform/ports.h"
 #include "common/mem/device_memory.h"
+#include "drivers/iommu/iommu_driver.h"
 #include "machine/devices.h"
 #include "machine/guest.h"
 #include "machine/parts.h"
@@ -225,6 +226,21 @@ static void configuration_space_is_clear_of_what_is_withheld(void)
     }
 }
 
+/* Firmware may give cause not to remap, but its table is understood and its units are found. */
+static void the_iommus_are_found(void)
+{
+    struct acpi_table dmar = table_named("RMAD"), ivrs = table_named("SRVI");
+    const struct iommu_layout *layout = &iommus.layout;
+    paddr_t first_unit = acpi_field(dmar.size ? dmar : ivrs, 56, 8);
+
+    CHECK(!table_named("DMAR").size && !table_named("IVRS").size);
+    CHECK(!layout->obstacle || !strstr(layout->obstacle, "damaged"));
+    if (first_unit && !PAGE_OFFSET(first_unit))
+        CHECK_EQ(layout->units[0].address, first_unit);
+    if (layout->obstacle)
+        printf("    no remapping: %s\n", layout->obstacle);
+}
+
 static void (*const checks[])(void) = {
     no_table_is_refused,
     every_cpu_and_ioapic_is_used,
@@ -234,6 +250,7 @@ static void (*const checks[])(void) = {
     switching_off_uses_the_right_register,
     a_clock_can_measure_the_tsc,
     configuration_space_is_clear_of_what_is_withheld,
+    the_iommus_are_found,
 };
 
 static bool machine_passes(const char *name)
@@ -254,6 +271,7 @@ static bool machine_passes(const char *name)
         guest_start(0, 1);
         for (size_t i = 0; i < ARRAY_SIZE(checks); i++)
             checks[i]();
+        fflush(stdout);
         _exit(EXIT_SUCCESS);
     }
     return waitpid(child, &status, 0) == child && status == 0;
