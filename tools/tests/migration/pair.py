@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from testbed.guest import DISK_MIB, DOM0_ADDRESS
 from tests.migration.rig import BusyGuest, small_host
 
 SECOND_ADDRESS = "10.0.0.3"
+ADDRESSES = (DOM0_ADDRESS, SECOND_ADDRESS)
 
 # Both machines have the same host key, which also serves as root's.
 KEY = "/etc/ssh/ssh_host_ed25519_key"
@@ -25,7 +27,6 @@ exportname = /var/lib/xen/shared.img
 """
 JOIN = f"""#!/bin/sh -e
 modprobe virtio_net
-modprobe nbd nbds_max=1
 busybox sh -ec "
     ip address flush dev xenbr0
     ip address add $1/24 dev xenbr0
@@ -34,14 +35,18 @@ busybox sh -ec "
     mkdir -p /run/sshd
     cp {KEY}.pub /root/.ssh/authorized_keys
     sed 's/^/* /' {KEY}.pub >/root/.ssh/known_hosts"
-/usr/sbin/sshd -f /dev/null -h {KEY} -o ClientAliveInterval=10
+/usr/sbin/sshd -f /dev/null -o ClientAliveInterval=10
+"""
+SHARE = f"""#!/bin/sh -e
+modprobe nbd nbds_max=1
 if [ "$1" = {DOM0_ADDRESS} ]; then
     truncate -s {DISK_MIB}M /var/lib/xen/shared.img
     nbd-server -C /testbed/nbd.conf
 fi
 nbd-client {DOM0_ADDRESS} /dev/nbd0 -name disk -nonetlink
 """
-FILES = {"/testbed/join": JOIN, "/testbed/nbd.conf": NBD, "/root/.ssh/config": SSH}
+LINK_FILES = {"/testbed/join": JOIN, "/root/.ssh/config": SSH}
+NBD_FILES = {"/testbed/share": SHARE, "/testbed/nbd.conf": NBD}
 SHARED_DISK = "vdev=xvda,format=raw,backendtype=phy,target=/dev/nbd0"
 
 
@@ -54,11 +59,33 @@ def networked(config: Config, end: str, number: int) -> Config:
     network = ["-netdev", f"socket,id=link,{end}"]
     network += ["-device", f"virtio-net-pci,netdev=link,romfile=,mac=52:54:00:00:00:0{number}"]
     return replace(
-        config,
-        packages=MORE_PACKAGES,
-        files={**FILES, **config.files},
-        qemu_args=[*network, *config.qemu_args],
+        config, files={**LINK_FILES, **config.files}, qemu_args=[*network, *config.qemu_args]
     )
+
+
+def with_nbd(config: Config) -> Config:
+    return replace(config, packages=MORE_PACKAGES, files={**NBD_FILES, **config.files})
+
+
+def run_script(machines: tuple[Machine, Machine], name: str) -> None:
+    """On each machine in turn, with its address.  The script may leave daemons behind."""
+    for machine, address in zip(machines, ADDRESSES):
+        machine.check(f"/testbed/{name} {address} </dev/null >/run/log 2>&1 || ! cat /run/log")
+
+
+@contextmanager
+def joined(
+    first: Config, second: Config, kind: type[Machine] = Machine
+) -> Iterator[tuple[Machine, Machine]]:
+    """Boots two machines, whose roots can then reach each other by ssh."""
+    link = f"127.0.0.1:{free_port()}"
+    with kind(networked(first, f"listen={link}", 1), wait=False) as one:
+        one.serial.expect(r"\(XEN\)", first.timeout)  # it is listening by now
+        with kind(networked(second, f"connect={link}", 2), wait=False) as other:
+            one.wait_for_dom0()
+            other.wait_for_dom0()
+            run_script((one, other), "join")
+            yield one, other
 
 
 class PairTest:
@@ -77,18 +104,13 @@ class PairTest:
     @pytest.fixture(scope="class", autouse=True)
     def booted_machines(self) -> Iterator[None]:
         cls = type(self)
-        link = f"127.0.0.1:{free_port()}"
         first, second = cls.configure(*(small_host(f"{cls.__name__}-{end}") for end in (1, 2)))
 
-        with Machine(networked(first, f"listen={link}", 1), wait=False) as cls.first:
-            cls.first.serial.expect(r"\(XEN\)", first.timeout)  # it is listening by now
-            with Machine(networked(second, f"connect={link}", 2), wait=False) as cls.second:
-                for machine in (cls.first, cls.second):
-                    machine.wait_for_dom0()
-                    machine.check(f"/testbed/join {cls.address(machine)} </dev/null >/run/log 2>&1")
-                cls.guest = cls.guest_class(cls.first, disk=[SHARED_DISK], **cls.guest_settings)
-                cls.guest.start()
-                yield
+        with joined(with_nbd(first), with_nbd(second)) as (cls.first, cls.second):
+            run_script((cls.first, cls.second), "share")
+            cls.guest = cls.guest_class(cls.first, disk=[SHARED_DISK], **cls.guest_settings)
+            cls.guest.start()
+            yield
 
     @classmethod
     def address(cls, machine: Machine) -> str:
