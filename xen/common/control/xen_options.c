@@ -62,7 +62,6 @@ static const struct {
       "noirqbalance nr_irqs",
       "only dom0 has interrupts, up to 8192, and each follows its vCPU" },
     { "hest_disable mmcfg pci", "setting up PCI and its error reports is left to dom0" },
-    { "probe-port-aliases", "the usual aliases of the 8259s are always withheld from dom0" },
     { "clocksource hpet tdt timer_slop", "time is kept by the TSC and the APIC's timer" },
     { "cmos-rtc-probe wallclock", "the source of the date is chosen at boot" },
     { "edid font vesa-ram", "the screen keeps the boot loader's mode, and has one font" },

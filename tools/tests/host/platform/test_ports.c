@@ -49,6 +49,13 @@ TEST(intels_aliases_leave_its_smi_command_port_open)
                                 "a0 a1 a4 a5 a8 a9 ac ad b0 b1 b4 b5 b8 b9 bc bd ");
 }
 
+TEST(the_search_for_aliases_can_be_turned_off)
+{
+    devices.pic_ignored_lines = INTEL_CHIPSET;
+    machine.command_line = "probe-port-aliases=no";
+    CHECK_STR(withheld_ports(), "20 21 a0 a1 ");
+}
+
 TEST(of_the_pci_address_only_the_whole_register_is_virtual)
 {
     machine_boot(1);

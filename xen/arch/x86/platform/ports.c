@@ -26,6 +26,9 @@ static unsigned long disabled_ports[BITMAP_WORDS(UINT16_MAX + 1)];
 /* A bit for each offset from either 8259's first port at which it answers. */
 static uint32_t pic_offsets = BIT(PIC_PORTS) - 1;
 
+static bool probe_aliases = true;
+BOOLEAN_OPTION("probe-port-aliases", probe_aliases);
+
 static bool parse_disabled_range(const char *item, void *context UNUSED)
 {
     unsigned long first, last;
@@ -77,7 +80,7 @@ static bool firmware_names_pair(unsigned int first)
  */
 void ports_find_aliases(void)
 {
-    if (!mirrors_secondary_mask(0))
+    if (!probe_aliases || !mirrors_secondary_mask(0))
         return;
     for (unsigned int offset = PIC_PORTS; offset < PIC_RANGE; offset += PIC_PORTS) {
         if (!firmware_names_pair(PIC_PRIMARY + offset) &&
