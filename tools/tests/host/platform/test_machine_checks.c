@@ -117,7 +117,7 @@ TEST(each_kind_of_error_gets_its_severity_and_frame)
         { &intel, INTEL_PATROL, RESUMABLE, 0x4c, SEVERITY_LATENT, false },
         { &intel, INTEL_PATROL | STATUS_CONTEXT_CORRUPT, RESUMABLE, 0, SEVERITY_FATAL, false },
         { &intel, INTEL_LOAD, CULPRIT, WHOLE_FRAME, SEVERITY_CONSUMED, true },
-        { &intel, INTEL_LOAD, CULPRIT | RESUMABLE, WHOLE_FRAME, SEVERITY_CONSUMED, true },
+        { &intel, INTEL_LOAD, CULPRIT | GLOBAL_CAN_RESTART, WHOLE_FRAME, SEVERITY_CONSUMED, true },
         { &intel, INTEL_LOAD, GLOBAL_IN_PROGRESS, WHOLE_FRAME, SEVERITY_CONSUMED, true },
         { &intel, INTEL_LOAD, RESUMABLE, WHOLE_FRAME, SEVERITY_LATENT, true },
         { &intel, INTEL_LOAD, CULPRIT, 0, SEVERITY_FATAL, false },
@@ -230,8 +230,7 @@ TEST(hypervisor_refuses_to_read_a_poisoned_frame_for_its_owner)
     interrupt_guest(neighbour, INTEL_PATROL, RESUMABLE, bad);
     copy.arg2.src_mfn = mfn_number(bad);
     memcpy(guest_memory(victim->vcpus[0], GUEST_DATA), &copy, sizeof(copy));
-    CHECK_EQ(HYPERCALL(victim->vcpus[0], mmuext_op, GUEST_DATA, 1, 0, DOMID_SELF),
-             -XEN_EINVAL);
+    CHECK_EQ(HYPERCALL(victim->vcpus[0], mmuext_op, GUEST_DATA, 1, 0, DOMID_SELF), -XEN_EINVAL);
     CHECK_EQ(mm_pin_table(victim, bad, 1), -XEN_EINVAL);
     CHECK(mm_get_descriptor_frame(victim, bad) != 0);
     CHECK_EQ(arch_frame_get(victim, bad, false), -XEN_EINVAL);
@@ -280,7 +279,7 @@ TEST(hypervisor_survives_an_error_only_if_it_has_not_consumed_it)
     fill_bank(INTEL_PATROL, guest_add_frame(victim));
     raise_machine_check(RESUMABLE, SELECTOR_CODE);
     fill_bank(INTEL_LOAD, guest_add_frame(victim));
-    CHECK(PANICS(raise_machine_check(CULPRIT | RESUMABLE, SELECTOR_CODE)));
+    CHECK(PANICS(raise_machine_check(CULPRIT | GLOBAL_CAN_RESTART, SELECTOR_CODE)));
     CHECK(strstr(panic_message, "the hypervisor consumed the error"));
 }
 
