@@ -510,7 +510,8 @@ class Preflight(OnFiles):
         self.put("etc/default/grub", "GRUB_CMDLINE_XEN='xsm=silo flask=disabled'")
         self.assert_found({}, status=0)
         self.put("etc/default/grub", "GRUB_CMDLINE_XEN='xsm=flask flask=enforcing'")
-        self.assert_found({"xsm=flask": "no guest starts", "flask=enforcing": "no guest starts"})
+        words = "xsm=flask", "flask=enforcing"
+        self.assert_found({f"boot option {word}": "no guest starts" for word in words})
 
     def test_every_option_of_the_manual_is_known(self):
         page = (host.TOP / "docs/boot-options.md").read_text()
