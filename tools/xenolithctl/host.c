@@ -58,17 +58,6 @@ struct names host_list(const char *path)
     return names;
 }
 
-size_t host_count(const char *path)
-{
-    unsigned int count = 0;
-    struct xenhypfs_dirent *entries = xenhypfs_readdir(hypfs(), path, &count);
-
-    if (!entries)
-        return 0;
-    free(entries);
-    return count;
-}
-
 static struct xs_handle *connect_to_store(void)
 {
     struct xs_handle *handle = xs_open(0);

@@ -187,7 +187,6 @@ char *host_read(const char *pattern, ...) PRINTF(1);
 bool host_write(const char *value, const char *pattern, ...) PRINTF(2);
 
 struct names host_list(const char *path);
-size_t host_count(const char *path); /* of a folder's entries; 0 if there is no such folder */
 
 /* A node of xenstore that is missing gives NULL, or an empty list. */
 char *store_read(const char *pattern, ...) PRINTF(1);

@@ -46,9 +46,9 @@ class Refusals(AdminTest):
             self.assert_not_created("Out of memory", memory=memory)
 
     @differs_from_xen
-    def test_second_pool(self):
-        self.refusal("""xl cpupool-create 'name="second"' 'cpus=[]'""")
-        assert "Changing CPU pools is not supported" in self.xl("dmesg")
+    def test_pool_with_another_scheduler(self):
+        self.refusal("""xl cpupool-create 'name="second"' 'cpus=[]' 'sched="rtds"'""")
+        assert "its scheduler must be credit2" in self.xl("dmesg")
         assert [row[0] for row in self.rows("cpupool-list")] == ["Pool-0"]
 
     @differs_from_xen

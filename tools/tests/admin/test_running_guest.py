@@ -6,7 +6,7 @@ import re
 import pytest
 
 from testbed import Config, Guest
-from tests.admin.administration import PING, AdminTest, differs_from_xen
+from tests.admin.administration import PING, AdminTest
 
 SPARE_DISK = "/var/lib/xen/spare.img"
 UUID = "5a1e0d2c-7b34-4c58-9e61-0f8a2b3c4d5e"
@@ -113,11 +113,18 @@ class RunningGuest(AdminTest):
         assert "p" not in self.listed().state
         self.guest.check("true")
 
-    @differs_from_xen
-    def test_pool_keeps_its_cpus(self):
-        self.machine.run("xl cpupool-cpu-remove Pool-0 0")
-        assert "Changing CPU pools is not supported" in self.xl("dmesg")
-        assert self.rows("cpupool-list")[0][1] == str(self.config.cpus)
+    def test_pool_takes_a_cpu_and_the_guest_and_gives_them_back(self):
+        self.xl("cpupool-cpu-remove Pool-0 1")
+        self.xl("""cpupool-create 'name="second"' 'cpus=["1"]'""")
+        self.xl("cpupool-migrate guest second")
+        self.guest.check("true")
+        assert self.rows("cpupool-list")[1] == ["second", "1", "credit2", "y", "1"]
+        assert {row[3] for row in self.rows("vcpu-list guest")} == {"1"}
+        self.refusal("xl cpupool-destroy second")
+        self.xl("cpupool-migrate guest Pool-0")
+        self.xl("cpupool-destroy second")
+        self.xl("cpupool-cpu-add Pool-0 1")
+        assert self.rows("cpupool-list") == [["Pool-0", "2", "credit2", "y", "2"]]
 
     def test_rename_keeps_the_domain(self):
         domain = self.listed().id

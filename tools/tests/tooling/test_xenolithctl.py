@@ -490,7 +490,7 @@ class Preflight(OnFiles):
 
     def test_fit_host_passes_and_a_guest_is_sent_to_dom0(self):
         self.put("etc/default/grub", 'GRUB_CMDLINE_XEN="dom0_mem=1G,max:1G no-xpti edd=off"')
-        self.put("etc/xen/plain.cfg", "type='pv'\npci=[]\npool='Pool-0'\nvcpus=128\n")
+        self.put("etc/xen/plain.cfg", "type='pv'\npci=[]\npool='fast'\nvcpus=128\n")
         before = self.files()
         assert self.ctl("preflight") == "0 would fail, 0 would differ\n"
         assert self.files() == before
@@ -523,11 +523,7 @@ class Preflight(OnFiles):
     def test_host(self):
         secure_boot = "SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
         self.put(f"sys/firmware/efi/efivars/{secure_boot}", "\6\0\0\0\0")
-        self.put("cpupool/0/sched-gran", "cpu")
         self.assert_found({}, status=0)
-        self.put("cpupool/1/sched-gran", "cpu")
-        self.assert_found({"CPU pools": "Pool-0"})
-        shutil.rmtree(self.root / "cpupool")
         self.put(f"sys/firmware/efi/efivars/{secure_boot}", "\6\0\0\0\1")
         self.put("boot/config-6.1", "# CONFIG_XEN_DOM0 is not set\n")
         self.put("sys/hypervisor/version/minor", "14\n")
@@ -545,7 +541,6 @@ class Preflight(OnFiles):
             "xen/d.cfg": (f"kernel = '{self.root}/linux32'", "32-bit"),
             "xen/e.cfg": ("pci = ['01:00.0']", "devices"),
             "xen/f.cfg": ("irqs = [4]", "devices"),
-            "xen/g.cfg": ("pool = 'fast'", "pool"),
             "xen/h.cfg": ("maxvcpus = 129", "128"),
             "xen/i.cfg": ("name = [", "not examined"),
             "libvirt/libxl/j.xml": ("<type arch='x86_64' machine='xenfv'>hvm</type>", "HVM"),

@@ -23,7 +23,6 @@ enum obstacle {
     NOT_PV,
     KERNEL_OF_32_BITS,
     OWN_DEVICE,
-    OTHER_POOL,
     TOO_MANY_VCPUS,
     UNREADABLE
 };
@@ -37,7 +36,6 @@ static const struct {
                             "Give it a 64-bit kernel, which also runs its 32-bit programs" },
     [OWN_DEVICE] = { "only dom0 drives devices",
                      "Take away its pci, ioports, iomem and irqs, or move it to a Xen host" },
-    [OTHER_POOL] = { "Pool-0 is the only CPU pool", "Remove pool=, and pin it with cpus=" },
     [TOO_MANY_VCPUS] = { "a guest has at most 128 vCPUs", "Lower vcpus= and maxvcpus=" },
     [UNREADABLE] = { "it cannot be read as a guest's configuration, so it was not examined",
                      "Correct it or remove it" },
@@ -100,15 +98,12 @@ static bool is_pv(const XLU_Config *config)
 
 static void examine_settings(const XLU_Config *config, const char *path)
 {
-    const char *pool = text_setting(config, "pool", "0");
-
     report_if(!is_pv(config), path, NOT_PV);
     report_if(is_pv(config) && is_32_bit_kernel(text_setting(config, "kernel", "")), path,
               KERNEL_OF_32_BITS);
     report_if(has_items(config, "pci") || has_items(config, "ioports") ||
                   has_items(config, "iomem") || has_items(config, "irqs"),
               path, OWN_DEVICE);
-    report_if(strcmp(pool, "Pool-0") != 0 && strcmp(pool, "0") != 0, path, OTHER_POOL);
     report_if(exceeds(config, "vcpus", MAX_VCPUS) || exceeds(config, "maxvcpus", MAX_VCPUS), path,
               TOO_MANY_VCPUS);
 }
@@ -216,9 +211,6 @@ void examine_running_guests(void)
 
     if (access(system_path("/sys/hypervisor/type"), F_OK))
         return;
-    if (host_count("/cpupool") > 1)
-        report_finding(FAILS, "CPU pools", obstacles[OTHER_POOL].problem,
-                       "Move the guests to Pool-0, and pin them with cpus=");
     ids = store_list("/local/domain");
     for (size_t i = 0; i < ids.count; i++) {
         if (strcmp(ids.names[i], "0") != 0)

@@ -44,11 +44,10 @@ static void show_domains(void)
 }
 DEBUG_KEY('q', "show domains and their vCPUs", show_domains);
 
-static void show_queued(const struct run_queue *queue, const struct sched_vcpu *sv,
-                        const char *verb)
+static void show_queued(const struct sched_vcpu *sv, const char *verb)
 {
-    printk("  d%uv%u %s, %ld weighted us ahead", sv->vcpu->domain->id, sv->vcpu->id, verb,
-           (int64_t)(sv->vtime - queue->level) / MICROSECONDS(1));
+    printk("  d%uv%u %s, with %ld%% of a CPU lately", sv->vcpu->domain->id, sv->vcpu->id, verb,
+           sv->usage * 100 / SCHED_MEMORY);
 }
 
 static void show_run_queues(void)
@@ -59,9 +58,9 @@ static void show_run_queues(void)
         printk("CPU %u: idle for %ld ms in all", cpu, sched_idle_time(cpu) / MILLISECONDS(1));
         spin_lock(&queue->lock);
         if (queue->current)
-            show_queued(queue, queue->current, "runs");
+            show_queued(queue->current, "runs");
         list_for_each (link, &queue->waiters)
-            show_queued(queue, container_of(link, struct sched_vcpu, link), "waits");
+            show_queued(sched_waiter_at(link), "waits");
         spin_unlock(&queue->lock);
     }
 }

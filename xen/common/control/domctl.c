@@ -15,6 +15,7 @@
 #include "common/port/guest_copy.h"
 #include "common/port/time.h"
 #include "common/port/vcpu.h"
+#include "common/sched/pools.h"
 #include "common/sched/sched.h"
 #include "lib/abi.h"
 #include "lib/string.h"
@@ -48,6 +49,7 @@ void domain_get_info(struct domain *d, struct xen_domctl_getdomaininfo *info)
     memset(info, 0, sizeof(*info));
     info->domain = d->id;
     info->max_vcpu_id = d->vcpu_count - 1;
+    info->cpupool = domain_pool(d)->id;
     info->tot_pages = READ_ONCE(d->pages);
     info->max_pages = READ_ONCE(d->max_pages);
     info->outstanding_pages = READ_ONCE(d->claimed_pages);

@@ -37,7 +37,7 @@ static const struct {
     { "credit2_balance_over credit2_balance_under credit2_cap_period_ms "
       "credit2_load_precision_shift credit2_load_window_shift credit2_runqueue "
       "load-balance-ratelimit sched sched_credit2_max_cpus_runqueue sched_credit2_migrate_resist "
-      "sched_credit_tslice_ms sched_ratelimit_us sched_smt_power_savings tickle_one_idle_cpu "
+      "sched_credit_tslice_ms sched_smt_power_savings tickle_one_idle_cpu "
       "vcpu_migration_delay",
       "there is one scheduler, with credit2's controls" },
     { "acpi_pstate_strict cpufreq", "there is no frequency scaling" },

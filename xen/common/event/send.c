@@ -93,6 +93,7 @@ int port_send(struct domain *d, unsigned int number)
     if (READ_ONCE(port->state) == PORT_IPI)
         return send_ipi(d, port);
 
+    sched_note_signal();
     spin_lock(port_send_lock(d, port));
 
     enum port_state state = LOAD_ACQUIRE(port->state);

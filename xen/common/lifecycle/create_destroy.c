@@ -46,8 +46,6 @@ static const char *unsupported_feature(const struct xen_domctl_createdomain *con
         return "processor tracing";
     if (XEN_DOMCTL_GRANT_version(config->grant_opts) > 1)
         return "grant table version 2";
-    if (config->cpupool_id)
-        return "a CPU pool other than Pool-0";
     return NULL;
 }
 
@@ -128,12 +126,13 @@ static int build(struct domain *d, const struct xen_domctl_createdomain *config)
 {
     d->teardown_step = TEARDOWN_DONE;
     d->vcpus = object_alloc(config->max_vcpus * sizeof(struct vcpu *));
-    if (!d->vcpus || sched_domain_init(d))
-        return -XEN_ENOMEM;
+
+    int result = d->vcpus ? sched_domain_init(d, config->cpupool_id) : -XEN_ENOMEM;
+
+    if (result)
+        return result;
     d->vcpu_count = config->max_vcpus;
-
-    int result = arch_domain_init(d, config);
-
+    result = arch_domain_init(d, config);
     if (result)
         return result;
 

@@ -9,6 +9,10 @@ struct cpu *this_cpu(void);
 /* The ACPI id above the APIC id, as VCPUOP_get_physid gives them. */
 uint64_t arch_cpu_physical_id(unsigned int cpu);
 
+/* Whether two CPUs are threads of one core, and whether they are in one socket. */
+bool arch_cpus_share_core(unsigned int one, unsigned int other);
+bool arch_cpus_share_socket(unsigned int one, unsigned int other);
+
 /* The body of every spin loop: serves TLB flush requests. */
 void arch_spin_relax(void);
 

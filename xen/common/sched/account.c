@@ -14,19 +14,22 @@
 #define CAP_PERIOD       MILLISECONDS(10)
 #define CAP_SHORTEST_RUN MICROSECONDS(500)
 
+/*
+ * At the end of each period, every vCPU's usage loses one part in USAGE_PARTS. After USAGE_HORIZON
+ * too little is left of the past to matter.
+ */
+#define USAGE_PARTS   16
+#define USAGE_PERIOD  (SCHED_MEMORY / USAGE_PARTS)
+#define USAGE_HORIZON (4 * SCHED_MEMORY)
+
 static struct sched_domain *share_of(const struct sched_vcpu *sv)
 {
     return sv->vcpu->domain->sched;
 }
 
-vtime_t sched_to_vtime(const struct sched_vcpu *sv, nanos_t time)
+int64_t sched_weigh(const struct sched_vcpu *sv, nanos_t time)
 {
-    return (vtime_t)time * SCHED_DEFAULT_WEIGHT / READ_ONCE(share_of(sv)->weight);
-}
-
-nanos_t sched_to_real_time(const struct sched_vcpu *sv, vtime_t vtime)
-{
-    return (nanos_t)(vtime * READ_ONCE(share_of(sv)->weight) / SCHED_DEFAULT_WEIGHT);
+    return time * SCHED_DEFAULT_WEIGHT / READ_ONCE(share_of(sv)->weight);
 }
 
 static void charge_cap(struct sched_domain *share, nanos_t from, nanos_t to)
@@ -45,15 +48,32 @@ static void charge_cap(struct sched_domain *share, nanos_t from, nanos_t to)
         continue;
 }
 
-static void raise_level(struct run_queue *queue)
+static void advance_usage(struct sched_vcpu *sv, nanos_t to, bool running)
 {
-    const struct sched_vcpu *waiter = sched_first_waiter(queue);
-    vtime_t lowest = queue->current->vtime;
+    if (to - sv->usage_at > USAGE_HORIZON) {
+        sv->usage = 0;
+        sv->usage_at = to - USAGE_HORIZON;
+    }
+    while (sv->usage_at < to) {
+        nanos_t period_end = ALIGN_DOWN(sv->usage_at, USAGE_PERIOD) + USAGE_PERIOD;
+        nanos_t end = MIN(to, period_end);
 
-    if (waiter && (int64_t)(waiter->vtime - lowest) < 0)
-        lowest = waiter->vtime;
-    if ((int64_t)(lowest - queue->level) > 0)
-        WRITE_ONCE(queue->level, lowest);
+        if (running)
+            sv->usage += end - sv->usage_at;
+        if (end == period_end)
+            sv->usage -= sv->usage / USAGE_PARTS;
+        sv->usage_at = end;
+    }
+}
+
+/*
+ * A running vCPU must have been charged up to now. Half of the next slice counts already, or else
+ * a light vCPU, whose wealth leaps with each slice, would on average be richer than the rest.
+ */
+int64_t sched_wealth(struct sched_vcpu *sv, nanos_t now)
+{
+    advance_usage(sv, now, false);
+    return sched_weigh(sv, sv->usage + SCHED_SLICE / 2);
 }
 
 void sched_charge(struct run_queue *queue, nanos_t now)
@@ -66,9 +86,9 @@ void sched_charge(struct run_queue *queue, nanos_t now)
         queue->idle_time += now - since;
         return;
     }
-    current->vtime += sched_to_vtime(current, now - since);
+    advance_usage(current, since, false);
+    advance_usage(current, now, true);
     charge_cap(share_of(current), since, now);
-    raise_level(queue);
 }
 
 void sched_apply_cap(struct sched_vcpu *sv, nanos_t now)
@@ -110,11 +130,9 @@ void sched_set_share(struct domain *d, unsigned int weight, unsigned int cap)
     for_each_vcpu (v, d) {
         struct sched_vcpu *sv = v->sched;
         struct run_queue *home = sched_lock_home(sv);
-        vtime_t latest = home->level + sched_to_vtime(sv, SCHED_SLICE);
 
-        /* A slice that was charged at a tiny weight would keep a sleeper waiting for seconds. */
-        if (list_is_empty(&sv->link) && (int64_t)(sv->vtime - latest) > 0)
-            sv->vtime = latest;
+        /* A waiter's place in the queue depends on its weight. */
+        sched_dequeue(home, sv);
         sv->throttled = false;
         if (sv->loaded)
             request_schedule(sv->home);

@@ -1,8 +1,7 @@
 /*
- * Picks what each CPU runs: the vCPU that has had the least CPU time for its weight, but
- * first any that has just woken and is within its share. A CPU with
- * no waiter has no scheduling timer, unless a cap needs one. A vCPU that leaves a CPU stays
- * `loaded` until it is wholly saved, so that no other CPU takes it and nobody thinks it stopped.
+ * Ends turns and switches vCPUs. A CPU with no waiter has no scheduling timer, unless a cap needs
+ * one or its vCPU might do better elsewhere. A vCPU that leaves a CPU stays `loaded` until it is
+ * wholly saved, so that no other CPU takes it and nobody thinks it stopped.
  */
 #include "common/cpu.h"
 #include "common/mem/heap.h"
@@ -10,10 +9,14 @@
 #include "common/port/vcpu.h"
 #include "common/sched/run_queue.h"
 
-/* Keeps rounding from ending a turn just before the next vCPU's is due. */
-#define TURN_MARGIN MICROSECONDS(100)
+/*
+ * A vCPU that signals another domain usually has more requests to add to the same ring. If the
+ * other took its CPU at once, each request would cost two context switches.
+ */
+#define BATCH_TIME MILLISECONDS(1)
 
-nanos_t sched_ratelimit = MILLISECONDS(1);
+/* How often a vCPU that shares a core, or is outside its soft affinity, looks for a better CPU. */
+#define REVIEW_PERIOD MILLISECONDS(50)
 
 static void turn_expired(struct timer *timer)
 {
@@ -32,95 +35,148 @@ int sched_prepare_cpu(unsigned int cpu)
         return -XEN_ENOMEM;
     spin_init(&queue->lock, LOCK_SCHEDULER, cpu);
     list_init(&queue->waiters);
+    list_init(&queue->dom0_deadlines);
+    list_init(&queue->guest_deadlines);
     timer_init(&queue->turn_timer, turn_expired);
     queue->cpu = cpu;
     queue->last_peer = cpu;
     queue->turn_deadline = NANOS_NEVER;
     cpus[cpu].run_queue = queue;
+    sched_advertise(queue);
     return 0;
 }
 
-void sched_init_cpu(unsigned int cpu)
+void sched_note_signal(void)
 {
-    struct run_queue *queue = cpus[cpu].run_queue;
-
-    spin_lock(&queue->lock);
-    queue->charged_until = arch_now();
-    bitmap_set_atomic(sched_cpus.bits, cpu);
-    sched_advertise(queue);
-    spin_unlock(&queue->lock);
-
-    /* vCPUs that are pinned here may be running elsewhere for want of this CPU. */
-    for_each_cpu (other, &sched_cpus) {
-        if (other != cpu)
-            request_schedule(other);
-    }
+    WRITE_ONCE(this_cpu()->run_queue->is_batching, true);
 }
 
-/* When the running vCPU must make way: once it is ahead of the first waiter, and has had a turn. */
+static nanos_t earliest_turn_end(const struct run_queue *queue)
+{
+    nanos_t shortest = READ_ONCE(queue->current->pool->ratelimit);
+
+    if (shortest && READ_ONCE(queue->is_batching))
+        shortest = MAX(shortest, BATCH_TIME);
+    return queue->turn_began + MAX(shortest, queue->overdue_turn);
+}
+
+static bool outranks_current(const struct run_queue *queue, struct sched_vcpu *waiter, nanos_t now)
+{
+    return sched_wealth(waiter, now) < sched_wealth(queue->current, now);
+}
+
+bool sched_can_be_preempted(const struct run_queue *queue, nanos_t now)
+{
+    struct sched_vcpu *waiter = sched_first_waiter(queue);
+
+    if (!queue->current)
+        return !waiter;
+    if (waiter && waiter->woken && outranks_current(queue, waiter, now))
+        return false;
+    return now >= earliest_turn_end(queue);
+}
+
+/* When the running vCPU must make way, if nobody's wealth changed until then. */
 static nanos_t turn_end(const struct run_queue *queue, nanos_t now)
 {
-    const struct sched_vcpu *current = queue->current, *waiter = sched_first_waiter(queue);
+    struct sched_vcpu *waiter = sched_first_waiter(queue);
 
     if (!waiter)
         return NANOS_NEVER;
-    if (waiter->woken)
-        return queue->turn_began + READ_ONCE(sched_ratelimit);
 
-    nanos_t end = queue->turn_began + SCHED_SLICE;
-    int64_t lead = (int64_t)(waiter->vtime - current->vtime);
+    nanos_t end = sched_first_deadline(&queue->guest_deadlines);
+    nanos_t dom0_due = sched_first_deadline(&queue->dom0_deadlines);
 
-    if (lead > 0)
-        end = MAX(end, now + sched_to_real_time(current, lead) + TURN_MARGIN);
-    return end;
+    if (outranks_current(queue, waiter, now)) {
+        bool is_urgent = waiter->woken || queue->overdue_turn;
+
+        end = MIN(end, queue->turn_began + (is_urgent ? 0 : SCHED_SLICE));
+    }
+    end = MAX(end, earliest_turn_end(queue));
+
+    /* Only dom0's own turns can keep dom0 waiting beyond its deadline. */
+    if (queue->current->vcpu->domain->owns_hardware)
+        dom0_due = MAX(dom0_due, queue->turn_began + queue->overdue_turn);
+    return MIN(end, dom0_due);
+}
+
+static bool should_move(const struct run_queue *queue, nanos_t now)
+{
+    const struct sched_vcpu *current = queue->current;
+
+    if (!sched_may_run_on(current, queue->cpu))
+        return true;
+    return now >= queue->turn_began + SCHED_SLICE && sched_has_better_cpu(current);
 }
 
 static bool may_go_on(struct run_queue *queue, struct sched_vcpu *current, nanos_t now)
 {
-    bool yields = current->yielding && sched_first_waiter(queue);
-
+    current->has_yielded = current->yielding && sched_first_waiter(queue);
     current->yielding = false;
     sched_apply_cap(current, now);
-    return sched_is_runnable(current) && sched_may_run_on(current, queue->cpu) && !yields &&
+    return sched_is_runnable(current) && !current->has_yielded && !should_move(queue, now) &&
            now < turn_end(queue, now);
 }
 
 static void pick_next(struct run_queue *queue, nanos_t now)
 {
-    struct sched_vcpu *previous = queue->current, *next = sched_first_waiter(queue);
+    struct sched_vcpu *previous = queue->current, *next = sched_overdue_waiter(queue, now);
 
+    queue->overdue_turn = next ? sched_overdue_turn(next) : 0;
+    if (!next)
+        next = sched_first_waiter(queue);
     if (previous) {
         sched_update_runstate(previous, false, now);
-        previous->woken = !sched_is_runnable(previous);
+        previous->woken = !previous->has_yielded && now < queue->turn_began + SCHED_SLICE;
         queue->switching = true;
     }
     queue->current = next;
     queue->turn_began = now;
-    if (next) {
-        sched_dequeue(queue, next);
-        next->woken = false;
-        WRITE_ONCE(next->loaded, true);
-        sched_update_runstate(next, true, now);
-
-        /* Its own CPU may have come back online while it waited here. */
-        if (!sched_may_run_on(next, queue->cpu))
-            request_schedule(queue->cpu);
+    WRITE_ONCE(queue->is_batching, false);
+    if (!next) {
+        sched_advertise(queue);
+        return;
     }
-    sched_advertise(queue);
+    sched_dequeue(queue, next);
+    next->woken = false;
+    WRITE_ONCE(next->loaded, true);
+    sched_update_runstate(next, true, now);
+
+    /* Its own CPU may have come back online while it waited here. */
+    if (!sched_may_run_on(next, queue->cpu))
+        request_schedule(queue->cpu);
+}
+
+static nanos_t next_decision(const struct run_queue *queue, nanos_t now)
+{
+    if (!queue->current)
+        return NANOS_NEVER;
+
+    nanos_t end = turn_end(queue, now), check = sched_cap_check_time(queue->current, now);
+    nanos_t deadline = MIN(end, check);
+
+    /* Wealth is compared again after each slice, and the waiters are offered to other CPUs. */
+    if (sched_first_waiter(queue))
+        return MIN(deadline, now + SCHED_SLICE);
+    return sched_is_well_placed(queue->current) ? deadline : MIN(deadline, now + REVIEW_PERIOD);
 }
 
 static void set_turn_timer(struct run_queue *queue, nanos_t now)
 {
-    nanos_t deadline = NANOS_NEVER;
+    nanos_t deadline = next_decision(queue, now);
 
-    if (queue->current) {
-        nanos_t end = turn_end(queue, now), check = sched_cap_check_time(queue->current, now);
-
-        deadline = MIN(end, check);
-    }
     if (deadline != NANOS_NEVER || queue->turn_deadline != NANOS_NEVER)
         timer_set(&queue->turn_timer, deadline);
     queue->turn_deadline = deadline;
+}
+
+/* Lets other CPUs have a vCPU that this CPU has just saved. */
+static void release(struct run_queue *own, struct sched_vcpu *saved)
+{
+    spin_lock(&own->lock);
+    WRITE_ONCE(saved->loaded, false);
+    own->switching = false;
+    sched_settle(saved);
 }
 
 /* Called with the queue locked, and unlocks it. */
@@ -143,7 +199,7 @@ static void switch_vcpu(struct run_queue *queue, struct sched_vcpu *from, struct
     arch_switch_vcpu(from ? from->vcpu : NULL, to ? to->vcpu : NULL);
 
     if (from)
-        sched_release(queue, from);
+        release(queue, from);
     if (to)
         sched_publish_runstate(to, &to_state);
 }
@@ -156,8 +212,15 @@ static void schedule_once(struct run_queue *queue)
     nanos_t now = arch_now();
 
     sched_charge(queue, now);
-    if (!previous || !may_go_on(queue, previous, now))
+    if (!previous || !may_go_on(queue, previous, now)) {
+        if (previous && sched_first_waiter(queue)) {
+            sched_unlock_and_pull(queue);
+            spin_lock(&queue->lock);
+            now = arch_now();
+            sched_charge(queue, now);
+        }
         pick_next(queue, now);
+    }
     set_turn_timer(queue, now);
 
     struct sched_vcpu *next = queue->current;
@@ -168,6 +231,8 @@ static void schedule_once(struct run_queue *queue)
         switch_vcpu(queue, previous, next);
     if (!next)
         sched_steal(queue);
+    else if (bitmap_test(sched_hints.crowded.bits, queue->cpu))
+        sched_offer(queue);
 }
 
 void schedule(void)

@@ -248,7 +248,7 @@ int vcpu_set_affinity(struct vcpu *v, const struct cpu_set *hard, const struct c
     struct cpu_set usable;
     int result = 0;
 
-    if (hard && !cpu_set_intersect(&usable, hard, &sched_cpus))
+    if (hard && !cpu_set_intersect(&usable, hard, &domain_pool(v->domain)->cpus))
         return -XEN_EINVAL;
 
     sched_lock_home(sv);
@@ -258,6 +258,8 @@ int vcpu_set_affinity(struct vcpu *v, const struct cpu_set *hard, const struct c
         sv->hard_affinity = *hard;
     if (soft && result == 0)
         sv->soft_affinity = *soft;
+    if (sv->loaded && !sched_prefers(sv, sv->home))
+        request_schedule(sv->home);
     sched_settle(sv);
     return result;
 }
@@ -276,7 +278,7 @@ int vcpu_override_pin(struct vcpu *v, int cpu)
     struct sched_vcpu *sv = v->sched;
     int result = 0;
 
-    if (cpu >= MAX_CPUS || (cpu >= 0 && !bitmap_test(sched_cpus.bits, cpu)))
+    if (cpu >= MAX_CPUS || (cpu >= 0 && !bitmap_test(domain_pool(v->domain)->cpus.bits, cpu)))
         return -XEN_EINVAL;
 
     sched_lock_home(sv);
@@ -297,18 +299,11 @@ int vcpu_override_pin(struct vcpu *v, int cpu)
     return result;
 }
 
-int sched_domain_init(struct domain *d)
+void sched_reset_affinity(struct sched_vcpu *sv)
 {
-    d->sched = object_alloc(sizeof(*d->sched));
-    if (!d->sched)
-        return -XEN_ENOMEM;
-    d->sched->weight = SCHED_DEFAULT_WEIGHT;
-    return 0;
-}
-
-void sched_domain_destroy(struct domain *d)
-{
-    object_free(d->sched);
+    memset(&sv->hard_affinity, 0xff, sizeof(sv->hard_affinity));
+    sv->soft_affinity = sv->hard_affinity;
+    sv->pin_overridden = false;
 }
 
 int sched_vcpu_init(struct vcpu *v)
@@ -319,14 +314,14 @@ int sched_vcpu_init(struct vcpu *v)
         return -XEN_ENOMEM;
 
     sv->vcpu = v;
+    sv->pool = domain_pool(v->domain);
     sv->home = this_cpu()->id;
-    sv->vtime = READ_ONCE(cpus[sv->home].run_queue->level);
     sv->woken = true;
     sv->runstate.state = RUNSTATE_offline;
     sv->runstate.state_entry_time = arch_now();
     list_init(&sv->link);
-    memset(&sv->hard_affinity, 0xff, sizeof(sv->hard_affinity));
-    sv->soft_affinity = sv->hard_affinity;
+    list_init(&sv->deadline_link);
+    sched_reset_affinity(sv);
     timer_init(&sv->throttle_timer, throttle_expired);
     timer_init(&sv->linger_timer, linger_expired);
     timer_init(&sv->poll_timer, poll_expired);

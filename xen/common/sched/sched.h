@@ -10,19 +10,20 @@ struct vcpu_runstate_info;
 /* Gives a CPU its run queue, on any CPU. The queue stays if it goes offline. */
 MUST_CHECK int sched_prepare_cpu(unsigned int cpu);
 
-/* Lets vCPUs run on the CPU: at boot, and again when it comes back online. */
+/* Puts the CPU in Pool-0: at boot, and again when it comes back online. */
 void sched_init_cpu(unsigned int cpu);
 
 /*
  * Moves all vCPUs off a CPU, the caller's too, and keeps them off. Gives -XEN_ERESTART until none
- * is loaded there, and -XEN_EBUSY for CPU 0. Then stop the CPU, and call timers_adopt().
+ * is loaded there, -XEN_EBUSY for CPU 0, and -XEN_ENODEV for one in a pool other than Pool-0. Then
+ * stop the CPU, and call timers_adopt().
  */
 int sched_disable_cpu(unsigned int cpu);
 
-/* The CPUs that run vCPUs, which are those of Pool-0. */
+/* The CPUs that are in a pool, or may be put in one. */
 extern struct cpu_set sched_cpus;
 
-int sched_domain_init(struct domain *d);
+int sched_domain_init(struct domain *d, uint32_t pool_id);
 int sched_vcpu_init(struct vcpu *v);
 
 /* These also undo an init that failed or never ran. No lock may be held. */
@@ -69,6 +70,9 @@ void vcpu_kick(struct vcpu *v);
 /* Wakes the vCPUs that poll a port which became pending, masked or not. Cheap if none polls. */
 void domain_wake_pollers(struct domain *d, unsigned int port);
 
+/* The calling vCPU is about to send an event to another domain. */
+void sched_note_signal(void);
+
 /* Unmasks events, and blocks the calling vCPU unless one is pending. */
 void vcpu_block(struct vcpu *v);
 void vcpu_yield(struct vcpu *v);
@@ -96,7 +100,7 @@ void vcpu_get_runstate(const struct vcpu *v, struct vcpu_runstate_info *runstate
 void vcpu_set_runstate_area(struct vcpu *v, gva_t area);
 nanos_t sched_idle_time(unsigned int cpu);
 
-/* Either set may be NULL. A hard set needs a CPU of the pool, and no pin override in force. */
+/* Either set may be NULL. A hard set needs a CPU of its pool, and no pin override in force. */
 int vcpu_set_affinity(struct vcpu *v, const struct cpu_set *hard, const struct cpu_set *soft);
 void vcpu_get_affinity(const struct vcpu *v, struct cpu_set *hard, struct cpu_set *soft);
 
@@ -106,6 +110,3 @@ int vcpu_override_pin(struct vcpu *v, int cpu);
 /* The weight is each vCPU's. The cap is the domain's, in percent of one CPU, or 0 for none. */
 void sched_set_share(struct domain *d, unsigned int weight, unsigned int cap);
 void sched_get_share(const struct domain *d, unsigned int *weight, unsigned int *cap);
-
-/* How long a vCPU runs at least before one that wakes may take its CPU. */
-extern nanos_t sched_ratelimit;

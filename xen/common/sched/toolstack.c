@@ -1,7 +1,8 @@
-/* The toolstack's view of scheduling: affinity, credit2's parameters, and the one pool, Pool-0. */
+/* The toolstack's view of scheduling: affinity, credit2's parameters, and CPU pools. */
 #include "common/sched/toolstack.h"
 #include "common/console/console.h"
 #include "common/port/guest_copy.h"
+#include "common/sched/pools.h"
 #include "common/sched/sched.h"
 
 /* Far beyond any host, and small enough to clear in one go. */
@@ -97,7 +98,7 @@ int domctl_set_vcpu_affinity(struct vcpu *v, const struct xen_domctl_vcpuaffinit
     if (result)
         return result;
     vcpu_get_affinity(v, &hard, &soft);
-    cpu_set_intersect(&hard, &hard, &sched_cpus);
+    cpu_set_intersect(&hard, &hard, &domain_pool(v->domain)->cpus);
     cpu_set_intersect(&soft, &soft, &hard);
     return give_affinity(request, &hard, &soft);
 }
@@ -129,66 +130,83 @@ int domctl_scheduler_op(struct domain *d, struct xen_domctl_scheduler_op *reques
 int sysctl_scheduler_op(struct xen_sysctl_scheduler_op *request)
 {
     uint32_t *limit = &request->u.sched_credit2.ratelimit_us;
+    struct cpu_pool *pool = pool_find(request->cpupool_id);
 
-    if (request->cpupool_id != 0)
+    if (!pool)
         return -XEN_ESRCH;
     if (request->sched_id != XEN_SCHEDULER_CREDIT2)
         return -XEN_EINVAL;
 
     switch (request->cmd) {
     case XEN_SYSCTL_SCHEDOP_getinfo:
-        *limit = READ_ONCE(sched_ratelimit) / MICROSECONDS(1);
+        *limit = READ_ONCE(pool->ratelimit) / MICROSECONDS(1);
         return 0;
     case XEN_SYSCTL_SCHEDOP_putinfo:
-        if (*limit &&
-            (*limit < XEN_SYSCTL_SCHED_RATELIMIT_MIN || *limit > XEN_SYSCTL_SCHED_RATELIMIT_MAX))
+        if (!sched_is_ratelimit(*limit))
             return -XEN_EINVAL;
-        WRITE_ONCE(sched_ratelimit, MICROSECONDS(*limit));
+        WRITE_ONCE(pool->ratelimit, MICROSECONDS(*limit));
         return 0;
     default:
         return -XEN_EINVAL;
     }
 }
 
-static int describe_pool(struct xen_sysctl_cpupool_op *request)
+static int create_pool(struct xen_sysctl_cpupool_op *request)
 {
-    if (request->cpupool_id != 0)
+    if (request->sched_id != XEN_SCHEDULER_CREDIT2) {
+        log_at(LOG_WARNING, "Cannot create a CPU pool: its scheduler must be credit2");
         return -XEN_ENOENT;
-
-    request->sched_id = XEN_SCHEDULER_CREDIT2;
-    request->n_dom = 0;
-    for_each_domain (d)
-        request->n_dom += !d->dying;
-    return cpu_set_to_guest(&request->cpumap, &sched_cpus);
+    }
+    return pool_create(&request->cpupool_id);
 }
 
-static int move_to_pool(struct domain *caller, const struct xen_sysctl_cpupool_op *request)
+/* The toolstack lists the pools by asking for the first at or above each id. */
+static int describe_pool(struct xen_sysctl_cpupool_op *request)
+{
+    const struct cpu_pool *pool = pool_find_from(request->cpupool_id);
+
+    if (!pool)
+        return -XEN_ENOENT;
+    request->cpupool_id = pool->id;
+    request->sched_id = XEN_SCHEDULER_CREDIT2;
+    request->n_dom = pool_domain_count(pool);
+    return cpu_set_to_guest(&request->cpumap, &pool->cpus);
+}
+
+static int move_to_pool(struct domain *caller, uint32_t id, struct cpu_pool *pool)
 {
     struct domain *d;
 
-    if (request->domid >= DOMID_FIRST_RESERVED || domain_get_target(caller, request->domid, &d))
+    if (id >= DOMID_FIRST_RESERVED || domain_get_target(caller, id, &d))
         return -XEN_ESRCH;
+
+    int result = pool ? domain_move_to_pool(d, pool) : -XEN_ENOENT;
+
     domain_put(d);
-    return request->cpupool_id == 0 ? 0 : -XEN_ENOENT;
+    return result;
 }
 
 int sysctl_cpupool_op(struct domain *caller, struct xen_sysctl_cpupool_op *request)
 {
-    static const struct cpu_set no_cpus;
+    struct cpu_pool *pool = pool_find(request->cpupool_id);
+    struct cpu_set free;
 
     switch (request->op) {
+    case XEN_SYSCTL_CPUPOOL_OP_CREATE:
+        return create_pool(request);
+    case XEN_SYSCTL_CPUPOOL_OP_DESTROY:
+        return pool ? pool_destroy(pool) : -XEN_ENOENT;
     case XEN_SYSCTL_CPUPOOL_OP_INFO:
         return describe_pool(request);
-    case XEN_SYSCTL_CPUPOOL_OP_FREEINFO:
-        return cpu_set_to_guest(&request->cpumap, &no_cpus);
-    case XEN_SYSCTL_CPUPOOL_OP_MOVEDOMAIN:
-        return move_to_pool(caller, request);
-    case XEN_SYSCTL_CPUPOOL_OP_CREATE:
-    case XEN_SYSCTL_CPUPOOL_OP_DESTROY:
     case XEN_SYSCTL_CPUPOOL_OP_ADDCPU:
+        return pool ? pool_add_cpu(pool, request->cpu) : -XEN_ENOENT;
     case XEN_SYSCTL_CPUPOOL_OP_RMCPU:
-        log_at(LOG_WARNING, "Changing CPU pools is not supported: Pool-0 has every online CPU");
-        return -XEN_EOPNOTSUPP;
+        return pool ? pool_remove_cpu(pool, request->cpu) : -XEN_ENOENT;
+    case XEN_SYSCTL_CPUPOOL_OP_MOVEDOMAIN:
+        return move_to_pool(caller, request->domid, pool);
+    case XEN_SYSCTL_CPUPOOL_OP_FREEINFO:
+        pool_get_free_cpus(&free);
+        return cpu_set_to_guest(&request->cpumap, &free);
     default:
         return -XEN_ENOSYS;
     }

@@ -4,6 +4,7 @@
 #include "common/event/vcpu_timers.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/port/time.h"
+#include "common/sched/pools.h"
 #include "common/sched/sched.h"
 #include "machine/guest.h"
 #include "test.h"

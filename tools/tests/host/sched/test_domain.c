@@ -145,7 +145,7 @@ TEST(unsupported_guests_are_refused_by_name)
             .arch.emulation_flags = XEN_X86_EMU_LAPIC },
           "PVH" },
         { { .max_vcpus = 1, .flags = XEN_DOMCTL_CDF_iommu }, "passthrough" },
-        { { .max_vcpus = 1, .cpupool_id = 1 }, "pool" },
+        { { .max_vcpus = 1, .cpupool_id = 1 }, "pool 1 does not exist" },
         { { .max_vcpus = 0 }, "vCPUs" },
         { { .max_vcpus = MAX_VCPUS + 1 }, "vCPUs" },
     };

@@ -62,7 +62,7 @@ TEST(three_equal_vcpus_share_two_cpus_equally)
         CHECK_NEAR(cpu_time(domains[i]), SECONDS(6), 2);
 }
 
-TEST(a_long_unequal_past_is_not_paid_back)
+TEST(only_the_last_seconds_of_an_unequal_past_are_paid_back)
 {
     start_host(2);
     struct domain *alone = busy_domain(1), *crowd = busy_domain(4);
@@ -74,6 +74,7 @@ TEST(a_long_unequal_past_is_not_paid_back)
     pin(alone->vcpus[0], BIT(0) | BIT(1));
     for_each_vcpu (v, crowd)
         pin(v, BIT(0) | BIT(1));
+    machine_run(SECONDS(4));
 
     nanos_t before = cpu_time(alone);
 
@@ -190,13 +191,13 @@ TEST(woken_vcpu_does_not_wait_out_a_slice)
         nanos_t woken_at = machine.now;
 
         for (machine_run(0); !guest_is_running(v); machine_run(MICROSECONDS(50)))
-            CHECK(machine.now - woken_at <= sched_ratelimit);
+            CHECK(machine.now - woken_at <= POOL_0->ratelimit);
         machine_run(MICROSECONDS(100));
         CALL(v, sched_op, SCHEDOP_block);
     }
 }
 
-TEST(sleeping_saves_up_no_cpu_time)
+TEST(a_long_sleep_saves_up_little_cpu_time)
 {
     start_host(1);
     struct domain *sleeper = busy_domain(1);
@@ -206,8 +207,10 @@ TEST(sleeping_saves_up_no_cpu_time)
     CALL(sleeper->vcpus[0], sched_op, SCHEDOP_block);
     machine_run(SECONDS(60));
     vcpu_kick(sleeper->vcpus[0]);
-    machine_run(SECONDS(1));
-    CHECK_NEAR(cpu_time(sleeper), MILLISECONDS(500), 5);
+    machine_run(SECONDS(10));
+
+    /* Only the last two seconds of the sleep are made up for. */
+    CHECK(cpu_time(sleeper) >= SECONDS(5) && cpu_time(sleeper) <= SECONDS(6));
 }
 
 TEST(an_idle_cpu_takes_no_interrupt_and_a_lone_vcpu_one_a_second)

@@ -62,10 +62,20 @@ struct cpu_place cpu_place(unsigned int cpu)
 bool cpu_is_sibling(unsigned int cpu)
 {
     for (unsigned int earlier = 0; earlier < cpu; earlier++) {
-        if (cpus[earlier].apic_id >> core_shift == cpus[cpu].apic_id >> core_shift)
+        if (arch_cpus_share_core(earlier, cpu))
             return true;
     }
     return false;
+}
+
+bool arch_cpus_share_core(unsigned int one, unsigned int other)
+{
+    return cpus[one].apic_id >> core_shift == cpus[other].apic_id >> core_shift;
+}
+
+bool arch_cpus_share_socket(unsigned int one, unsigned int other)
+{
+    return cpus[one].apic_id >> socket_shift == cpus[other].apic_id >> socket_shift;
 }
 
 /* How many numbered CPUs share the part of this APIC id from `shift` up. */
