@@ -1,6 +1,7 @@
 """What a failure leaves behind.  The failures are patched into a copy of the real image."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -8,7 +9,7 @@ import pytest
 
 from testbed import Config, host
 from testbed.testing import MachineTest
-from tests.boot.probing import MACHINE, TIMEOUT, BootTest, finish, hypervisor, probe
+from tests.boot.probing import KIB, MACHINE, MIB, TIMEOUT, BootTest, finish, hypervisor, probe
 
 pytestmark = pytest.mark.long
 
@@ -17,6 +18,11 @@ SPIN = bytes.fromhex("ebfe")
 UNDEFINED = bytes.fromhex("0f0b")
 RECURSE = bytes.fromhex("e8fbffffff")
 BLOCK_FOR_EVER = bytes.fromhex("b81d000000 bf01000000 0f05 ebf2")  # SCHEDOP_block
+PRINT_AND_POWER_OFF = bytes.fromhex(
+    "bb00010000"  # 256 times,
+    "b812000000 31ff be00040000 488d1500000000 0f05 ffcb 75e7"  # write 1 KiB of its own code
+    "6a00 4889e6 bf02000000 b81d000000 0f05"  # SCHEDOP_shutdown
+)
 RESET_AT_ONCE = bytes.fromhex("b0fe e664 ebfe")
 
 # The probe's last hypercall is the first to reach it.
@@ -25,7 +31,8 @@ FOUND = "The last boot ended without a shutdown"
 
 
 def disassembly(*options):
-    return subprocess.check_output(["objdump", "-d", "--no-show-raw-insn", *options, ELF], text=True)
+    command = ["objdump", "-d", "--no-show-raw-insn", *options, ELF]
+    return subprocess.check_output(command, text=True)
 
 
 def address_of(name):
@@ -33,12 +40,12 @@ def address_of(name):
     return int(re.search(rf"(?m)^(\w+) \w {name}$", symbols)[1], 16)
 
 
-def sleeping_dom0():
+def dom0_that_runs(code):
     kernel = bytearray(probe())
     command = ["objdump", "-F", "--disassemble=_start", host.BUILD / "tests/boot/like-linux"]
     listing = subprocess.check_output(command, text=True)
     start = int(re.search(r"<_start> \(File Offset: (\w+)", listing)[1], 16)
-    kernel[start:start + len(BLOCK_FOR_EVER)] = BLOCK_FOR_EVER
+    kernel[start:start + len(code)] = code
     return [bytes(kernel)]
 
 
@@ -101,15 +108,17 @@ class Watchdog(Evidence):
         assert [trace[0][1] for trace in traces(log)] == ["handle_first_exit"] * 3
 
     def test_second_cpu_is_stuck_while_the_first_is_healthy(self):
-        (call,) = re.findall(r"(\w+):\tcall .*<pv_run>", disassembly("--disassemble=secondary_main"))
+        listing = disassembly("--disassemble=secondary_main")
+        (call,) = re.findall(r"(\w+):\tcall .*<pv_run>", listing)
         image = self.patched(int(call, 16), SPIN)
         options = f"{self.options} dom0_max_vcpus=1 dom0_vcpus_pin"
-        log = self.boot(options, sleeping_dom0(), hypervisor=image, cpus=2).log
+        log = self.boot(options, dom0_that_runs(BLOCK_FOR_EVER), hypervisor=image, cpus=2).log
         assert "Watchdog: CPU 1 has taken no interrupt" in log
         assert traces(log)[-1][0][1] == "secondary_main"
 
     def test_idle_host_is_left_alone_and_other_nmis_still_reach_dom0(self):
-        serial = self.power_on(f"{self.options} guest_loglvl=all", sleeping_dom0(), cpus=2)
+        options = f"{self.options} guest_loglvl=all"
+        serial = self.power_on(options, dom0_that_runs(BLOCK_FOR_EVER), cpus=2)
         serial.expect("with NMIs from the PIT(?s:.*)Serial input to DOM0", TIMEOUT)
         for _ in serial.watch(8):
             pass
@@ -133,6 +142,23 @@ class CrashRecord(Evidence):
 
     def test_survives_a_sudden_reset_uefi_and_grub(self):
         self.check_survives(RESET_AT_ONCE, loader="multiboot2", firmware="uefi", memory=512)
+
+
+class StalledLine(Evidence):
+    def test_dom0_prints_to_the_end_though_nobody_reads_and_the_watchdog_bears_it(self):
+        pipe = self.folder() / "line"
+        os.mkfifo(f"{pipe}.in")
+        os.mkfifo(f"{pipe}.out")
+        far_end = os.open(f"{pipe}.out", os.O_RDONLY | os.O_NONBLOCK)
+        self.cleanup.callback(os.close, far_end)
+        options = "console=com2 com2=115200 watchdog watchdog_timeout=1"
+        modules = dom0_that_runs(PRINT_AND_POWER_OFF)
+        serial = self.power_on(options, modules, extra=["-serial", f"pipe:{pipe}"])
+        serial.wait_for_exit(TIMEOUT)
+        assert serial.status == 0
+
+        # A panic would have halted. The pipe is full, and has only part of the text.
+        assert 32 * KIB < len(os.read(far_end, MIB)) < 256 * KIB
 
 
 class LastCrash(MachineTest):
