@@ -10,7 +10,7 @@
 #include "common/symbols.h"
 
 #define MAX_DEPTH 24
-#define WORD       sizeof(unsigned long)
+#define WORD      sizeof(unsigned long)
 
 static bool is_on_stack(unsigned long address, const struct stack_top *top)
 {
