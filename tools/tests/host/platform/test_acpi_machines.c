@@ -22,6 +22,7 @@
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/platform/ports.h"
 #include "common/mem/device_memory.h"
+#include "drivers/iommu/iommu.h"
 #include "drivers/iommu/iommu_driver.h"
 #include "machine/devices.h"
 #include "machine/guest.h"
@@ -83,7 +84,7 @@ WRAP(void, firmware_write_tables, unsigned int cpu_total)
     set_checksum(memory + RSDP, 20, 8);
 }
 
-/* The one fake IO-APIC answers for each that is listed. Any other device is absent. */
+/* The one fake IO-APIC answers for each that is listed. Any other device reads as zeros. */
 WRAP(void *, space_map_device, paddr_t address, size_t size)
 {
     static void *ioapic;
@@ -92,7 +93,7 @@ WRAP(void *, space_map_device, paddr_t address, size_t size)
         if (acpi.ioapics[i].address == address)
             return ioapic = ioapic ? ioapic : ioapic_registers();
     }
-    return memset(malloc(size), 0xff, size);
+    return calloc(1, size);
 }
 
 /* The fake CPUs have APIC ids of their own, so the others are numbered but not started. */
@@ -221,8 +222,10 @@ static void configuration_space_is_clear_of_what_is_withheld(void)
 {
     CHECK_EQ(acpi.ecam_count, (MAX(table_named("MCFG").size, 44) - 44) / 16);
     for (const struct acpi_ecam *ecam = acpi.ecams; ecam < acpi.ecams + acpi.ecam_count; ecam++) {
-        for (paddr_t at = MIB(ecam->first_bus); at < MIB(ecam->last_bus + 1); at += PAGE_SIZE)
-            check_page(ecam->address + at);
+        for (paddr_t at = MIB(ecam->first_bus); at < MIB(ecam->last_bus + 1); at += PAGE_SIZE) {
+            if (!iommu_owns_function(at / PAGE_SIZE))
+                check_page(ecam->address + at);
+        }
     }
 }
 
@@ -235,6 +238,7 @@ static void the_iommus_are_found(void)
 
     CHECK(!table_named("DMAR").size && !table_named("IVRS").size);
     CHECK(!layout->obstacle || !strstr(layout->obstacle, "damaged"));
+    CHECK_EQ(iommus.count, layout->unit_count);
     if (first_unit && !PAGE_OFFSET(first_unit))
         CHECK_EQ(layout->units[0].address, first_unit);
     if (layout->obstacle)
