@@ -1,4 +1,4 @@
-"""Debian's xen-ucode updates a running host, whose CPUs have CPUID faulting and are partly parked."""
+"""Debian's xen-ucode updates a running host that has CPUID faulting and parked CPUs."""
 
 import pytest
 

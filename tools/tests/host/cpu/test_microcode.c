@@ -288,6 +288,18 @@ TEST(late_microcode_reaches_each_core_once_and_its_defences_are_used)
     CHECK(!cpuid_has(&dom0->pv->cpu_policy->cpuid, FEATURE(MD_CLEAR)));
 }
 
+TEST(late_microcode_for_amd_is_loaded_on_each_thread)
+{
+    cpu_choose_model(ZEN_2);
+    machine.threads_per_core = 2;
+    start_host(2 * CORES);
+    add_amd_container(SIGNATURE, 7);
+    add_amd_patch(0x20, 7);
+    name_the_file();
+    machine_run_in_threads(ask_on_dom0s_cpu);
+    CHECK(result == 0 && loads == 2 * CORES && revisions[CORES - 1] == 0x20);
+}
+
 TEST(late_microcode_that_cpu_0_refuses_goes_no_further)
 {
     refuses[0] = true;

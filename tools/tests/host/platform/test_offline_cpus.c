@@ -1,0 +1,35 @@
+/* What a CPU does while it is offline or parked. */
+#include "arch/x86/platform/machine.h"
+#include "machine/guest.h"
+#include "test.h"
+
+#include <xen/sysctl.h>
+
+static bool scrubbed_on_cpu_1;
+
+WRAP(bool, heap_scrub_some, void)
+{
+    scrubbed_on_cpu_1 |= this_cpu()->id == 1;
+    return real_heap_scrub_some();
+}
+
+static bool cpu_1_scrubs_after(unsigned int operation)
+{
+    int error;
+
+    while ((error = cpu_hotplug(operation, 1)) == -XEN_ERESTART)
+        machine_run(0);
+    CHECK_EQ(error, 0);
+    scrubbed_on_cpu_1 = false;
+    arch_kick_cpu(1);
+    machine_run(0);
+    return scrubbed_on_cpu_1;
+}
+
+/* It may be the sibling of a CPU that runs a guest. */
+TEST(an_offline_cpu_keeps_freed_frames_out_of_its_cache)
+{
+    machine_boot(2);
+    CHECK(!cpu_1_scrubs_after(XEN_SYSCTL_CPU_HOTPLUG_OFFLINE));
+    CHECK(cpu_1_scrubs_after(XEN_SYSCTL_CPU_HOTPLUG_ONLINE));
+}
