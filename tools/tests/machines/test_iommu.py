@@ -1,4 +1,4 @@
-"""VT-d, AMD-Vi and x2APIC on stock QEMU 10, whose CPUs here do not say that they are emulated."""
+"""VT-d, AMD-Vi and x2APIC on stock QEMU, whose CPUs here do not say that they are emulated."""
 
 import re
 
@@ -11,7 +11,7 @@ from tests.boot.probing import BootTest
 
 pytestmark = pytest.mark.long
 
-INTEL, AMD = "Haswell-noTSX,-erms,-hypervisor", "EPYC,-hypervisor"
+INTEL, AMD = "Haswell-noTSX,-erms,-hypervisor", "EPYC,+x2apic,-hypervisor"
 VTD = ["-device", "intel-iommu,intremap=on,eim=on"]
 AMD_VI = ["-device", "amd-iommu,intremap=on,xtsup=on"]
 # The root table is a page of zeros, so that no device reaches any memory.
@@ -51,18 +51,19 @@ class Modes(BootTest):
 class Remapped:
     """dom0 runs on the second CPU, with one disk on MSI-X and one on a level-triggered pin."""
 
-    mode, settings = "x2APIC", {"loader": "qemu"}
+    mode, has_pins, settings = "x2APIC", True, {"loader": "qemu"}
 
     @classmethod
     def configure(cls):
-        cpus = second_cpu_with_id_256(cls.cpu) if cls.mode == "x2APIC" else ["-smp", "2"]
+        wide = cls.mode == "x2APIC"
+        cpus = second_cpu_with_id_256(cls.cpu) if wide else ["-smp", "2"]
         return Config(
-            qemu=emulator.qemu_10(),
+            qemu=emulator.qemu_10() if wide else "qemu-system-x86_64",
             board="q35",
             cpu=cls.cpu,
             cpus=1,
             disk_bus="nvme",
-            qemu_args=[*cls.devices, *cpus, *PIN_DISK.split()],
+            qemu_args=[*cls.devices, *cpus, *(PIN_DISK.split() if cls.has_pins else [])],
             xen_args="dom0_max_vcpus=1 iommu=force",
             linux_args="iomem=relaxed",
             files={"/store": program("store")},
@@ -71,13 +72,14 @@ class Remapped:
 
     def test_interrupts_are_remapped_and_follow_dom0(self):
         self.machine.check("xl vcpu-pin 0 0 1")
-        for disk in "/dev/nvme0n1", "/dev/$(ls /sys/bus/pci/devices/*:10.0/virtio*/block)":
+        pin_disks = ["/dev/$(ls /sys/bus/pci/devices/*:10.0/virtio*/block)"] * self.has_pins
+        for disk in "/dev/nvme0n1", *pin_disks:
             self.machine.check(f"dd if={disk} of=/dev/null iflag=direct bs=4k count=100")
         log = self.machine.check("xl debug-keys i; xl dmesg")
         assert f"{self.unit}: 1 unit, interrupts are remapped" in log
         assert f"CPUs: 2, in {self.mode} mode" in log
         assert re.search(r"MSI-X, CPU 1 .* \d{3,} times", log)
-        assert re.search(r"level, CPU 1 .* \d{3,} times", log)
+        assert not self.has_pins or re.search(r"level, CPU 1 .* \d{3,} times", log)
 
     def test_dom0_finds_no_iommu(self):
         assert not {"DMAR", "IVRS"} & {*self.machine.check("ls /sys/firmware/acpi/tables").split()}
@@ -99,6 +101,7 @@ class VtdLeftTranslating(Remapped, MachineTest):
 
 class AmdVi(Remapped, MachineTest):
     cpu, devices, unit = AMD, AMD_VI, "AMD-Vi"
+    has_pins = False  # with this device, QEMU 10.0.2 sends the IO-APIC's messages nowhere
 
 
 class VtdWithoutX2apic(Remapped, MachineTest):
@@ -107,5 +110,6 @@ class VtdWithoutX2apic(Remapped, MachineTest):
 
 
 class AmdViWithoutX2apic(Remapped, MachineTest):
-    cpu, unit, mode = AMD, "AMD-Vi", "xAPIC"
-    devices = ["-device", "amd-iommu,intremap=on,xtsup=off"]
+    # With SMAP, QEMU 7.2 faults on an IRET in ring 3.
+    cpu, unit, mode = f"{AMD},-smap", "AMD-Vi", "xAPIC"
+    devices = ["-device", "amd-iommu,intremap=on"]
