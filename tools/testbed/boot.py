@@ -10,7 +10,8 @@ from pathlib import Path
 from . import archives, emulator, host, images, releases
 from .config import Config
 
-GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo memrw".split()
+GRUB_MODULES = "normal fat search multiboot multiboot2 gzio serial boot halt test echo".split()
+GRUB_MODULES += ["memrw"]  # for Config.grub_commands
 OVMF = Path("/usr/share/OVMF")
 MIB = 1 << 20
 ROOT_DEVICES = {

@@ -153,7 +153,8 @@ void weaknesses_assess(struct weakness list[WEAKNESSES])
                      : by_microcode(cpu_has(GDS_CTRL), OPTION_GDS_UNGUARDED)),
         weakness("zenbleed", affected_by_zenbleed(), judge_zenbleed()),
         weakness("divider", affected_by_divider_leak(), undefended),
-        weakness("device-dma", true, verdict(OPEN, "no IOMMU: dom0 and its devices are trusted")),
+        weakness("device-dma", true,
+                 verdict(OPEN, "DMA is not translated: dom0 and its devices are trusted")),
     };
 
     _Static_assert(ARRAY_SIZE(all) == WEAKNESSES, "the count in the header is out of date");
