@@ -13,8 +13,8 @@ from .config import Config
 from .machine import Machine
 from .shell import Shell
 
-# "WARNING: See" is advice about a CPU that lacks new microcode.
-KERNEL_COMPLAINT = re.compile(r".*(WARNING(?!: See )|\bBUG\b|\bOops\b|Call Trace:).*")
+# "WARNING: See" and "WARNING: Spectre" are advice about a CPU that lacks new microcode.
+KERNEL_COMPLAINT = re.compile(r".*(WARNING(?!: See |: Spectre )|\bBUG\b|\bOops\b|Call Trace:).*")
 
 
 class Case:
@@ -35,6 +35,7 @@ class MachineTest(Case):
     """Boots one machine for all the tests of a class."""
 
     config = Config()
+    machine_type = Machine
     machine: Machine
 
     @classmethod
@@ -50,7 +51,7 @@ class MachineTest(Case):
     def booted_machine(self) -> Iterator[None]:
         cls = type(self)
         cls.config = replace(cls.configure(), name=cls.__name__)
-        with Machine(cls.config) as cls.machine:
+        with cls.machine_type(cls.config) as cls.machine:
             # Linux prints a line in pieces, so its routine news could end up inside an answer.
             cls.machine.check("echo 5 >/proc/sys/kernel/printk")
             cls.prepare()

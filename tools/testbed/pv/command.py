@@ -27,6 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--filter", metavar="X,Y", help="run the tests whose names contain X or Y")
     add("--qemu", help="a stock QEMU, in place of the tagged-TLB emulator")
     add("--cpu", help="QEMU's CPU model; runs one mode")
+    add("--bochs", metavar="MODEL", help="run one mode on this model of `bochs --help cpu`")
     add("--cpus", type=int, help="how many CPUs, in every mode")
     add("--memory", type=int, default=256, metavar="MIB", help="of the machine")
     add("--model", metavar="OPTIONS", help="more for the emulator's -device tlbcpu: defect=cr3")
@@ -44,6 +45,8 @@ def choose_modes(args: argparse.Namespace) -> list[Mode]:
     if args.boot_options or args.cpu or args.quick or args.long or not is_xenolith:
         options = " ".join(args.boot_options) or MAIN.options
         modes = [replace(MAIN, options=options, cpu=args.cpu or HASWELL)]
+    if args.bochs:
+        modes = [Mode(" ".join(args.boot_options) or MAIN.options, cpu=args.bochs, bochs=True)]
     changed = (
         replace(
             mode,

@@ -16,6 +16,7 @@ class Mode:
     tracked: bool = False  # every domU has its writes tracked, as during a migration
     debug: bool = False  # on the DEBUG=1 build, unless an image is named
     model: str = ""  # more options for the emulator's -device tlbcpu
+    bochs: bool = False  # on Bochs, whose model `cpu` then names
 
     @property
     def name(self) -> str:

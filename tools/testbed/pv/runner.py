@@ -10,7 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import config, emulator, host
+from .. import bochs, config, emulator, host
 from ..serial import Serial
 from . import catalogue, transcript
 from .modes import Mode
@@ -75,7 +75,7 @@ class Boots:
         with building:
             self.image = emulator.read_image(hypervisor or hypervisor_for(mode))
             self.guest = guest()
-            self.qemu = emulator.program(settings.qemu)
+            self.program = str(bochs.root()) if mode.bochs else emulator.program(settings.qemu)
         self.log = host.BUILD / "logs" / f"pv-{mode.name}.log"
         self.log.parent.mkdir(parents=True, exist_ok=True)
         self.log.write_text("")
@@ -91,6 +91,7 @@ class Boots:
             "brief": mode.brief,
             "tracked": mode.tracked,
             "machine-nmis": "nmi-page=" in mode.model and not settings.qemu,
+            "bochs-smp": mode.bochs and mode.cpus > 1,
             "on-xenolith": is_xenolith(self.image),
             "debug-build": is_debug_build(self.image),
             f"filter={name_filter}": name_filter,
@@ -99,6 +100,18 @@ class Boots:
 
     def command(self, folder: Path, guest_options: str) -> list[str]:
         mode = self.mode
+        (folder / "guest").symlink_to(self.guest)
+        arguments, module = f"{BASE_OPTIONS} {mode.options}", f"guest {guest_options}"
+        if mode.bochs:
+            return bochs.command(
+                folder,
+                self.image,
+                arguments,
+                [module.split()],
+                model=mode.cpu,
+                cpus=mode.cpus,
+                memory=self.settings.memory,
+            )
         model = ",".join(filter(None, ["mode=sticky", mode.model]))
         hardware = emulator.options(
             accelerator="tcg",
@@ -108,9 +121,8 @@ class Boots:
             memory=self.settings.memory,
             tlb_model="" if self.settings.qemu else model,
         )
-        (folder / "guest").symlink_to(self.guest)
-        arguments, module = f"{BASE_OPTIONS} {mode.options}", f"guest {guest_options}"
-        return [self.qemu, *hardware, *emulator.multiboot(folder, self.image, arguments, [module])]
+        loading = emulator.multiboot(folder, self.image, arguments, [module])
+        return [self.program, *hardware, *loading]
 
     def shown(self, lines: Iterator[str]) -> Iterator[str]:
         with open(self.log, "a", buffering=1) as log:
@@ -192,12 +204,13 @@ def run_each(
     """Runs each mode with its own `only`.  Machines with one CPU run side by side.
 
     One with several CPUs runs alone, since its CPUs spin while one of them waits for the host.
+    Bochs's CPUs take turns in one thread.
     """
 
     def run_mode(mode: Mode) -> dict[str, Result]:
         return run(mode, chosen[mode], hypervisor, settings)
 
-    results = {mode: run_mode(mode) for mode in chosen if mode.cpus > 1}
-    small = [mode for mode in chosen if mode.cpus == 1]
+    small = [mode for mode in chosen if mode.cpus == 1 or mode.bochs]
+    results = {mode: run_mode(mode) for mode in chosen if mode not in small}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return results | dict(zip(small, pool.map(run_mode, small)))

@@ -13,6 +13,22 @@ static char shared_page[PAGE_SIZE] PAGE_ALIGNED;
 /* The vCPU that handles each port. */
 static uint8_t port_vcpu[EVTCHN_2L_NR_CHANNELS];
 
+/* The ports of the console and of Xenstore stay bound, and masked so that no test sees them. */
+static uint64_t toolstack_ports(void)
+{
+    if (!is_started_by_xl())
+        return 0;
+    return BIT(start_info->console.domU.evtchn) | BIT(start_info->store_evtchn);
+}
+
+static void forget_events(void)
+{
+    shared_info->evtchn_mask[0] = toolstack_ports();
+    shared_info->evtchn_pending[0] = 0;
+    cpus[0].info->evtchn_pending_sel = 0;
+    cpus[0].info->evtchn_upcall_pending = 0;
+}
+
 void events_init(void)
 {
     map((uint64_t)shared_page, start_info->shared_info | PTE_DATA);
@@ -20,6 +36,8 @@ void events_init(void)
     for (unsigned int i = 0; i < ARRAY_SIZE(cpus); i++)
         cpus[i].info = &shared_info->vcpu_info[i];
     mask_events();
+    if (is_started_by_xl())
+        forget_events();
     MUST(HYPERCALL(vcpu_op, VCPUOP_stop_periodic_timer, 0));
     timer_port = bind_virq(VIRQ_TIMER, 0);
 }
@@ -29,14 +47,11 @@ void events_reset(void)
     HYPERCALL(vcpu_op, VCPUOP_stop_periodic_timer, 0);
     HYPERCALL(vcpu_op, VCPUOP_stop_singleshot_timer, 0);
     for (evtchn_port_t port = 1; port < PORTS_TO_CLOSE; port++) {
-        if (port != timer_port)
+        if (port != timer_port && !(toolstack_ports() & BIT(port)))
             port_op(EVTCHNOP_close, port);
         event_count[port] = 0;
     }
-    shared_info->evtchn_mask[0] = 0;
-    shared_info->evtchn_pending[0] = 0;
-    cpus[0].info->evtchn_pending_sel = 0;
-    cpus[0].info->evtchn_upcall_pending = 0;
+    forget_events();
 }
 
 static void handle_word(unsigned int word)

@@ -14,7 +14,7 @@ const struct start_info *start_info;
 struct options options;
 struct mailbox *mailbox;
 
-static struct mailbox dom0_mailbox;
+static struct mailbox own_mailbox;
 static char command_line[MAX_GUEST_CMDLINE];
 static void *test_exit[5];
 static const struct test *current_test;
@@ -63,6 +63,8 @@ void skip_test(const char *reason)
 void expect_crash(const char *reason)
 {
     mailbox->crash_reason = reason;
+    if (is_started_by_xl() && mailbox->verdict == PASSED)
+        print("pv: CRASH %s\n", reason);
 }
 
 struct wait begin_wait(void)
@@ -115,10 +117,13 @@ static void run_step(void (*step)(void))
     if (mailbox->verdict != PASSED)
         return;
     attempt(step);
-    if (is_dom0()) {
+    if (is_dom0() || (is_started_by_xl() && current_test->place == IN_BOTH)) {
         attempt(clean_up);
         attempt(destroy_all_guests);
     }
+    /* A test that ends early has not put dom0's isolation back. */
+    if (is_dom0() && options.xenolith && mailbox->verdict != PASSED)
+        attempt(restore_dom0);
 }
 
 static void run_current_test_in_domu(void)
@@ -144,7 +149,8 @@ static bool is_chosen(const char *name)
     return false;
 }
 
-static void run_test(const struct test *test, bool in_domu)
+/* Gives false if the options leave the test out. */
+static bool run_test(const struct test *test, bool in_domu)
 {
     static const char *const verdicts[] = {
         [PASSED] = "PASS", [SKIPPED] = "SKIP", [FAILED] = "FAIL"
@@ -155,10 +161,10 @@ static void run_test(const struct test *test, bool in_domu)
     if (in_domu)
         memcpy(name + strlen(name), "@domU", sizeof("@domU"));
     if (!is_chosen(name))
-        return;
+        return false;
     if (options.resume) {
         options.resume--;
-        return;
+        return false;
     }
 
     print("pv: RUN %s\n", name);
@@ -172,7 +178,10 @@ static void run_test(const struct test *test, bool in_domu)
     } else {
         run_step(in_domu ? run_current_test_in_domu : test->run);
     }
+    if (mailbox->crash_reason)
+        fail("pv: # the guest was not crashed\n");
     print("pv: %s %s\n", verdicts[mailbox->verdict], name);
+    return true;
 }
 
 /* Gives what follows `prefix` in `word`, or NULL. */
@@ -210,6 +219,8 @@ static void parse_command_line(void)
             options.tracked = true;
         if (after(word, "machine-nmis"))
             options.machine_nmis = true;
+        if (after(word, "bochs-smp"))
+            options.bochs_smp = true;
         parse_number(after(word, "resume="), &options.resume);
         parse_number(after(word, "calls="), &options.calls);
         parse_number(after(word, "seed="), &options.seed);
@@ -218,7 +229,7 @@ static void parse_command_line(void)
 
 static void dom0_main(void)
 {
-    mailbox = &dom0_mailbox;
+    mailbox = &own_mailbox;
     parse_command_line();
     for (const struct test *test = tests_start; test < tests_end; test++)
         if (test->place != IN_DOMU)
@@ -226,6 +237,26 @@ static void dom0_main(void)
     for (const struct test *test = tests_start; test < tests_end; test++)
         if (test->place == IN_DOMU || (test->place == IN_BOTH && !options.brief))
             run_test(test, true);
+    print("pv: DONE\n");
+}
+
+/*
+ * Without a dom0 of its own, the kernel runs the tests that need none.  It stops after one that may
+ * have ruined the domain, and whoever started it resumes in a new one.
+ */
+static void xl_guest_main(void)
+{
+    mailbox = &own_mailbox;
+    parse_command_line();
+    attempt(set_up);
+    for (const struct test *test = tests_start; test < tests_end; test++)
+        if (test->place == IN_BOTH && !test->needs_own_builder)
+            run_test(test, false);
+    if (current_test)
+        return;
+    for (const struct test *test = tests_start; test < tests_end; test++)
+        if (test->place == IN_DOMU && !test->needs_own_builder && run_test(test, false))
+            return;
     print("pv: DONE\n");
 }
 
@@ -242,6 +273,8 @@ void guest_main(const struct start_info *info)
     start_info = info;
     if (is_dom0())
         dom0_main();
+    else if (is_started_by_xl())
+        xl_guest_main();
     else
         domu_main();
     for (;;)

@@ -12,6 +12,7 @@ struct options {
     bool xenolith;
     bool debug_build;  /* The hypervisor has assertions, and is hardly optimised. */
     bool machine_nmis; /* The emulator sends NMIs, which the hypervisor passes on to dom0. */
+    bool bochs_smp;    /* The machine is Bochs, with more than one CPU. */
     bool tracked;      /* Every domU runs with its writes tracked, as during a migration. */
     bool brief;        /* Do not repeat in a domU what has run in dom0. */
 };

@@ -29,6 +29,16 @@ static inline bool is_dom0(void)
     return start_info->flags & SIF_INITDOMAIN;
 }
 
+/* This kernel also runs as an ordinary guest of Linux.  Its own builder gives no console. */
+static inline bool is_started_by_xl(void)
+{
+    return !is_dom0() && start_info->console.domU.evtchn;
+}
+
+/* console.c */
+
+void console_write(const char *text, size_t length);
+
 /* text.c */
 
 void *memset(void *to, int byte, size_t length);

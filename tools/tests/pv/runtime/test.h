@@ -16,6 +16,7 @@ struct test {
     const char *rows; /* The rows of docs/invariants.md that it checks. */
     enum place place;
     const char *xenolith_only; /* Why no other hypervisor runs it. */
+    bool needs_own_builder;    /* It counts on memory, ports or a version that xl may not give. */
 };
 
 /* Only ordinary use of the ABI is compared with Xen. */

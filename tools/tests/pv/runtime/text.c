@@ -1,4 +1,4 @@
-/* Strings and output.  dom0 prints on the console; a domU prints into its mailbox. */
+/* Strings and output.  A domU that has no console prints into its mailbox. */
 #include "runtime.h"
 
 struct line {
@@ -77,6 +77,8 @@ static void emit(const struct line *line)
 {
     if (is_dom0()) {
         HYPERCALL(console_io, CONSOLEIO_write, line->length, line->text);
+    } else if (is_started_by_xl()) {
+        console_write(line->text, line->length);
     } else if (mailbox->log_length + line->length <= sizeof(mailbox->log)) {
         memcpy(mailbox->log + mailbox->log_length, line->text, line->length);
         mailbox->log_length += line->length;

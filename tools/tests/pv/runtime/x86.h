@@ -53,6 +53,10 @@
 #define CR4_SMEP     BIT(20)
 #define CR4_SMAP     BIT(21)
 
+#define LEAF1_ECX_AVX      BIT(28)
+#define LEAF7_EBX_FSGSBASE BIT(0)
+#define LEAF7_EBX_AVX512F  BIT(16)
+
 #define MSR_PAT       0x277
 #define MSR_EFER      0xc0000080
 #define MSR_LSTAR     0xc0000082

@@ -9,6 +9,11 @@
 #define XCR0_SSE     BIT(1)
 #define XCR0_AVX     BIT(2)
 #define XCR0_ALL     (XCR0_X87 | XCR0_SSE | XCR0_AVX)
+#define XCR0_AVX512  (BIT(5) | BIT(6) | BIT(7))
+
+#define LEAF_XSTATE      0xd
+#define XSTATE_1_XSAVEC  BIT(1)
+#define XSAVE_BASIC_SIZE 576
 
 static long set_debugreg(unsigned int index, uint64_t value)
 {
@@ -39,6 +44,8 @@ TEST(watchpoint_fires_in_both_modes, .rows = "E6")
 
 TEST(breakpoint_fires_before_its_instruction, .rows = "E6")
 {
+    if (options.bochs_smp)
+        skip_test("Bochs with several CPUs hangs at a code breakpoint, even if only one is used");
     MUST(set_debugreg(0, (uint64_t)do_nops + 1));
     MUST(set_debugreg(7, DR7_ENABLE_0));
     EXPECT_EQ(run_frame(user_frame(do_nops)), VEC_DB);
@@ -90,14 +97,23 @@ static uint32_t xcr0(void)
     return value;
 }
 
+static bool has_avx(void)
+{
+    return emulated_cpuid(1, 0).ecx & LEAF1_ECX_AVX;
+}
+
 static void enable_avx(void)
 {
+    if (!has_avx())
+        return;
     WRITE_REGISTER(cr4, READ_REGISTER(cr4) | CR4_OSXSAVE);
     set_xcr(0, XCR0_ALL);
 }
 
 TEST(xcr0_is_validated, .rows = "E8")
 {
+    if (!has_avx())
+        skip_test("this CPU has no AVX");
     enable_avx();
     EXPECT_EQ(TRAP(set_xcr(0, 0)), VEC_GP);
     EXPECT_EQ(TRAP(set_xcr(0, XCR0_X87 | XCR0_AVX)), VEC_GP);
@@ -113,9 +129,11 @@ struct state {
 
 static void load_state(const struct state *state)
 {
-    asm volatile("vmovdqu %0, %%ymm9; fninit; fildq %1; ldmxcsr %2"
-                 :
-                 : "m"(state->ymm), "m"(state->x87), "m"(state->mxcsr));
+    if (has_avx())
+        asm volatile("vmovdqu %0, %%ymm9" : : "m"(state->ymm));
+    else
+        asm volatile("movdqu %0, %%xmm9" : : "m"(state->ymm));
+    asm volatile("fninit; fildq %0; ldmxcsr %1" : : "m"(state->x87), "m"(state->mxcsr));
     MUST(set_debugreg(0, state->dr0));
     WRITE_REGISTER(ds, state->ds);
     write_msr(MSR_FS_BASE, state->fs_base);
@@ -126,9 +144,14 @@ static void load_state(const struct state *state)
 static void expect_state(const struct state *wanted)
 {
     struct state got;
+    unsigned int words = has_avx() ? ARRAY_SIZE(got.ymm) : ARRAY_SIZE(got.ymm) / 2;
 
-    asm volatile("vmovdqu %%ymm9, %0; stmxcsr %1" : "=m"(got.ymm), "=m"(got.mxcsr));
-    for (unsigned int i = 0; i < ARRAY_SIZE(got.ymm); i++)
+    if (has_avx())
+        asm volatile("vmovdqu %%ymm9, %0" : "=m"(got.ymm));
+    else
+        asm volatile("movdqu %%xmm9, %0" : "=m"(got.ymm));
+    asm volatile("stmxcsr %0" : "=m"(got.mxcsr));
+    for (unsigned int i = 0; i < words; i++)
         EXPECT_EQ(got.ymm[i], wanted->ymm[i]);
     if (wanted->x87) {
         asm volatile("fistpq %0; fildq %0" : "=m"(got.x87));
@@ -186,6 +209,93 @@ TEST(cpu_state_starts_clean_and_survives_switches, .rows = "E8 I3", .place = IN_
     keep_state(103);
     for (unsigned int i = 0; i < ARRAY_SIZE(guests); i++)
         finish_guest(guests[i]);
+}
+
+static bool has_avx512(void)
+{
+    return emulated_cpuid(7, 0).ebx & LEAF7_EBX_AVX512F;
+}
+
+/* One register of each of the three components. */
+struct avx512_state {
+    uint64_t zmm1[8], zmm31[8], k7;
+};
+
+static void load_avx512(const struct avx512_state *state)
+{
+    asm volatile("vmovdqu64 %0, %%zmm1; vmovdqu64 %1, %%zmm31; kmovw %2, %%k7"
+                 :
+                 : "m"(state->zmm1), "m"(state->zmm31), "m"(state->k7));
+}
+
+static void expect_avx512(const struct avx512_state *wanted)
+{
+    struct avx512_state got = { .k7 = 0 };
+
+    asm volatile("vmovdqu64 %%zmm1, %0; vmovdqu64 %%zmm31, %1; kmovw %%k7, %2"
+                 : "=m"(got.zmm1), "=m"(got.zmm31), "+m"(got.k7));
+    EXPECT_EQ(memcmp(&got, wanted, sizeof(got)), 0);
+}
+
+static struct avx512_state avx512_pattern(uint64_t n)
+{
+    return (struct avx512_state){ .zmm1 = { [0] = n, [7] = n + 1 }, .zmm31[3] = n + 2, .k7 = n };
+}
+
+static void start_clean_and_keep_avx512(void)
+{
+    struct avx512_state clean = { .k7 = 0 }, own = avx512_pattern(mailbox->value[0]);
+
+    enable_avx();
+    set_xcr(0, XCR0_ALL | XCR0_AVX512);
+    expect_avx512(&clean);
+    load_avx512(&own);
+    for (unsigned int round = 0; round < 10; round++) {
+        sleep_for(MILLISECOND);
+        expect_avx512(&own);
+    }
+}
+
+TEST(avx512_state_starts_clean_and_survives_switches, .rows = "E8 I3", .place = IN_DOM0)
+{
+    struct guest *guests[3];
+
+    if (!has_avx512())
+        skip_test("this CPU has no AVX-512");
+    for (unsigned int i = 0; i < ARRAY_SIZE(guests); i++) {
+        guests[i] = create_guest(start_clean_and_keep_avx512);
+        guests[i]->mailbox->value[0] = 10 * (i + 1UL);
+        set_affinity(guests[i]->id, 1);
+    }
+    for (unsigned int i = 0; i < ARRAY_SIZE(guests); i++)
+        control_guest(guests[i], XEN_DOMCTL_unpausedomain);
+    for (unsigned int i = 0; i < ARRAY_SIZE(guests); i++)
+        finish_guest(guests[i]);
+}
+
+/* Linux gives each task this many bytes, so a smaller size would corrupt what follows them. */
+TEST(xsavec_writes_the_size_that_cpuid_gives, .rows = "E8", .place = IN_DOMU)
+{
+    struct avx512_state pattern = avx512_pattern(1), other = avx512_pattern(2);
+    uint8_t *area = alloc_page();
+    size_t written = PAGE_SIZE;
+
+    if (!has_avx512() || !(emulated_cpuid(LEAF_XSTATE, 1).eax & XSTATE_1_XSAVEC))
+        skip_test("this CPU has no XSAVEC with AVX-512");
+    enable_avx();
+    set_xcr(0, XCR0_ALL | XCR0_AVX512);
+    load_avx512(&pattern);
+
+    /* ZMM31 comes last, and none of its bytes is the filler. */
+    memset(area + XSAVE_BASIC_SIZE, 0xee, PAGE_SIZE - XSAVE_BASIC_SIZE);
+    asm volatile("xsavec64 (%0)" : : "r"(area), "a"(~0U), "d"(~0U) : "memory");
+    while (area[written - 1] == 0xee)
+        written--;
+    EXPECT_EQ(emulated_cpuid(LEAF_XSTATE, 1).ebx, written);
+
+    load_avx512(&other);
+    asm volatile("xrstor64 (%0)" : : "r"(area), "a"(~0U), "d"(~0U) : "memory");
+    expect_avx512(&pattern);
 }
 
 static void note_mxcsr(void)

@@ -15,7 +15,7 @@
 #define PORT_PCI_DATA    0xcfc
 #define PORT_COM1_STATUS 0x3fd
 
-TEST(cpuid_names_the_hypervisor, .place = IN_BOTH)
+TEST(cpuid_names_the_hypervisor, .place = IN_BOTH, .needs_own_builder = true)
 {
     struct cpuid base = emulated_cpuid(0x40000000, 0);
 
@@ -90,6 +90,8 @@ TEST(fsgsbase_is_live_only_when_enabled, .rows = "T9",
 {
     uint64_t cr4 = READ_REGISTER(cr4);
 
+    if (!(emulated_cpuid(7, 0).ebx & LEAF7_EBX_FSGSBASE))
+        skip_test("this CPU has no FSGSBASE");
     MUST(HYPERCALL(set_segment_base, SEGBASE_FS, 0x5000));
     WRITE_REGISTER(cr4, cr4 & ~CR4_FSGSBASE);
     EXPECT_EQ(run_user(read_fs_base, 0), VEC_UD);

@@ -241,13 +241,18 @@ TEST(iret_hypercall_works_in_a_nested_task, .rows = "E3", .xenolith_only = HOSTI
     EXPECT_EQ(CAUGHT.frame.rip, do_ud2);
 }
 
-TEST(absent_entry_that_exposes_the_cache_crashes_the_guest, .rows = "I4", .place = IN_DOMU,
-     .xenolith_only = HOSTILE)
+static void write_absent_entry(void)
 {
-    if (!cpu_is_intel())
-        skip_test("only Intel CPUs have L1TF");
     expect_crash("is open to L1TF");
     write_entry(scratch_l1, pte_of(alloc_page(), PTE_RW));
+}
+
+TEST(absent_entry_that_exposes_the_cache_crashes_the_guest, .rows = "I4", .place = IN_DOM0,
+     .xenolith_only = HOSTILE)
+{
+    if (hypfs_says("/isolation/weaknesses/l1tf", "not affected"))
+        skip_test("this CPU has no L1TF");
+    finish_guest(start_guest(write_absent_entry));
 }
 
 #define FLOOD 3000

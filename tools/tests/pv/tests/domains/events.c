@@ -111,7 +111,7 @@ TEST(loopback_channel_connects_two_ports, .rows = "V2")
     EXPECT_EQ(port_status(near).status, EVTCHNSTAT_unbound);
 }
 
-TEST(send_on_an_unbound_port_is_dropped, .rows = "V2")
+TEST(send_on_an_unbound_port_is_dropped, .rows = "V2", .needs_own_builder = true)
 {
     EXPECT_EQ(port_op(EVTCHNOP_send, alloc_unbound(DOMID_SELF, DOMID_SELF)), 0);
     EXPECT_EQ(shared_info->evtchn_pending[0], 0);
@@ -153,7 +153,8 @@ TEST(virq_binds_once, .rows = "V2")
     EXPECT_EQ(port_op(EVTCHNOP_send, timer_port), -XEN_EINVAL);
 }
 
-TEST(ports_run_out_at_the_domains_limit, .rows = "V1 B5", .place = IN_DOMU)
+TEST(ports_run_out_at_the_domains_limit, .rows = "V1 B5", .place = IN_DOMU,
+     .needs_own_builder = true)
 {
     struct evtchn_bind_ipi op = { .vcpu = 0 };
     evtchn_port_t last = 0;
@@ -168,7 +169,7 @@ TEST(ports_run_out_at_the_domains_limit, .rows = "V1 B5", .place = IN_DOMU)
     EXPECT_EQ(event_count[last], 1);
 }
 
-TEST(reset_closes_every_port, .rows = "V2", .place = IN_DOMU)
+TEST(reset_closes_every_port, .rows = "V2", .place = IN_DOMU, .needs_own_builder = true)
 {
     struct evtchn_reset reset = { .dom = DOMID_SELF };
     evtchn_port_t port = bind_interdomain(DOMID_SELF, alloc_unbound(DOMID_SELF, DOMID_SELF));

@@ -118,7 +118,7 @@ TEST(fifo_pages_are_checked, .rows = "V3 P1", .place = IN_DOMU)
     EXPECT_EQ(pin((void *)words, 1), -XEN_EINVAL);
 }
 
-TEST(reset_returns_to_two_levels, .rows = "V2", .place = IN_DOMU)
+TEST(reset_returns_to_two_levels, .rows = "V2", .place = IN_DOMU, .needs_own_builder = true)
 {
     struct evtchn_reset reset = { .dom = DOMID_SELF };
 

@@ -40,7 +40,7 @@ TEST(balloon_gives_and_takes_frames, .rows = "P6")
     EXPECT_NE(try_map(SCRATCH(0), frame << PAGE_SHIFT | PTE_P), 0);
 }
 
-TEST(memory_stops_at_the_domains_limit, .rows = "B5", .place = IN_DOMU)
+TEST(memory_stops_at_the_domains_limit, .rows = "B5", .place = IN_DOMU, .needs_own_builder = true)
 {
     EXPECT_EQ(reservation_op(XENMEM_increase_reservation, DOMID_SELF, frames, DOMU_MAX_PAGES, 0),
               DOMU_MAX_PAGES - DOMU_PAGES);
@@ -48,7 +48,8 @@ TEST(memory_stops_at_the_domains_limit, .rows = "B5", .place = IN_DOMU)
     EXPECT_EQ(reservation_op(XENMEM_populate_physmap, DOMID_SELF, frames, 1, 0), 0);
 }
 
-TEST(huge_orders_and_counts_get_nothing, .rows = "B5", .place = IN_DOMU, .xenolith_only = HOSTILE)
+TEST(huge_orders_and_counts_get_nothing, .rows = "B5", .place = IN_DOMU, .xenolith_only = HOSTILE,
+     .needs_own_builder = true)
 {
     static const unsigned int orders[] = { 20, 32, 52, 64, ~0U };
 
@@ -64,7 +65,7 @@ TEST(huge_orders_and_counts_get_nothing, .rows = "B5", .place = IN_DOMU, .xenoli
 
 /* The bits above a memory_op's command say where to resume. */
 TEST(forged_resume_point_stays_in_bounds, .rows = "B3 P9", .place = IN_DOMU,
-     .xenolith_only = HOSTILE)
+     .xenolith_only = HOSTILE, .needs_own_builder = true)
 {
     struct xen_memory_reservation request = { .extent_start.p = frames,
                                               .nr_extents = 1,
