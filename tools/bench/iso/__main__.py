@@ -1,4 +1,4 @@
-"""Write a hybrid image: GRUB for BIOS and UEFI, and a partition that holds all else."""
+"""Write a hybrid image: GRUB for BIOS and UEFI, the check, and a partition to measure from."""
 
 import argparse
 import re
@@ -10,9 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import peers
-from testbed import archives, host, images
+from testbed import archives, host, images, releases
 
-from . import grub, root
+from . import check, grub, root
 
 PACKAGES = ["grub-common", "grub-pc-bin", "grub-efi-amd64-bin", "xorriso", "mtools", "e2fsprogs"]
 MODULES = [
@@ -25,7 +25,7 @@ SPARE_MIB = 48
 
 def initrd() -> bytes:
     files = root.HERE / "files"
-    more = {"/table.awk": files / "table.awk"}
+    more = {"/table.awk": files / "table.awk", "/bin/show": files / "show"}
     return archives.initrd(images.debian(), str(files / "init"), MODULES, more)
 
 
@@ -53,16 +53,30 @@ def write_partition(options: argparse.Namespace, partition_uuid: str, scratch: P
     return partition
 
 
+def write_check(options: argparse.Namespace, folder: Path) -> str:
+    """Returns its entry of the menu."""
+    folder.mkdir(parents=True)
+    shutil.copyfile(options.hypervisor, folder / "xenolith.gz")
+    shutil.copyfile(images.debian().vmlinuz, folder / "vmlinuz")
+    (folder / "initrd").write_bytes(check.initrd())
+    return grub.check_entry(f"{releases.choose().xen_args} {options.xen_args}", options.pv_filter)
+
+
 def write_image(options: argparse.Namespace, scratch: Path) -> None:
-    partition_uuid = str(uuid.uuid4())
-    partition = write_partition(options, partition_uuid, scratch)
+    entries = [write_check(options, scratch / "iso/check")]
+    appended: list[str | Path] = []
+    if not options.check_only:
+        partition_uuid = str(uuid.uuid4())
+        partition = write_partition(options, partition_uuid, scratch)
+        appended = ["-append_partition", "3", "0x83", partition, "-appended_part_as_gpt"]
+        settings = boot_parameters(options, partition_uuid)
+        entries += [grub.measure_entry(partition_uuid, options.systems, options.xen_args, settings)]
     script = scratch / "iso/boot/grub/grub.cfg"
     script.parent.mkdir(parents=True)
-    settings = boot_parameters(options, partition_uuid)
-    script.write_text(grub.script(partition_uuid, options.systems, options.xen_args, settings))
+    script.write_text(grub.script(entries))
     host.call(
         *("grub-mkrescue", "--fonts=", "--locales=", "--themes=", "-o", scratch / "image"),
-        *(scratch / "iso", "-append_partition", "3", "0x83", partition, "-appended_part_as_gpt"),
+        *(scratch / "iso", *appended),
     )
     shutil.move(scratch / "image", options.output)
 
@@ -84,6 +98,8 @@ def main() -> int:
     parser.add_argument("--systems", type=names_from(grub.SYSTEMS), default=grub.SYSTEMS)
     parser.add_argument("--goal", type=str.strip, default="all", help="of xen/Makefile")
     parser.add_argument("--xen-args", default="", help="more options for every hypervisor")
+    parser.add_argument("--check-only", action="store_true", help="leave the benchmark out")
+    parser.add_argument("--pv-filter", default="", metavar="X,Y", help="check only these PV tests")
     parser.add_argument("hypervisor", type=Path)
     parser.add_argument("output", type=Path)
     options = parser.parse_args()
@@ -91,6 +107,8 @@ def main() -> int:
         parser.error("--runs must be at least 1")
     if not re.fullmatch(r"[\w./-]+", options.goal):
         parser.error("--goal must be the name of one target")
+    if not re.fullmatch(r"[\w,]*", options.pv_filter):
+        parser.error("--pv-filter must be parts of tests' names, with commas between them")
     host.unwind_on_signals()
     try:
         host.install(PACKAGES)
@@ -99,7 +117,8 @@ def main() -> int:
     except (host.Failure, OSError) as error:
         host.say(f"bench-iso: {error}")
         return 1
-    host.say(f"Wrote {options.output}; see docs/hardware-benchmark.md")
+    page = "hardware" if options.check_only else "hardware-benchmark"
+    host.say(f"Wrote {options.output}; see docs/{page}.md")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""GRUB's script, which boots the next system each time that the machine starts.
+"""GRUB's menu.  One entry checks the machine, and one boots the next system to be measured.
 
 GRUB records the step before it boots it, so a system that crashes or hangs is not tried again.
 """
@@ -20,6 +20,11 @@ HYPERVISORS = {
 }
 SYSTEMS = [*HYPERVISORS, "native"]
 
+# The check keeps every default that an administrator would get.  A panic stays on the screen.
+CHECK_ARGS = "console=com1,vga com1=115200 dom0_mem=512M,max:512M dom0_max_vcpus=1-4 noreboot"
+CHECK_LINUX_ARGS = "console=tty0 console=hvc0 quiet consoleblank=0 cryptomgr.notests"
+MENU_SECONDS = 5
+
 PREAMBLE = """\
 function stop {{
     echo "bench: $1"
@@ -35,8 +40,13 @@ if [ "$grub_platform" = efi ]; then
     insmod all_video
     set firmware_args="no-real-mode edd=off"
 elif serial --speed=115200; then
+    terminal_input --append serial
     terminal_output --append serial
 fi
+set timeout={seconds}
+set default={default}
+"""
+FIND_PROGRESS = """\
 if ! search --no-floppy --fs-uuid --set=root {uuid}; then
     stop "The medium is read-only or incomplete. Write the image to a USB stick or a disk."
 fi
@@ -57,11 +67,33 @@ def load(system: str, xen_args: str, settings: str) -> list[str]:
     ]
 
 
-def script(uuid: str, systems: list[str], xen_args: str, settings: str) -> str:
+def entry(title: str, lines: list[str]) -> str:
+    return "\n".join([f'menuentry "{title}" {{', *(f"    {line}" for line in lines), "}\n"])
+
+
+def check_entry(xen_args: str, pv_filter: str) -> str:
+    """Its files are outside the partition, so that it works from a DVD or a virtual CD too."""
+    arguments = f"{CHECK_ARGS} {shlex.join(xen_args.split())} $firmware_args"
+    return entry(
+        "Check this machine",
+        [
+            f"multiboot2 /check/xenolith.gz placeholder {arguments}",
+            f"module2 /check/vmlinuz placeholder {CHECK_LINUX_ARGS} pv_filter={pv_filter}",
+            "module2 --nounzip /check/initrd",
+        ],
+    )
+
+
+def measure_entry(uuid: str, systems: list[str], xen_args: str, settings: str) -> str:
     """A step that cannot be loaded falls through to the next."""
-    lines = []
+    lines = FIND_PROGRESS.format(uuid=uuid).splitlines()
     for system, following in zip([*systems, "report"], [*systems[1:], "report", "report"]):
         body = [f"advance {following}", f'echo "bench: booting {system}"']
         body += [*load(system, xen_args, settings), "boot"]
         lines += [f'if [ "$step" = {system} ]; then', *(f"    {line}" for line in body), "fi"]
-    return PREAMBLE.format(uuid=uuid) + "\n".join([*lines, 'stop "Cannot boot Linux."\n'])
+    return entry("Measure this machine", [*lines, 'stop "Cannot boot Linux."'])
+
+
+def script(entries: list[str]) -> str:
+    """Unless a key is pressed the last entry boots, since a measurement restarts unattended."""
+    return PREAMBLE.format(seconds=MENU_SECONDS, default=len(entries) - 1) + "".join(entries)

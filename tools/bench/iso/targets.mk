@@ -1,8 +1,13 @@
-# The hardware benchmark's targets in the top-level Makefile.
+# The targets of the top-level Makefile that write images for real machines.
 
-.PHONY: bench-iso
+.PHONY: check-iso bench-iso
 
-## make bench-iso  write build/xenolith-bench.iso, which measures a real machine
+## make check-iso  write build/xenolith-check.iso, which checks a real machine; takes XEN_ARGS=...
+check-iso: all
+	@$(PYTHON) -m bench.iso --check-only --xen-args='$(XEN_ARGS)' \
+	    $(BUILD)/xenolith.gz $(BUILD)/xenolith-check.iso
+
+## make bench-iso  write build/xenolith-bench.iso, which also measures a real machine
 ##     RUNS=5          how often to repeat each measurement
 ##     SYSTEMS=...     some of: xenolith xen xen-xpti native
 ##     WORKLOADS=...   some of: syscall fault mmap fork exec pipe compile
