@@ -1,5 +1,6 @@
 """Two machines on one Ethernet, with ssh between them and a guest's disk on NBD."""
 
+import shlex
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,6 +85,8 @@ def joined(
         with kind(networked(second, f"connect={link}", 2), wait=False) as other:
             one.wait_for_dom0()
             other.wait_for_dom0()
+            for name in KEY, f"{KEY}.pub":  # each installed system has a key of its own
+                other.check(f"printf %s {shlex.quote(one.check(f'cat {name}'))} >{name}")
             run_script((one, other), "join")
             yield one, other
 
