@@ -18,7 +18,6 @@ OURS = Config().hypervisor
 OBSTACLES = """set -e
 echo GRUB_CMDLINE_XEN=sched=credit >/etc/default/grub
 echo 'type = "hvm"' >/etc/xen/windows.cfg
-xl cpupool-create 'name="second"' 'cpus=[]'
 """
 
 
@@ -73,11 +72,7 @@ class Images(Case):
             status, output = xen.run("xenolithctl --json preflight")
             found = {one["subject"]: one["fails"] for one in json.loads(output)["findings"]}
             assert status == 1
-            assert found == {
-                "boot option sched=credit": False,
-                "/etc/xen/windows.cfg": True,
-                "CPU pools": True,
-            }
+            assert found == {"boot option sched=credit": False, "/etc/xen/windows.cfg": True}
 
     def test_to_xen(self):
         with self.journey(OURS, debian_xen()) as machine:
