@@ -5,6 +5,9 @@
 # left out. ONLY=test_NAME runs one program. A program runs only the tests named in its arguments,
 # if any.
 #
+# The programs in race/ get their own copies of the files in RACED, which call a hook at each access
+# to memory. Those are ThreadSanitizer's hooks, but race/interleave.c defines them.
+#
 # FUZZ=1 builds the programs that define fuzz_run(), with clang and libFuzzer.
 # COVERAGE=1 builds them all for gcov, without the sanitizers and the assertions.
 
@@ -30,6 +33,10 @@ REPLACED := arch/x86/hw/% arch/x86/entry/setup.c common/symbols.c \
 	$(addprefix arch/x86/boot/,main.c memory.c smp.c finish.c dom0/modules.c unpack/runtime.c)
 HYPERVISOR := arch/x86/hw/lapic.c \
 	$(filter-out $(REPLACED),$(sort $(shell find $(ROOT)/xen -name '*.c' -printf '%P\n')))
+
+RACED := $(filter $(addprefix arch/x86/,mm/% tlb/% xpti/% pv/run.c pv/hypercall/mmu.c) \
+	$(addprefix common/,cpu.c lock.c timer.c domain/% event/% grant/% lifecycle/% mem/% sched/%), \
+	$(HYPERVISOR))
 
 ifeq ($(FUZZ),1)
 OUT := $(BUILD)/fuzz
@@ -65,6 +72,8 @@ LDLIBS := -pthread -llzma -lzstd -llz4 -lz
 
 objects_of = $(1:%.c=$(OUT)/objects/$(HERE)/%.o)
 COMMON := $(HYPERVISOR:%.c=$(OUT)/objects/xen/%.o) $(call objects_of,$(MACHINE) $(DRIVER))
+RACED_OBJECTS := $(RACED:%.c=$(OUT)/raced/%.o)
+RACE_COMMON := $(RACED_OBJECTS) $(filter-out $(RACED:%.c=$(OUT)/objects/xen/%.o),$(COMMON))
 LIBRARY := $(OUT)/libhelpers.a
 
 .PHONY: all run fuzz coverage print-cflags
@@ -94,6 +103,10 @@ $(OUT)/objects/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MMD -MP -MT $@ -c -o $@ $<
 
+$(OUT)/raced/%.o: $(ROOT)/xen/%.c Makefile | $(OUT)/include/xen
+	@mkdir -p $(@D)
+	@$(CC) $(CPPFLAGS) $(CFLAGS) -fsanitize=thread -Wno-tsan -MMD -MP -MT $@ -c -o $@ $<
+
 $(LIBRARY): $(call objects_of,fuzz.c $(filter-out $(MACHINE),$(HELPERS)))
 	@rm -f $@
 	@$(AR) rcs $@ $^
@@ -103,9 +116,11 @@ wraps_for = $$(nm --defined-only $(call objects_of,$(1) $(MACHINE) \
 	$(filter $(dir $(1))%,$(HELPERS))) | sed -n 's/.* T __wrap_/-Wl,--wrap=/p')
 
 define program_rule
-$(OUT)/$(call name_of,$(1)): $(call objects_of,$(1)) $(COMMON) $(LIBRARY)
+$(OUT)/$(call name_of,$(1)): $(call objects_of,$(1)) \
+		$(if $(filter race/%,$(1)),$(RACE_COMMON),$(COMMON)) $(LIBRARY)
 	@$$(CC) $$(SANITIZE) $$(LDFLAGS) $$(call wraps_for,$(1)) -o $$@ $$^ $$(LDLIBS)
 endef
 $(foreach test,$(TESTS),$(eval $(call program_rule,$(test))))
 
--include $(patsubst %.o,%.d,$(COMMON) $(call objects_of,fuzz.c $(TESTS) $(HELPERS)))
+-include $(patsubst %.o,%.d,$(COMMON) $(RACED_OBJECTS) \
+	$(call objects_of,fuzz.c $(TESTS) $(HELPERS)))

@@ -13,7 +13,7 @@
 
 #define SYSCALL_BYTES 2
 
-static _Thread_local jmp_buf *halt_landing;
+static jmp_buf *halt_landings[MAX_CPUS];
 
 /* The switcher's text is a page that never runs, and the gates lead nowhere. */
 char switcher_text_start[PAGE_SIZE] PAGE_ALIGNED;
@@ -38,8 +38,8 @@ void entry_run_guests(void)
 
 void hw_wait_for_interrupt(void)
 {
-    CHECK(halt_landing);
-    longjmp(*halt_landing, 1);
+    CHECK(halt_landings[this_cpu()->id]);
+    longjmp(*halt_landings[this_cpu()->id], 1);
 }
 
 static void take_interrupt_in_hypervisor(unsigned int vector)
@@ -89,7 +89,7 @@ static void run_handler(struct entry_exit (*handler)(void))
     jmp_buf landing;
 
     switch_to_hypervisor();
-    halt_landing = &landing;
+    halt_landings[this_cpu()->id] = &landing;
     if (setjmp(landing)) {
         selected_cpu->activity = CPU_HALTED;
     } else {
@@ -98,7 +98,7 @@ static void run_handler(struct entry_exit (*handler)(void))
             clobber_as_syscall(&this_cpu()->vcpu->pv->regs);
         switch_to_guest(selected_cpu->last_exit.cr3);
     }
-    halt_landing = NULL;
+    halt_landings[this_cpu()->id] = NULL;
 }
 
 void cpu_enter(unsigned int cpu)

@@ -5,6 +5,9 @@
  * A *foreign* leaf, for another domain's frame, holds a reference like any other, which is taken
  * and dropped under that owner's lock. So not even dom0 can map a guest's page table writable.
  * Leaves for I/O memory and the M2P hold none, since no domain ever owns those frames.
+ *
+ * All of dom0 needs dom0's lock, so its holder does not wait for a guest's (B10). If the owner is
+ * busy, the reference is taken *early*, before dom0's lock, or dropped *late*, after it.
  */
 #include "arch/x86/cpu/features.h"
 #include "arch/x86/mm/m2p.h"
@@ -82,38 +85,143 @@ static void list_foreign_write(struct mm_locked owner, const struct frame *old,
     log->unlisted_foreign_writes += new ? 1 : -1;
 }
 
-static int get_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source)
+static int get_and_end_visit(struct mm_locked owner, pte_t pte)
 {
-    struct domain *d = domain_get(source);
-
-    if (!d)
-        return refuse_pte(mm, pte, 1, -XEN_ESRCH, "the domain that it names is gone");
-
-    struct mm_locked owner = mm_lock(d);
     int error = get_sound_frame(owner, pte);
 
     if (!error && (pte & PTE_WRITABLE))
         list_foreign_write(owner, NULL, frame_of(pte_mfn(pte)));
-    mm_unlock(owner);
+    mm_end_visit(owner);
+    return error;
+}
+
+static void put_and_end_visit(struct mm_locked owner, pte_t pte)
+{
+    if (pte & PTE_WRITABLE)
+        list_foreign_write(owner, frame_of(pte_mfn(pte)), NULL);
+    frame_put_after_use(owner, pte_mfn(pte), pte & PTE_WRITABLE);
+    mm_end_visit(owner);
+}
+
+static int get_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source)
+{
+    if (mm.state->early_get) {
+        ASSERT(!((mm.state->early_get ^ pte) & (PTE_ADDRESS | PTE_WRITABLE)));
+        mm.state->early_get = 0;
+        return 0;
+    }
+
+    struct domain *d = domain_get(source);
+    struct mm_locked owner;
+
+    if (!d)
+        return refuse_pte(mm, pte, 1, -XEN_ESRCH, "the domain that it names is gone");
+
+    int error = mm_try_visit(d, &owner) ? get_and_end_visit(owner, pte) : -XEN_EAGAIN;
+
     domain_put(d);
     work_spend(FOREIGN_CYCLES);
     return error;
 }
 
-static void put_foreign_frame(pte_t pte, domid_t owner_id)
+static struct domain *get_owner(pte_t pte)
 {
-    struct domain *d = domain_get(owner_id);
+    struct domain *d = domain_get(READ_ONCE(frame_of(pte_mfn(pte))->owner) - FRAME_OWNER(0));
 
     ASSERT(d); /* the frame keeps its owner listed */
+    return d;
+}
 
-    struct mm_locked owner = mm_lock(d);
+/* A page of leaves that are gone, and whose references are not. */
+struct late_puts {
+    struct late_puts *next;
+    unsigned long count;
+    pte_t ptes[TABLE_ENTRIES - 2];
+};
+_Static_assert(sizeof(struct late_puts) == PAGE_SIZE, "it comes from page_alloc()");
 
-    if (pte & PTE_WRITABLE)
-        list_foreign_write(owner, frame_of(pte_mfn(pte)), NULL);
-    frame_put_after_use(owner, pte_mfn(pte), pte & PTE_WRITABLE);
-    mm_unlock(owner);
+static COLD bool put_later(struct mm_locked mm, pte_t pte)
+{
+    struct late_puts *list = mm.state->late_puts;
+
+    if (!list || list->count == ARRAY_SIZE(list->ptes)) {
+        list = page_alloc();
+        if (!list)
+            return false;
+        list->next = mm.state->late_puts;
+        mm.state->late_puts = list;
+    }
+    list->ptes[list->count++] = pte;
+    return true;
+}
+
+static void put_foreign_frame(struct mm_locked mm, pte_t pte)
+{
+    struct domain *d = get_owner(pte);
+    struct mm_locked owner;
+
+    /* Only a host without one free page makes it wait, and then for one of the owner's items. */
+    if (mm_try_visit(d, &owner))
+        put_and_end_visit(owner, pte);
+    else if (!put_later(mm, pte))
+        put_and_end_visit(mm_visit(d), pte);
     domain_put(d);
     work_spend(FOREIGN_CYCLES);
+}
+
+struct late_puts *foreign_take_late_puts(struct mm_locked mm)
+{
+    struct late_puts *list = mm.state->late_puts;
+
+    mm.state->late_puts = NULL;
+    return list;
+}
+
+void foreign_finish_late_puts(struct late_puts *list)
+{
+    while (unlikely(list)) {
+        struct late_puts *next = list->next;
+
+        for (unsigned long i = 0; i < list->count; i++) {
+            struct domain *d = get_owner(list->ptes[i]);
+
+            put_and_end_visit(mm_visit(d), list->ptes[i]);
+            domain_put(d);
+        }
+        page_free(list);
+        list = next;
+    }
+}
+
+COLD int mm_relock_with_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source)
+{
+    struct domain *d = domain_get(source);
+
+    if (!d)
+        return refuse_pte(mm, pte, 1, -XEN_ESRCH, "the domain that it names is gone");
+    mm_unlock(mm);
+
+    int error = get_and_end_visit(mm_visit(d), pte);
+
+    domain_put(d);
+    mm_lock(locked_domain(mm));
+    if (error)
+        return error;
+
+    error = mm_finish(mm);
+    if (error)
+        put_foreign_frame(mm, pte);
+    else
+        mm.state->early_get = pte;
+    return error;
+}
+
+/* Another vCPU may have changed the table while the lock was dropped. */
+COLD void mm_drop_unused_foreign_frame(struct mm_locked mm)
+{
+    if (mm.state->early_get)
+        put_foreign_frame(mm, mm.state->early_get);
+    mm.state->early_get = 0;
 }
 
 NOINLINE int unusual_leaf_get(struct mm_locked mm, pte_t *pte, domid_t source)
@@ -161,5 +269,5 @@ NOINLINE void unusual_leaf_put(struct mm_locked mm, pte_t pte)
     if (owner == mm.state->owner)
         frame_put(mm, frame, pte & PTE_WRITABLE);
     else if (owner != FRAME_OWNER_HYPERVISOR)
-        put_foreign_frame(pte, owner - FRAME_OWNER(0));
+        put_foreign_frame(mm, pte);
 }

@@ -86,7 +86,7 @@ NOINLINE void frame_free(struct mm_locked mm, struct frame *frame)
     work_spend(FREE_CYCLES);
 }
 
-static NOINLINE void return_freed_frames(struct mm_locked mm)
+NOINLINE void return_freed_frames(struct mm_locked mm)
 {
     struct mm_domain *state = mm.state;
 
@@ -111,11 +111,22 @@ struct mm_locked mm_lock(struct domain *d)
     return (struct mm_locked){ state };
 }
 
-void mm_unlock(struct mm_locked mm)
+static NOINLINE void unlock_with_chores(struct mm_locked mm)
 {
-    if (unlikely(mm.state->first_freed != NO_LINK))
+    struct late_puts *late_puts = foreign_take_late_puts(mm);
+
+    if (mm.state->first_freed != NO_LINK)
         return_freed_frames(mm);
     mm_unlock_with_nothing_freed(mm);
+    foreign_finish_late_puts(late_puts);
+}
+
+void mm_unlock(struct mm_locked mm)
+{
+    if (unlikely(mm.state->first_freed != NO_LINK || mm.state->late_puts))
+        unlock_with_chores(mm);
+    else
+        mm_unlock_with_nothing_freed(mm);
 }
 
 NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type)
@@ -163,13 +174,13 @@ bool mm_poison_frame(struct domain *d, mfn_t mfn)
 
 int arch_frame_get(struct domain *d, mfn_t mfn, bool writable)
 {
-    struct mm_locked mm = mm_lock(d);
+    struct mm_locked mm = mm_visit(d);
     struct frame *frame = own_sound_frame(mm, mfn);
     bool held = frame && frame_get(mm, frame, writable);
 
     if (unlikely(!held))
         refuse_type(mm, mfn, "shared", writable ? TYPE_WRITABLE : TYPE_NONE);
-    mm_unlock(mm);
+    mm_end_visit(mm);
     return held ? 0 : -XEN_EINVAL;
 }
 
@@ -183,16 +194,16 @@ void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable)
 
 void arch_frame_put(struct domain *d, mfn_t mfn, bool writable)
 {
-    struct mm_locked mm = mm_lock(d);
+    struct mm_locked mm = mm_visit(d);
 
     frame_put_after_use(mm, mfn, writable);
-    mm_unlock(mm);
+    mm_end_visit(mm);
 }
 
 /* The hypervisor's writable reference keeps the guest from making a table of such a frame. */
 mfn_t arch_frame_alloc_shared(struct domain *d)
 {
-    struct mm_locked mm = mm_lock(d);
+    struct mm_locked mm = mm_visit(d);
     mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
 
     if (!mfn_is_invalid(mfn)) {
@@ -200,7 +211,7 @@ mfn_t arch_frame_alloc_shared(struct domain *d)
         frame_of(mfn)->type = TYPE_WRITABLE;
         frame_of(mfn)->type_count = 1;
     }
-    mm_unlock(mm);
+    mm_end_visit(mm);
     return mfn;
 }
 

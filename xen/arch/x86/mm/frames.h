@@ -67,9 +67,22 @@ void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable);
  */
 bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type);
 
+/* Flushes the domain, and gives the heap the frames that were freed under this hold of the lock. */
+void return_freed_frames(struct mm_locked mm);
+
+/* lock/visits.c: the lock for one short step that leaves the cursor alone, ahead of the vCPUs. */
+struct mm_locked mm_visit(struct domain *d);
+bool mm_try_visit(struct domain *d, struct mm_locked *mm);
+void mm_end_visit(struct mm_locked mm);
+
+/* foreign.c. Take the list before releasing the lock, and finish it afterwards. */
+struct late_puts *foreign_take_late_puts(struct mm_locked mm);
+void foreign_finish_late_puts(struct late_puts *list);
+
 /* Spares a holder that cannot have freed a frame the test that mm_unlock() makes. */
 static inline void mm_unlock_with_nothing_freed(struct mm_locked mm)
 {
+    mm_admit_visitors(mm);
     spin_unlock(&mm.state->lock);
 }
 

@@ -22,6 +22,7 @@ int mm_domain_init(struct domain *d)
     state->owner = FRAME_OWNER(d->id);
     state->frame_mask = ~0UL >> __builtin_clzl(frame_count);
     spin_init(&state->lock, LOCK_MM, d->id);
+    spin_init(&state->visitors_queue, LOCK_MM, d->id);
     l1tf_domain_init(state);
     d->mm = state;
     return 0;
@@ -83,6 +84,7 @@ static int drop_frames(struct mm_locked mm)
             return 0;
         drop_own_references(mm, frame);
         work_spend(VISIT_CYCLES);
+        mm_admit_visitors(mm);
     } while (!work_exhausted());
     return -XEN_ERESTART;
 }

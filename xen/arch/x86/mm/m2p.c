@@ -42,10 +42,13 @@ NOINLINE int mm_write_m2p(struct mm_locked mm, mfn_t mfn, pfn_t pfn, domid_t sou
     if (!d)
         return -XEN_EINVAL;
 
-    struct mm_locked owner = mm_lock(d);
+    mm_unlock(mm);
+
+    struct mm_locked owner = mm_visit(d);
     int error = write_own_m2p(owner, mfn, pfn);
 
-    mm_unlock(owner);
+    mm_end_visit(owner);
     domain_put(d);
+    mm_lock(locked_domain(mm));
     return error;
 }

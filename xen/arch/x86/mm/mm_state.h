@@ -56,6 +56,13 @@ struct mirror_pool {
     unsigned int used, allocated, cap;
 };
 
+/* What the first in the queue of visitors is doing (lock/visits.c). */
+enum visitor {
+    NO_VISITOR,
+    VISITOR_WAITING,
+    VISITOR_INSIDE, /* with the lock on loan from its holder */
+};
+
 struct mm_domain {
     /* Fixed at creation. */
     struct domain *domain;
@@ -73,6 +80,13 @@ struct mm_domain {
     struct cursor cursor;
     struct log_dirty log_dirty;
     struct mirror_pool mirrors;
+    struct late_puts *late_puts; /* foreign references that go once the lock is released */
+    pte_t early_get;             /* a foreign leaf that has its reference already, or 0 */
+    unsigned int spins_owed;     /* to visitors, by a holder that stands aside */
+
+    /* A visitor holds this while it waits for the lock, and while it has borrowed it. */
+    struct spinlock visitors_queue;
+    enum visitor visitor; /* atomic */
 };
 _Static_assert(offsetof(struct mm_domain, domain) == 0, "locked_domain() reads the first field");
 

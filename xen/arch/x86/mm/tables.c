@@ -300,6 +300,7 @@ static NOINLINE int run_cursor(struct mm_locked mm)
         if (!mm.state->cursor.level)
             return 0;
         work_spend(PTE_CYCLES);
+        mm_admit_visitors(mm);
     } while (!work_exhausted());
     return -XEN_ERESTART;
 }

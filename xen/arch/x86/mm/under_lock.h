@@ -14,6 +14,17 @@
 struct mm_locked mm_lock(struct domain *d);
 void mm_unlock(struct mm_locked mm);
 
+/* Call this between the items of a batch. Counts and L1 PTEs may change in it (lock/visits.c). */
+void mm_admit_visitors(struct mm_locked mm);
+
+/*
+ * A write of a leaf for another domain's frame gives -XEN_EAGAIN if that domain's lock is taken.
+ * The first of these then drops the caller's lock, waits for the reference, and locks again. If it
+ * succeeds, repeat the write, which cannot fail in that way again, and call the second.
+ */
+int mm_relock_with_foreign_frame(struct mm_locked mm, pte_t pte, domid_t source);
+void mm_drop_unused_foreign_frame(struct mm_locked mm);
+
 /*
  * Carries on with the domain's interrupted validation or teardown, and returns -XEN_ERESTART if
  * that is interrupted again. Call it before any operation on tables. One that succeeds may leave a
@@ -35,6 +46,7 @@ pte_t *mm_find_protected_pte(struct mm_locked mm, struct vcpu *v, gva_t address)
 /* Replaces such a PTE, or returns -XEN_ERESTART if it does not hold `old` any more. */
 int mm_swap_pte(struct mm_locked mm, pte_t *place, pte_t old, pte_t pte);
 
+/* Drops the lock for a while, if the frame is another domain's. */
 int mm_write_m2p(struct mm_locked mm, mfn_t mfn, pfn_t pfn, domid_t source);
 int mm_write_descriptor(struct mm_locked mm, paddr_t address, uint64_t descriptor);
 int mm_unpin_table(struct mm_locked mm, mfn_t mfn);

@@ -299,7 +299,7 @@ static COLD int refuse_grant(const struct vcpu *v, uint64_t host_address, const 
 
 int arch_grant_map(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
-    struct mm_locked mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_visit(v->domain);
     pte_t *place = find_grant_pte(mm, v, host_address, flags);
 
     if (place) {
@@ -308,13 +308,17 @@ int arch_grant_map(struct vcpu *v, uint64_t host_address, unsigned int flags, mf
         store(mm, place, grant_pte(mfn, flags), false);
         retire_leaf(mm, old, false);
     }
-    mm_unlock(mm);
+
+    struct late_puts *late_puts = foreign_take_late_puts(mm);
+
+    mm_end_visit(mm);
+    foreign_finish_late_puts(late_puts);
     return place ? GNTST_okay : refuse_grant(v, host_address, "no L1 entry is there to hold it");
 }
 
 int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, mfn_t mfn)
 {
-    struct mm_locked mm = mm_lock(v->domain);
+    struct mm_locked mm = mm_visit(v->domain);
     pte_t *place = find_grant_pte(mm, v, host_address, flags);
     bool matches = place && !((READ_ONCE(*place) ^ grant_pte(mfn, flags)) & MAPPING_BITS);
 
@@ -322,7 +326,7 @@ int arch_grant_unmap(struct vcpu *v, uint64_t host_address, unsigned int flags, 
         store(mm, place, 0, false);
         xpti_note_change(mm, &mm.state->changes);
     }
-    mm_unlock(mm);
+    mm_end_visit(mm);
     return matches ? GNTST_okay
                    : refuse_grant(v, host_address, "the L1 entry there is not the handle's");
 }

@@ -10,6 +10,10 @@
  * do not, because every spin loop serves requests, and serving takes no lock.
  */
 #include "arch/x86/tlb/this_tlb.h"
+#include "common/work.h"
+
+/* A CPU that has not answered by now is in a long hypercall, and is told to interrupt it. */
+#define PATIENT_SPINS 32
 
 void tlb_shootdown_begin(struct shootdown *shootdown, uint64_t domain_id, gva_t address)
 {
@@ -42,6 +46,15 @@ void tlb_shootdown_add(struct shootdown *shootdown, struct tlb_vcpu *vcpu)
         shootdown->targets[shootdown->target_count++] = cpu;
 }
 
+static void wait_for_answer(unsigned int target, unsigned int sender)
+{
+    for (unsigned int spins = 1; bitmap_test(cpus[target].tlb->requesters.bits, sender); spins++) {
+        if (spins % PATIENT_SPINS == 0)
+            work_cut_short(target);
+        arch_spin_relax();
+    }
+}
+
 /* The request stays with the sender. Each target gets only the sender's bit, and clears it to
  * answer. */
 void tlb_shootdown_finish(struct shootdown *shootdown)
@@ -60,12 +73,8 @@ void tlb_shootdown_finish(struct shootdown *shootdown)
         STORE_RELEASE(cpus[cpu].tlb->has_requests, true);
         hw_send_ipi(cpu, VECTOR_KICK);
     }
-    for (unsigned int i = 0; i < shootdown->target_count; i++) {
-        while (bitmap_test(cpus[shootdown->targets[i]].tlb->requesters.bits, self->id)) {
-            tlb_serve_requests();
-            hw_pause();
-        }
-    }
+    for (unsigned int i = 0; i < shootdown->target_count; i++)
+        wait_for_answer(shootdown->targets[i], self->id);
 }
 
 /* The vCPU that the sender saw here is either still loaded, and flushed, or gone, and swept. */

@@ -6,10 +6,12 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/tlb/tlb.h"
 #include "common/port/processor.h"
+#include "common/work.h"
 
 void arch_spin_relax(void)
 {
     tlb_serve_requests();
+    work_count_spin();
     hw_pause();
 }
 

@@ -129,6 +129,7 @@ long memory_change_reservation(struct memory_request *request)
     while (!error && request->position < reservation.nr_extents) {
         error = change_extent(mm, request, &reservation);
         work_spend(EXTENT_CYCLES);
+        mm_admit_visitors(mm);
         if (!error && ++request->position < reservation.nr_extents && work_exhausted())
             error = -XEN_ERESTART;
     }

@@ -119,8 +119,17 @@ static inline int apply_update(struct vcpu *v, struct mm_locked mm, gva_t item, 
 
     if (unlikely(command == MMU_MACHPHYS_UPDATE))
         return mm_write_m2p(mm, paddr_to_mfn(update.ptr), as_pfn(update.val), source);
-    return mm_write_pte(mm, update.ptr - command, update.val, command == MMU_PT_UPDATE_PRESERVE_AD,
-                        source);
+
+    bool keep_accessed_dirty = command == MMU_PT_UPDATE_PRESERVE_AD;
+    int error = mm_write_pte(mm, update.ptr - command, update.val, keep_accessed_dirty, source);
+
+    if (source != DOMID_SELF && error == -XEN_EAGAIN) {
+        error = mm_relock_with_foreign_frame(mm, update.val, source);
+        if (!error)
+            error = mm_write_pte(mm, update.ptr - command, update.val, keep_accessed_dirty, source);
+        mm_drop_unused_foreign_frame(mm);
+    }
+    return error;
 }
 
 static inline long update_tables(struct vcpu *v, unsigned long *args, struct domain *owner,
@@ -137,6 +146,7 @@ static inline long update_tables(struct vcpu *v, unsigned long *args, struct dom
         error = mm_finish(mm);
         if (batch_is_over(++done, count, UPDATE_CYCLES))
             break;
+        mm_admit_visitors(mm);
     }
     mm_unlock(mm);
     return end_batch(args, sizeof(struct mmu_update), done, error);
@@ -258,6 +268,12 @@ static inline long update_mapping(struct vcpu *v, gva_t address, pte_t pte, unsi
     error = mm_finish(mm);
     if (!error)
         error = mm_write_mapping(mm, v, address, pte, source);
+    if (source != DOMID_SELF && error == -XEN_EAGAIN) {
+        error = mm_relock_with_foreign_frame(mm, pte, source);
+        if (!error)
+            error = mm_write_mapping(mm, v, address, pte, source);
+        mm_drop_unused_foreign_frame(mm);
+    }
     mm_unlock(mm);
 
     if (!error && flushes)

@@ -1,0 +1,203 @@
+/*
+ * Draws a schedule from a seed, replays one, and shrinks one that fails.
+ *
+ * CPUs take turns whenever one spins or runs its guest. A *schedule* is the list of the other
+ * switches, the preemptions. Shrinking leaves out as many as it can while the trial still fails.
+ */
+#include "race/interleave.h"
+
+#include "machine/cpu.h"
+#include "test.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MOST_PREEMPTIONS 20000
+#define MOST_REPLAYS     300
+#define HANG_SECONDS     60
+
+struct schedule {
+    unsigned int length;
+    struct preemption list[MOST_PREEMPTIONS];
+};
+
+static struct schedule *drawn;          /* shared with the trial's process, which fills it */
+static const struct schedule *replayed; /* or NULL to draw */
+
+/* The states of the generators: one for each CPU's choices, and one for the schedule. */
+static uint64_t choices[RACE_CPUS], timing;
+
+/* One access in so many is preempted. */
+static unsigned int plain_rarity, atomic_rarity;
+
+/* SplitMix64. */
+static unsigned int draw(uint64_t *state, unsigned int limit)
+{
+    uint64_t bits = *state += 0x9e3779b97f4a7c15;
+
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return (bits >> 32) * limit >> 32;
+}
+
+unsigned int race_pick(unsigned int limit)
+{
+    return draw(&choices[selected_cpu - fake_cpus], limit);
+}
+
+/* A CPU that takes another path than it did misses some of its places, and skips them. */
+static unsigned int replay(unsigned int cpu, unsigned int action, unsigned int access)
+{
+    static unsigned int positions[RACE_CPUS];
+
+    for (; positions[cpu] < replayed->length; positions[cpu]++) {
+        const struct preemption *next = &replayed->list[positions[cpu]];
+
+        if (next->cpu == cpu &&
+            (next->action > action || (next->action == action && next->access >= access)))
+            return next->action == action && next->access == access ? next->turns : 0;
+    }
+    return 0;
+}
+
+unsigned int schedule_turns_missed(unsigned int cpu, unsigned int action, unsigned int access,
+                                   bool is_atomic)
+{
+    if (replayed)
+        return replay(cpu, action, access);
+    if (draw(&timing, is_atomic ? atomic_rarity : plain_rarity) ||
+        drawn->length == MOST_PREEMPTIONS)
+        return 0;
+
+    unsigned int turns = 1 + draw(&timing, draw(&timing, 4) ? 4 : 40);
+
+    drawn->list[drawn->length++] = (struct preemption){ cpu, action, access, turns };
+    return turns;
+}
+
+static bool fails(void (*trial)(void), unsigned long seed, const struct schedule *schedule,
+                  bool quietly)
+{
+    int status;
+
+    fflush(stdout);
+
+    pid_t child = fork();
+
+    if (child == 0) {
+        if (quietly)
+            CHECK(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
+        alarm(HANG_SECONDS);
+        replayed = schedule;
+        timing = seed << 32;
+        for (unsigned int cpu = 0; cpu < RACE_CPUS; cpu++)
+            choices[cpu] = seed << 32 | (cpu + 1);
+        plain_rarity = 32U << draw(&timing, 6);
+        atomic_rarity = 8U << draw(&timing, 4);
+        trial();
+        _exit(EXIT_SUCCESS);
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    return status;
+}
+
+/* Tries to do without each half of the list, then each quarter, and so on. */
+static void shrink(void (*trial)(void), unsigned long seed, struct schedule *schedule)
+{
+    static struct schedule shorter;
+    unsigned int replays = 0;
+
+    for (unsigned int part = schedule->length; part; part = part > 1 ? (part + 1) / 2 : 0) {
+        for (unsigned int end = schedule->length; end && replays < MOST_REPLAYS; replays++) {
+            unsigned int start = end - MIN(part, end);
+
+            shorter = *schedule;
+            shorter.length -= end - start;
+            memmove(&shorter.list[start], &shorter.list[end],
+                    (schedule->length - end) * sizeof(*shorter.list));
+            if (fails(trial, seed, &shorter, true))
+                *schedule = shorter;
+            end = start;
+        }
+    }
+}
+
+static void parse(const char *text, struct schedule *schedule)
+{
+    unsigned int numbers[4], count = 0;
+
+    while (*(text += strspn(text, " .,\r\n"))) {
+        char *end;
+
+        numbers[count++] = strtoul(text, &end, 10);
+        if (end == text || schedule->length == MOST_PREEMPTIONS)
+            test_fail(__FILE__, __LINE__, "RACE_SCHEDULE cannot be read at \"%.20s\"", text);
+        text = end;
+        count %= ARRAY_SIZE(numbers);
+        if (!count)
+            schedule->list[schedule->length++] =
+                (struct preemption){ numbers[0], numbers[1], numbers[2], numbers[3] };
+    }
+    if (count)
+        test_fail(__FILE__, __LINE__, "RACE_SCHEDULE ends in the middle of a preemption");
+}
+
+static void report(void (*trial)(void), unsigned long seed)
+{
+    unsigned int length = drawn->length;
+
+    shrink(trial, seed, drawn);
+    printf("With %u of its %u preemptions (CPU.action.access.turns):\n", drawn->length, length);
+    fails(trial, seed, drawn, false);
+    printf("RACE_SEED=%lu RACE_SCHEDULE='", seed);
+    for (const struct preemption *p = drawn->list; p < drawn->list + drawn->length; p++)
+        printf("%s%u.%u.%u.%u", p == drawn->list ? "" : " ", p->cpu, p->action, p->access,
+               p->turns);
+    printf("'\n");
+    test_fail(__FILE__, __LINE__, "seed %lu fails", seed);
+}
+
+static unsigned long setting(const char *name, unsigned long otherwise)
+{
+    const char *text = getenv(name);
+    char *end;
+
+    if (!text || !*text)
+        return otherwise;
+
+    unsigned long value = strtoul(text, &end, 10);
+
+    if (end == text || end[strspn(end, " \r\n")])
+        test_fail(__FILE__, __LINE__, "%s is \"%s\", which is no number", name, text);
+    return value;
+}
+
+void race_explore(void (*trial)(void), unsigned int seeds)
+{
+    const char *schedule = getenv("RACE_SCHEDULE");
+    unsigned long first = setting("RACE_SEED", 1), seconds = setting("RACE_SECONDS", 0), seed;
+    time_t end = time(NULL) + (time_t)seconds;
+
+    drawn = mmap(NULL, sizeof(*drawn), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(drawn != MAP_FAILED);
+    if (schedule) {
+        parse(schedule, drawn);
+        CHECK(!fails(trial, first, drawn, false));
+        return;
+    }
+
+    /* Each trial has a time limit of its own. */
+    alarm(0);
+    for (seed = first; seconds ? time(NULL) < end : seed < first + seeds; seed++) {
+        drawn->length = 0;
+        if (fails(trial, seed, NULL, false))
+            report(trial, seed);
+    }
+    if (seconds)
+        printf("Seeds %lu to %lu pass\n", first, seed - 1);
+}
