@@ -1,14 +1,21 @@
-# The fuzz, coverage and check-acpi targets of the top-level Makefile.
+# The fuzz, race, coverage and check-acpi targets of the top-level Makefile.
 
 FUZZ_PACKAGES := clang libclang-rt-dev
 
-.PHONY: fuzz coverage check-acpi
+.PHONY: fuzz race coverage check-acpi
 
 ## make fuzz       run each fuzzer under ASan and UBSan; findings go to build/fuzz
 ##     FUZZ_SECONDS=450   each for this long
 fuzz: build-packages
 	@$(INSTALL_PACKAGES) $(FUZZ_PACKAGES)
 	@$(MAKE) -C tools/tests/host FUZZ=1 fuzz
+
+## make race       try interleavings of four CPUs in the core, the scheduler and events
+##     RACE_SECONDS=1200   each of the three tests for this long
+##     RACE_SEED=1         from this seed on
+race: build-packages
+	@RACE_SECONDS='$(or $(RACE_SECONDS),1200)' $(MAKE) -s -C tools/tests/host run \
+		ONLY='test_memory_races test_event_races'
 
 ## make coverage   the host tests must reach 95% of lines and 90% of branches in mm, tlb, xpti,
 ##                 the hypervisor's roots, grants and events; V=1 lists the rest

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #define MOST_PREEMPTIONS 20000
-#define MOST_REPLAYS     300
+#define MOST_REPLAYS     300 /* the default of RACE_REPLAYS */
 #define HANG_SECONDS     60
 
 struct schedule {
@@ -107,13 +107,14 @@ static bool fails(void (*trial)(void), unsigned long seed, const struct schedule
 }
 
 /* Tries to do without each half of the list, then each quarter, and so on. */
-static void shrink(void (*trial)(void), unsigned long seed, struct schedule *schedule)
+static void shrink(void (*trial)(void), unsigned long seed, struct schedule *schedule,
+                   unsigned long most_replays)
 {
     static struct schedule shorter;
     unsigned int replays = 0;
 
     for (unsigned int part = schedule->length; part; part = part > 1 ? (part + 1) / 2 : 0) {
-        for (unsigned int end = schedule->length; end && replays < MOST_REPLAYS; replays++) {
+        for (unsigned int end = schedule->length; end && replays < most_replays; replays++) {
             unsigned int start = end - MIN(part, end);
 
             shorter = *schedule;
@@ -147,21 +148,6 @@ static void parse(const char *text, struct schedule *schedule)
         test_fail(__FILE__, __LINE__, "RACE_SCHEDULE ends in the middle of a preemption");
 }
 
-static void report(void (*trial)(void), unsigned long seed)
-{
-    unsigned int length = drawn->length;
-
-    shrink(trial, seed, drawn);
-    printf("With %u of its %u preemptions (CPU.action.access.turns):\n", drawn->length, length);
-    fails(trial, seed, drawn, false);
-    printf("RACE_SEED=%lu RACE_SCHEDULE='", seed);
-    for (const struct preemption *p = drawn->list; p < drawn->list + drawn->length; p++)
-        printf("%s%u.%u.%u.%u", p == drawn->list ? "" : " ", p->cpu, p->action, p->access,
-               p->turns);
-    printf("'\n");
-    test_fail(__FILE__, __LINE__, "seed %lu fails", seed);
-}
-
 static unsigned long setting(const char *name, unsigned long otherwise)
 {
     const char *text = getenv(name);
@@ -175,6 +161,21 @@ static unsigned long setting(const char *name, unsigned long otherwise)
     if (end == text || end[strspn(end, " \r\n")])
         test_fail(__FILE__, __LINE__, "%s is \"%s\", which is no number", name, text);
     return value;
+}
+
+static void report(void (*trial)(void), unsigned long seed)
+{
+    unsigned int length = drawn->length;
+
+    shrink(trial, seed, drawn, setting("RACE_REPLAYS", MOST_REPLAYS));
+    printf("With %u of its %u preemptions (CPU.action.access.turns):\n", drawn->length, length);
+    fails(trial, seed, drawn, false);
+    printf("RACE_SEED=%lu RACE_SCHEDULE='", seed);
+    for (const struct preemption *p = drawn->list; p < drawn->list + drawn->length; p++)
+        printf("%s%u.%u.%u.%u", p == drawn->list ? "" : " ", p->cpu, p->action, p->access,
+               p->turns);
+    printf("'\n");
+    test_fail(__FILE__, __LINE__, "seed %lu fails", seed);
 }
 
 void race_explore(void (*trial)(void), unsigned int seeds)

@@ -314,7 +314,7 @@ static void explore(bool with_fifo)
             from->timers[i] = port_bind_virq(from->domain, VIRQ_TIMER, i);
     }
     machine_run(0);
-    race_explore(trial, 60);
+    race_explore(trial, 100);
 }
 
 TEST(no_two_level_event_or_wake_up_is_lost)

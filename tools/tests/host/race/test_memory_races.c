@@ -484,5 +484,5 @@ TEST(tables_grants_and_flushes_survive_every_interleaving_tried)
         sides[id].grant_table = race_grant_table(v->domain);
     }
     race_in_guest = check_tlb;
-    race_explore(trial, 60);
+    race_explore(trial, 200);
 }

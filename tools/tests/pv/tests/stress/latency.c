@@ -8,10 +8,13 @@
 
 /* Creating a domain, and freeing what is left of it, take one entry each. */
 #define CYCLE_LIMIT        1000000
-#define WHOLE_DOMAIN_LIMIT 4000000
+#define WHOLE_DOMAIN_LIMIT 1500000
 
 /* Enough items that a list would pass the limit if each took a thousand cycles. */
 #define LIST_PAGES 24
+
+/* As many as set_affinity() can name. */
+#define MOST_CPUS 8
 
 #define FULL_L1S   48
 #define LARGE_PAGE 9
@@ -87,14 +90,34 @@ static void expect_short(const char *what)
     expect_within(CYCLE_LIMIT, what);
 }
 
-/* Another CPU's work would be counted too. */
-static void require_one_cpu(void)
+static void spin_for_ever(void)
+{
+    MUST(HYPERCALL(vcpu_op, VCPUOP_stop_periodic_timer, 0));
+    mailbox->step = 1;
+    for (;;)
+        __builtin_ia32_pause();
+}
+
+/*
+ * The emulator adds up what all CPUs do in ring 0, and an idle one would scrub there. So each of
+ * the others gets a guest that stays in ring 3, and what little they add only errs on the safe
+ * side.
+ */
+static void occupy_other_cpus(void)
 {
     struct xen_sysctl op = { 0 };
 
     MUST(sysctl(XEN_SYSCTL_physinfo, &op));
-    if (op.u.physinfo.nr_cpus != 1)
-        skip_test("it needs a machine with one CPU");
+    if (op.u.physinfo.nr_cpus > MOST_CPUS)
+        skip_test("it needs a machine with at most eight CPUs");
+    set_affinity(0, 1);
+    for (unsigned int cpu = 1; cpu < op.u.physinfo.nr_cpus; cpu++) {
+        struct guest *guest = create_guest(spin_for_ever);
+
+        set_affinity(guest->id, BIT(cpu));
+        control_guest(guest, XEN_DOMCTL_unpausedomain);
+        AWAIT(guest->mailbox->step);
+    }
 }
 
 static void *alloc_list(void)
@@ -128,12 +151,14 @@ static struct xen_domctl largest_domain(void)
 
 static void run_in_largest_domain(void (*entry)(void))
 {
-    require_one_cpu();
+    occupy_other_cpus();
 
     struct guest *guest = create_guest_as(largest_domain(), entry);
 
+    share_cpu_with(guest);
     control_guest(guest, XEN_DOMCTL_unpausedomain);
     finish_guest(guest);
+    restore_dom0();
 }
 
 static void repeat_in_multicall(struct multicall_entry *list, const char *what, long result,
@@ -320,9 +345,11 @@ TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN
      .xenolith_only = HOSTILE)
 {
     struct xen_domctl op = largest_domain();
+
+    occupy_other_cpus();
+
     uint64_t before = free_pages();
 
-    require_one_cpu();
     MUST(measured_domctl(XEN_DOMCTL_createdomain, 0, &op));
     expect_within(WHOLE_DOMAIN_LIMIT, "creation");
 
@@ -339,4 +366,5 @@ TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN
     MUST(MEASURED(update_va_mapping, SCRATCH(0), 0, UVMF_INVLPG));
     expect_within(WHOLE_DOMAIN_LIMIT, "freeing of the rest");
     EXPECT_EQ(free_pages(), before);
+    restore_dom0();
 }
