@@ -6,15 +6,18 @@
 #include "../snippets.h"
 #include "test.h"
 
-/* Creating a domain, and freeing what is left of it, take one entry each. */
-#define CYCLE_LIMIT        1000000
-#define WHOLE_DOMAIN_LIMIT 1500000
+/* Only a burst of log lines, creating a domain and freeing what is left of it need the second. */
+#define CYCLE_LIMIT    1000000
+#define PROMISED_LIMIT 1500000
 
 /* Enough items that a list would pass the limit if each took a thousand cycles. */
 #define LIST_PAGES 24
 
 /* As many as set_affinity() can name. */
 #define MOST_CPUS 8
+
+/* A PAUSE hands the emulator to its next CPU, but holds up CPUs that have threads of their own. */
+#define SPINS_PER_PAUSE 4096
 
 #define FULL_L1S   48
 #define LARGE_PAGE 9
@@ -92,10 +95,12 @@ static void expect_short(const char *what)
 
 static void spin_for_ever(void)
 {
-    MUST(HYPERCALL(vcpu_op, VCPUOP_stop_periodic_timer, 0));
     mailbox->step = 1;
-    for (;;)
-        __builtin_ia32_pause();
+    for (unsigned int spins = 0;; spins++) {
+        barrier();
+        if (spins % SPINS_PER_PAUSE == 0)
+            __builtin_ia32_pause();
+    }
 }
 
 /*
@@ -158,16 +163,21 @@ static void run_in_largest_domain(void (*entry)(void))
     share_cpu_with(guest);
     control_guest(guest, XEN_DOMCTL_unpausedomain);
     finish_guest(guest);
-    restore_dom0();
+    set_affinity(0, UINT8_MAX);
 }
 
-static void repeat_in_multicall(struct multicall_entry *list, const char *what, long result,
-                                struct multicall_entry call)
+static void run_multicall(struct multicall_entry *list, long result, struct multicall_entry call)
 {
     unsigned int count = fill_list(list, &call, sizeof(call));
 
     MUST(MEASURED(multicall, list, count));
     EXPECT_EQ(list[count - 1].result, result);
+}
+
+static void repeat_in_multicall(struct multicall_entry *list, const char *what, long result,
+                                struct multicall_entry call)
+{
+    run_multicall(list, result, call);
     expect_short(what);
 }
 
@@ -187,8 +197,8 @@ static void make_costly_multicalls(void)
         frames[page] = mfn_of(gdt);
     context.flags = VGCF_in_kernel;
 
-    repeat_in_multicall(list, "multicall of refused contexts", -XEN_EINVAL,
-                        CALL(vcpu_op, VCPUOP_initialise, 1, (uint64_t)&context));
+    run_multicall(list, -XEN_EINVAL, CALL(vcpu_op, VCPUOP_initialise, 1, (uint64_t)&context));
+    expect_within(PROMISED_LIMIT, "multicall of refused contexts, which are logged");
     repeat_in_multicall(list, "multicall of whole GDTs", 0,
                         CALL(set_gdt, (uint64_t)frames, FIRST_RESERVED_GDT_ENTRY));
     repeat_in_multicall(list, "multicall of polls", 0,
@@ -351,7 +361,7 @@ TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN
     uint64_t before = free_pages();
 
     MUST(measured_domctl(XEN_DOMCTL_createdomain, 0, &op));
-    expect_within(WHOLE_DOMAIN_LIMIT, "creation");
+    expect_within(PROMISED_LIMIT, "creation");
 
     domid_t id = op.domain;
 
@@ -364,7 +374,7 @@ TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN
     MUST(measured_domctl(XEN_DOMCTL_destroydomain, id, &op));
     expect_short("destruction");
     MUST(MEASURED(update_va_mapping, SCRATCH(0), 0, UVMF_INVLPG));
-    expect_within(WHOLE_DOMAIN_LIMIT, "freeing of the rest");
+    expect_within(PROMISED_LIMIT, "freeing of the rest");
     EXPECT_EQ(free_pages(), before);
-    restore_dom0();
+    set_affinity(0, UINT8_MAX);
 }
