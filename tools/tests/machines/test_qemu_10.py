@@ -32,6 +32,7 @@ class _Server(MachineTest):
             cpu=cls.cpu,
             loader="qemu",
             qemu_args=["-device", cls.iommu, *BOARD.split()],
+            linux_args="nosoftlockup",  # on a busy host, its 20 seconds can pass in one mapping
             timeout=900,
         )
 
