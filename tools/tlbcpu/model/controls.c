@@ -24,7 +24,6 @@
 
 #define LAST_OF_FEW_LEAVES 2
 #define LEAF_7_EDX_MD_CLEAR (1U << 10)
-#define MOST_CPUS 288 /* of the q35 board */
 
 /* What precedes the data whose address is written to MSR_MICROCODE_LOAD. */
 typedef struct UpdateHeader {
@@ -49,7 +48,12 @@ static Controls *controls_of(CPUState *cs)
 bool tlbcpu_has_controls(void)
 {
     return tlbcpu_options.cpuid_faulting || tlbcpu_options.firmware_limits ||
-           tlbcpu_options.microcode;
+           tlbcpu_options.microcode || tlbcpu_options.power;
+}
+
+bool tlbcpu_has_power(void)
+{
+    return tlbcpu_options.power;
 }
 
 void controls_reset(void *unused)
@@ -81,6 +85,9 @@ void controls_cpuid(CPUX86State *env)
         raise_exception_err(env, EXCP0D_GPF, 0);
     }
     helper_cpuid(env);
+    if (tlbcpu_options.power) {
+        power_cpuid(env, leaf);
+    }
     if (leaf == 0 && (controls->limits & MISC_ENABLE_FEW_LEAVES)) {
         env->regs[R_EAX] = LAST_OF_FEW_LEAVES;
     } else if (leaf == 0x80000001 && (controls->limits & MISC_ENABLE_NO_NX)) {
@@ -96,6 +103,12 @@ void controls_rdmsr(CPUX86State *env)
     uint32_t msr = env->regs[R_ECX];
 
     helper_rdmsr(env);
+    if (tlbcpu_options.power) {
+        uint64_t value = get_edx_eax(env);
+
+        power_rdmsr(env, msr, &value);
+        set_edx_eax(env, value);
+    }
     if (msr == MSR_PLATFORM_INFO && tlbcpu_options.cpuid_faulting) {
         set_edx_eax(env, PLATFORM_INFO_CPUID_FAULTING);
     } else if (msr == MSR_MISC_FEATURES) {
@@ -145,6 +158,9 @@ void controls_wrmsr(CPUX86State *env)
         raise_exception_err(env, EXCP0D_GPF, 0);
     }
     helper_wrmsr(env);
+    if (tlbcpu_options.power) {
+        power_wrmsr(env, msr, value);
+    }
     if (msr == MSR_MISC_FEATURES) {
         controls->misc_features = value;
     } else if (msr == MSR_IA32_MISC_ENABLE) {
