@@ -18,6 +18,10 @@ struct cpu {
     struct run_queue *run_queue;
     struct msi_vectors *msi_vectors;
 
+    /* Each is NULL until that part of power management is known, and then fixed. Atomic. */
+    struct idle_states *idle_states;
+    struct frequency *frequency;
+
     /* Only the CPU itself touches these. */
     struct vcpu *vcpu; /* the loaded one, or NULL while idle */
     int work_left;     /* of this entry's WORK_BUDGET */

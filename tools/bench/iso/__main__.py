@@ -19,6 +19,7 @@ MODULES = [
     *("xhci-pci", "ehci-pci", "ohci-pci", "uhci-hcd", "usb-storage", "uas"),
     *("ahci", "ata_piix", "nvme", "virtio_pci", "virtio_blk", "virtio_scsi", "sd_mod"),
     *("crc32c_generic", "ext4"),
+    *("xen-acpi-processor", "acpi-cpufreq"),
 ]
 SPARE_MIB = 48
 

@@ -5,18 +5,17 @@ GRUB records the step before it boots it, so a system that crashes or hangs is n
 
 import shlex
 
-# Frequency scaling and deep idle states are off everywhere, since Xenolith has neither.
+# Each system keeps its defaults for frequency scaling and idle states.
 HYPERVISOR_ARGS = "console=com1,vga com1=115200 dom0_mem=1024M dom0_max_vcpus=1-4 spec-ctrl=no"
-XEN_ARGS = "cpufreq=none cpuidle=false"
 LINUX_ARGS = (
     "console=tty0 quiet panic=10 nokaslr norandmaps mitigations=off transparent_hugepage=never "
-    "cryptomgr.notests cpufreq.off=1 cpuidle.off=1"
+    "cryptomgr.notests"
 )
 NATIVE_ARGS = "console=ttyS0,115200 nr_cpus=4"
 HYPERVISORS = {
     "xenolith": "/xenolith.gz placeholder {common} xpti=true pcid=true",
-    "xen": f"/xen.gz placeholder {{common}} {XEN_ARGS} xpti=false",
-    "xen-xpti": f"/xen.gz placeholder {{common}} {XEN_ARGS} xpti=true",
+    "xen": "/xen.gz placeholder {common} xpti=false",
+    "xen-xpti": "/xen.gz placeholder {common} xpti=true",
 }
 SYSTEMS = [*HYPERVISORS, "native"]
 

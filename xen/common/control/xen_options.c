@@ -40,10 +40,10 @@ static const struct {
       "sched_credit_tslice_ms sched_smt_power_savings tickle_one_idle_cpu "
       "vcpu_migration_delay",
       "there is one scheduler, with credit2's controls" },
-    { "acpi_pstate_strict cpufreq", "there is no frequency scaling" },
-    { "arat core_parking cpuidle hpetbroadcast idle_latency_factor lapic_timer_c2_ok max_cstate "
+    { "acpi_pstate_strict", "a change of P-state is not read back" },
+    { "arat core_parking hpetbroadcast idle_latency_factor lapic_timer_c2_ok "
       "mwait-idle preferred-cstates",
-      "idle CPUs only halt" },
+      "idle states follow the firmware and CPUID" },
     { "acpi_sleep", "the host cannot be suspended" },
     { "allow_unsafe", "no CPU is refused for its errata" },
     { "cet", "neither the hypervisor nor a guest uses CET" },

@@ -11,6 +11,8 @@
 #include "arch/x86/tlb/tlb.h"
 #include "machine/parts.h"
 
+#include <xen/arch-x86/cpufeatureset.h>
+
 #define SYSCALL_BYTES 2
 
 static jmp_buf *halt_landings[MAX_CPUS];
@@ -40,6 +42,12 @@ void hw_wait_for_interrupt(void)
 {
     CHECK(halt_landings[this_cpu()->id]);
     longjmp(*halt_landings[this_cpu()->id], 1);
+}
+
+void hw_mwait(uint32_t hint)
+{
+    CHECK(cpu_offers(XEN_X86_FEATURE_MONITOR) && hint <= UINT8_MAX);
+    hw_wait_for_interrupt();
 }
 
 static void take_interrupt_in_hypervisor(unsigned int vector)

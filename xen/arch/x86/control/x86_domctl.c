@@ -2,6 +2,7 @@
  * The x86 commands of domctl and sysctl. Their records are those in Xen's saved images, so a guest
  * moves between the two hypervisors. Restored state is untrusted, and checked like a guest's own.
  */
+#include "arch/x86/control/xenpm/xenpm.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/pv/cpu/constant_msrs.h"
@@ -180,6 +181,10 @@ int arch_sysctl(struct xen_sysctl *op)
         return cpu_policy_get_featureset(&op->u.cpu_featureset);
     case XEN_SYSCTL_get_cpu_policy:
         return cpu_policy_get_system(&op->u.cpu_policy);
+    case XEN_SYSCTL_get_pmstat:
+        return xenpm_statistics(&op->u.get_pmstat);
+    case XEN_SYSCTL_pm_op:
+        return xenpm_control(&op->u.pm_op, op->interface_version);
     case SYSCTL_GET_CPU_LEVELLING_CAPS:
         return get_levelling_caps(op);
     default:

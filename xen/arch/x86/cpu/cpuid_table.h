@@ -16,6 +16,8 @@
 #define FEATURE_WORDS 19
 
 #define LEAF_CACHES     0x4
+#define LEAF_MWAIT      0x5
+#define LEAF_POWER      0x6
 #define LEAF_STRUCTURED 0x7
 #define LEAF_TOPOLOGY   0xb
 #define LEAF_XSTATE     0xd

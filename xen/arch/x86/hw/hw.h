@@ -88,6 +88,9 @@ void hw_pause(void);
 /* Halts with interrupts on. Their handlers have run when it returns, with interrupts off. */
 void hw_wait_for_interrupt(void);
 
+/* Sleeps in the state that the hint names until an interrupt is pending, and leaves it pending. */
+void hw_mwait(uint32_t hint);
+
 /* Lets pending interrupts in, without halting. */
 void hw_admit_interrupts(void);
 NORETURN void hw_halt_forever(void);

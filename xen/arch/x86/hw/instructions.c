@@ -223,6 +223,16 @@ void hw_wait_for_interrupt(void)
     asm volatile("sti; hlt; cli" : : : "memory");
 }
 
+void hw_mwait(uint32_t hint)
+{
+    /* MWAIT sleeps only while it watches a line. Nobody writes to this one. */
+    static const char unwritten[64] CACHE_ALIGNED;
+    const uint32_t ends_for_masked_interrupt = 1;
+
+    asm volatile("monitor" : : "a"(unwritten), "c"(0), "d"(0));
+    asm volatile("mwait" : : "a"(hint), "c"(ends_for_masked_interrupt) : "memory");
+}
+
 void hw_admit_interrupts(void)
 {
     asm volatile("sti; nop; cli" : : : "memory");

@@ -41,6 +41,19 @@
 #define MSR_AMD_EVENT_SELECT_0      0xc0010000
 #define MSR_AMD_COUNTER_0           0xc0010004
 
+/* Frequency. */
+#define MSR_MPERF               0x0e7
+#define MSR_APERF               0x0e8
+#define MSR_PERF_CONTROL        0x199
+#define MSR_HWP_ENABLE          0x770
+#define MSR_HWP_LEVELS          0x771
+#define MSR_HWP_INTERRUPTS      0x773
+#define MSR_HWP_REQUEST         0x774
+#define MSR_AMD_P_STATE_CONTROL 0xc0010062
+#define MSR_AMD_CPPC_LEVELS     0xc00102b0
+#define MSR_AMD_CPPC_ENABLE     0xc00102b1
+#define MSR_AMD_CPPC_REQUEST    0xc00102b3
+
 /* Where Intel's local machine checks are turned on. */
 #define MSR_MCG_EXTENDED_CTL 0x4d0
 

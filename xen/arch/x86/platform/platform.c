@@ -6,6 +6,8 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/firmware/efi.h"
+#include "arch/x86/platform/frequency/frequency.h"
+#include "arch/x86/platform/idle/idle.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/microcode/rendezvous.h"
@@ -59,6 +61,9 @@ void platform_init(const void *rsdp)
     wallclock_init();
     machine_check_init_cpu();
     irq_init();
+    frequency_init_cpu();
+    printk("Idle: CPUs only halt%s",
+           idle_settings.enabled ? ", until dom0 describes deeper states" : "");
 }
 
 void platform_init_cpu(void)
@@ -67,6 +72,7 @@ void platform_init_cpu(void)
     tsc_sync_follow();
     apic_timer_init_cpu();
     machine_check_init_cpu();
+    frequency_init_cpu();
 }
 
 void platform_interrupt(unsigned int vector)
@@ -80,6 +86,9 @@ void platform_interrupt(unsigned int vector)
     } else if (vector == VECTOR_RENDEZVOUS) {
         lapic_eoi();
         rendezvous_join();
+    } else if (vector == VECTOR_FREQUENCY) {
+        lapic_eoi();
+        frequency_interrupt();
     } else if (vector == VECTOR_STOP) {
         power_stop_this_cpu();
     } else if (vector != VECTOR_SPURIOUS) {

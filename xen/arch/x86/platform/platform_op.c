@@ -5,6 +5,7 @@
 #include "arch/x86/platform/machine.h"
 #include "arch/x86/platform/microcode/late_microcode.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/power/processor_info.h"
 #include "arch/x86/platform/time/clock.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
@@ -90,6 +91,8 @@ static int run_command(struct domain *d, struct xen_platform_op *op, bool *has_o
     case XENPF_get_cpuinfo:
         *has_output = true;
         return get_cpu_info(&op->u.pcpu_info);
+    case XENPF_set_processor_pminfo:
+        return power_take_processor_info(&op->u.set_pminfo);
     case XENPF_cpu_online:
         return cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_ONLINE, op->u.cpu_ol.cpuid);
     case XENPF_cpu_offline:

@@ -14,6 +14,8 @@
 #include "arch/x86/pv/run.h"
 #include "arch/x86/entry/handlers.h"
 #include "arch/x86/platform/errors/hypervisor_fault.h"
+#include "arch/x86/platform/frequency/frequency.h"
+#include "arch/x86/platform/idle/idle.h"
 #include "arch/x86/platform/platform.h"
 #include "arch/x86/platform/watchdog/watchdog.h"
 #include "arch/x86/pv/deliver.h"
@@ -86,10 +88,15 @@ static void handle_interrupt(unsigned int vector)
  */
 static void idle(void)
 {
-    if (bitmap_test(online_cpus.bits, this_cpu()->id) && heap_scrub_some())
-        hw_admit_interrupts();
-    else
-        hw_wait_for_interrupt();
+    const struct cpu *self = this_cpu();
+
+    do {
+        if (bitmap_test(online_cpus.bits, self->id) && heap_scrub_some())
+            hw_admit_interrupts();
+        else
+            idle_sleep(self);
+    } while (!schedule_is_due());
+    frequency_note_work(self);
 }
 
 /*

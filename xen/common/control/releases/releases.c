@@ -12,7 +12,7 @@
 #define DOMCTL_4_19 0x17
 #define DOMCTL_4_22 0x18 /* asks for a free id by a reserved id of its own */
 #define SYSCTL_4_17 0x15
-#define SYSCTL_4_21 0x16 /* changes only frequency scaling, which is refused */
+#define SYSCTL_4_21 0x16 /* changes only what frequency_abi.h describes */
 
 #define OLDEST_MINOR  17
 #define NEWEST_MINOR  22

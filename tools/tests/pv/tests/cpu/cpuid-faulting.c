@@ -6,6 +6,9 @@
 
 #define PLATFORM_INFO_FAULTING BIT(31)
 
+/* Leaf 1 may show dom0's kernel these two, so that it asks the firmware for idle states. */
+#define MWAIT_AND_SPEEDSTEP (BIT(3) | BIT(7))
+
 static uint64_t plain_cpuid(uint64_t leaf)
 {
     uint32_t eax = leaf, ebx, ecx = 0, edx;
@@ -33,7 +36,9 @@ TEST(plain_cpuid_follows_the_policy_in_both_modes, .place = IN_BOTH)
 
     need_faulting();
     for (unsigned int i = 0; i < ARRAY_SIZE(leaves); i++) {
-        EXPECT_EQ(plain_cpuid(leaves[i]), forced_cpuid(leaves[i]));
+        uint64_t shown_besides = leaves[i] == 1 && is_dom0() ? MWAIT_AND_SPEEDSTEP : 0;
+
+        EXPECT_EQ(plain_cpuid(leaves[i]) & ~shown_besides, forced_cpuid(leaves[i]));
         EXPECT_EQ(user_result(plain_cpuid, leaves[i]), forced_cpuid(leaves[i]));
     }
 }

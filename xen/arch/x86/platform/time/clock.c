@@ -1,6 +1,6 @@
 /*
  * System time is one linear function of the TSC, fixed at boot and the same on every CPU. That
- * needs a TSC whose rate is constant; the hypervisor changes no frequency and idles only with HLT.
+ * needs a TSC whose rate is constant, so frequency scaling and deep sleep need an invariant one.
  *
  * The TSC is *stable* if every CPU was in step when it started, and either CPUID calls it invariant
  * or `tsc=stable` vouches for it. Otherwise arch_now() is clamped to the latest time that any CPU

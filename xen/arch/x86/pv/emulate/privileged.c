@@ -7,6 +7,7 @@
  */
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/platform.h"
+#include "arch/x86/platform/power/processor_info.h"
 #include "arch/x86/pv/cpu/control_registers.h"
 #include "arch/x86/pv/cpu/cpuid.h"
 #include "arch/x86/pv/cpu/debug_registers.h"
@@ -48,7 +49,7 @@ static enum outcome raise_invalid_opcode(struct vcpu *v)
     return OUTCOME_STAY;
 }
 
-static enum outcome emulate_cpuid(struct vcpu *v)
+static enum outcome emulate_cpuid(struct vcpu *v, bool is_plain)
 {
     struct cpu_regs *regs = &v->pv->regs;
     struct cpuid_leaf leaf;
@@ -57,6 +58,8 @@ static enum outcome emulate_cpuid(struct vcpu *v)
         return OUTCOME_REFUSED;
 
     leaf = guest_cpuid(v, regs->rax, regs->rcx);
+    if (is_plain && v->domain->owns_hardware && pv_mode(v) == MODE_KERNEL)
+        power_amend_cpuid(regs->rax, &leaf);
     regs->rax = leaf.a;
     regs->rbx = leaf.b;
     regs->rcx = leaf.c;
@@ -190,7 +193,7 @@ static enum outcome emulate(struct vcpu *v, const struct instruction *instructio
         /* They leave the upcall mask alone, because the POPF that undoes a CLI does not trap. */
         return done_if(iopl_allows(v));
     case OP_CPUID:
-        return emulate_cpuid(v);
+        return emulate_cpuid(v, true);
     case OP_RDTSC:
     case OP_RDTSCP:
         return emulate_rdtsc(v, instruction->operation == OP_RDTSCP);
@@ -266,7 +269,7 @@ bool pv_emulate_invalid_opcode(struct vcpu *v)
     if (memcmp(code.fetched.bytes, forced_cpuid, sizeof(forced_cpuid)) != 0)
         return false;
 
-    if (emulate_cpuid(v) == OUTCOME_DONE) {
+    if (emulate_cpuid(v, false) == OUTCOME_DONE) {
         pv_retire(v, sizeof(forced_cpuid));
     } else {
         /* The fault is the CPUID's, after the five bytes of the prefix. */
