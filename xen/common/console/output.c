@@ -1,5 +1,5 @@
 /*
- * Where output goes. The ring keeps the log for `xl dmesg`. The stream holds the log and dom0's
+ * Where output goes. The log is kept in the ring of log_ring.c. The stream holds the log and dom0's
  * output in their true order: the serial line drains it, and a screen replays its end.
  *
  * Once dom0 runs, nothing here waits for the serial line. dom0 may fill only part of the stream and
@@ -8,25 +8,18 @@
  * ring alone, and the line is told of the gap when it moves again.
  */
 #include "common/console/console.h"
+#include "common/console/console_lock.h"
 #include "common/console/crash_record.h"
 #include "common/console/device.h"
-#include "common/lock.h"
-#include "common/mem/heap.h"
-#include "common/port/guest_copy.h"
+#include "common/console/log_ring.h"
 #include "common/port/time.h"
-#include "lib/abi.h"
 #include "lib/format.h"
 #include "lib/options.h"
 #include "lib/string.h"
 
-#include <xen/sysctl.h>
-
-#define BUILT_IN_RING_SIZE KIB(128)
-#define MIN_RING_SIZE      KIB(16)
-#define MAX_RING_SIZE      MIB(64)
-#define STREAM_SIZE        KIB(64)
-#define DOM0_BACKLOG       KIB(16)
-#define REPLAY_SIZE        KIB(4)
+#define STREAM_SIZE  KIB(64)
+#define DOM0_BACKLOG KIB(16)
+#define REPLAY_SIZE  KIB(4)
 
 /* Polls that move no byte before a port counts as stuck: about a second. */
 #define STUCK_POLLS 1000000
@@ -34,19 +27,9 @@
 /* How long dom0 waits for a line that takes nothing, beyond the time that its speed explains. */
 #define STALL_TIME MILLISECONDS(100)
 
-static unsigned long wanted_ring_size = BUILT_IN_RING_SIZE;
 static bool sync_console, screen_is_kept, ring_takes_dom0;
-static bool seized;
 
-/* Guards all that follows. Positions only grow, and are taken modulo a power of two. */
-static struct spinlock lock = SPINLOCK_INIT(LOCK_CONSOLE, 0);
-
-static char built_in_ring[BUILT_IN_RING_SIZE];
-static struct {
-    char *bytes;
-    uint32_t size, start, end;
-} ring = { .bytes = built_in_ring, .size = BUILT_IN_RING_SIZE };
-
+/* The console's lock guards all that follows. Positions only grow, and wrap round the stream. */
 static struct {
     char bytes[STREAM_SIZE];
     uint64_t sent, end;
@@ -84,30 +67,6 @@ static bool parse_vga(const char *value)
     return parse_list(value, parse_vga_item, NULL);
 }
 BOOT_OPTION("vga", parse_vga);
-
-static bool parse_ring_size(const char *value)
-{
-    unsigned long size;
-
-    if (!parse_size(value, &size) || size > MAX_RING_SIZE)
-        return false;
-    for (wanted_ring_size = MIN_RING_SIZE; wanted_ring_size < size;)
-        wanted_ring_size *= 2;
-    return true;
-}
-BOOT_OPTION("conring_size", parse_ring_size);
-
-static void lock_console(void)
-{
-    if (!READ_ONCE(seized))
-        spin_lock(&lock);
-}
-
-static void unlock_console(void)
-{
-    if (!READ_ONCE(seized))
-        spin_unlock(&lock);
-}
 
 static size_t backlog(void)
 {
@@ -194,19 +153,10 @@ static void report_gaps(void)
     stream.lines_skipped = 0;
 }
 
-static void add_to_ring(const char *text, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        ring.bytes[ring.end++ & (ring.size - 1)] = text[i];
-    if (ring.end - ring.start > ring.size)
-        ring.start = ring.end - ring.size;
-    crash_record_add(text, length);
-}
-
 void console_write_log(const char *text, size_t length)
 {
     lock_console();
-    add_to_ring(text, length);
+    log_ring_add(text, length);
     report_gaps();
     if (backlog() + 2 * length <= STREAM_SIZE)
         add_to_stream(text, length);
@@ -251,7 +201,7 @@ bool console_write_dom0(const char *bytes, size_t count)
     if (is_skipped)
         stream.dom0_bytes_skipped += count;
     if (is_skipped || (is_sent && ring_takes_dom0))
-        add_to_ring(bytes, count);
+        log_ring_add(bytes, count);
     unlock_console();
     return is_sent || is_skipped;
 }
@@ -301,39 +251,6 @@ void console_reclaim_screen(void)
     unlock_console();
 }
 
-void console_grow_ring(void)
-{
-    if (wanted_ring_size == ring.size)
-        return;
-
-    char *bytes = object_alloc(wanted_ring_size);
-
-    if (!bytes) {
-        printk("conring_size= is ignored: %lu KiB are not free", wanted_ring_size / KIB(1));
-        return;
-    }
-
-    lock_console();
-    ring.start = ring.end - MIN(ring.end - ring.start, wanted_ring_size);
-    for (uint32_t at = ring.start; at != ring.end; at++)
-        bytes[at & (wanted_ring_size - 1)] = ring.bytes[at & (ring.size - 1)];
-    ring.bytes = bytes;
-    ring.size = wanted_ring_size;
-    unlock_console();
-}
-
-void console_keep_record(void *const places[], unsigned int count)
-{
-    lock_console();
-    crash_record_open(places, count);
-    for (uint32_t at = ring.start; at != ring.end; at++)
-        crash_record_add(&ring.bytes[at & (ring.size - 1)], 1);
-    unlock_console();
-
-    if (crash_record_was_found())
-        printk("The last boot ended without a shutdown: see xenolithctl last-crash");
-}
-
 bool console_has_serial_line(void)
 {
     return serial;
@@ -364,49 +281,7 @@ void console_sync(void)
 
 void console_seize(void)
 {
-    WRITE_ONCE(seized, true);
+    break_console_lock();
     crash_record_note_crash();
     console_sync();
-}
-
-/* Moves *position to the oldest byte if it is not in the ring, and then past what was read. */
-static size_t read_ring_chunk(uint32_t *position, char *chunk, size_t size)
-{
-    lock_console();
-    if (*position - ring.start > ring.end - ring.start)
-        *position = ring.start;
-    size = MIN(size, ring.end - *position);
-    for (size_t i = 0; i < size; i++)
-        chunk[i] = ring.bytes[(*position)++ & (ring.size - 1)];
-    unlock_console();
-    return size;
-}
-
-int console_read_ring(struct xen_sysctl_readconsole *op)
-{
-    uint32_t position = op->index, done = 0;
-    char chunk[512];
-    size_t size;
-
-    if (!op->incremental) {
-        lock_console();
-        position = ring.start;
-        unlock_console();
-    }
-
-    while ((size = read_ring_chunk(&position, chunk, MIN(sizeof(chunk), op->count - done)))) {
-        if (copy_to_guest(gva_add(handle_gva(op->buffer), done), chunk, size))
-            return -XEN_EFAULT;
-        done += size;
-    }
-
-    /* Clearing drops only what was read, so that no line is lost unseen. */
-    lock_console();
-    if (op->clear && position - ring.start <= ring.end - ring.start)
-        ring.start = position;
-    unlock_console();
-
-    op->index = position;
-    op->count = done;
-    return 0;
 }
