@@ -291,11 +291,12 @@ TEST(dom0_reaches_neither_the_uart_nor_the_8259s)
         platform_port_write(caller->domain, withheld[i], 1, 0);
         CHECK_EQ(platform_port_read(caller->domain, withheld[i], 1), 0xff);
     }
-    platform_port_write(caller->domain, UART_PORT - 1, 2, 0);
     CHECK_EQ(port_accesses(), 0);
+    platform_port_write(caller->domain, UART_PORT - 1, 2, 0x1234);
+    CHECK(devices.last_port == UART_PORT - 1 && devices.last_written == 0x34);
     platform_port_write(caller->domain, 0x2e, 1, 0);
     platform_port_write(caller->domain, 0xb2, 1, 0);
-    CHECK_EQ(port_accesses(), 2);
+    CHECK_EQ(port_accesses(), 3);
 }
 
 TEST(dom0_keeps_its_pci_address_across_the_hypervisors_accesses)

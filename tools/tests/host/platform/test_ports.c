@@ -65,6 +65,47 @@ TEST(of_the_pci_address_only_the_whole_register_is_virtual)
     CHECK(platform_port_is_direct(dom0, PCI_DATA_PORT - 1, 1));
 }
 
+static void start_dom0(const char *command_line)
+{
+    machine.command_line = command_line;
+    machine_boot(1);
+    guest_start(0, 1);
+    devices.port_writes = 0;
+}
+
+TEST(an_access_that_straddles_a_withheld_port_reaches_the_others)
+{
+    start_dom0("dom0_ioports_disable=503");
+    platform_port_write(dom0, 0xa0, 4, 0x44332211);
+    CHECK(devices.port_writes == 1 && devices.last_port == 0xa2 && devices.last_written == 0x4433);
+    CHECK_EQ(devices.pic_masks[1], 0xff);
+
+    platform_port_write(dom0, 0x500, 4, 0x44332211);
+    CHECK(devices.port_writes == 3 && devices.last_port == 0x502 && devices.last_written == 0x33);
+
+    /* The ports do not wrap round. */
+    platform_port_write(dom0, 0xffff, 4, 0x44332211);
+    CHECK(devices.port_writes == 4 && devices.last_port == 0xffff && devices.last_written == 0x11);
+}
+
+TEST(a_read_that_straddles_the_pci_data_is_put_together)
+{
+    start_dom0("dom0_ioports_disable=cfd");
+    devices.pci_config[2] = 0x44332211;
+    platform_port_write(dom0, PCI_ADDRESS_PORT, 4, PCI_ADDRESS_ENABLE | PCI_FUNCTION << 8 | 8);
+    CHECK_EQ(platform_port_read(dom0, PCI_DATA_PORT, 4), 0x4433ff11);
+    CHECK_EQ(platform_port_read(dom0, PCI_DATA_PORT - 1, 2), 0x11ff);
+    CHECK_EQ(platform_port_read(dom0, PCI_DATA_PORT + 2, 4), 0xffff4433);
+    CHECK_EQ(platform_port_read(guest_start(1, 1), PCI_DATA_PORT, 4), UINT32_MAX);
+}
+
+TEST(no_piece_of_a_pci_address_reaches_the_reset_register)
+{
+    start_dom0("dom0_ioports_disable=cfb");
+    platform_port_write(dom0, PCI_ADDRESS_PORT, 4, 0x80000600);
+    CHECK_EQ(devices.port_writes, 0);
+}
+
 static unsigned int handler_runs;
 
 WRAP(void, hw_port_access, struct port_instruction instruction, struct port_registers *registers)

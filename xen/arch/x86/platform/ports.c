@@ -97,6 +97,11 @@ static bool is_pic(unsigned int port)
     return (first == PIC_PRIMARY || first == PIC_SECONDARY) && pic_offsets & BIT(port - first);
 }
 
+static bool is_pci_address(unsigned int port, unsigned int bytes)
+{
+    return port == PCI_ADDRESS_PORT && bytes == 4;
+}
+
 static bool is_pci_data(unsigned int port, unsigned int bytes)
 {
     return port >= PCI_DATA_PORT && port + bytes <= PCI_DATA_PORT + 4;
@@ -105,7 +110,7 @@ static bool is_pci_data(unsigned int port, unsigned int bytes)
 static bool is_passed_through(unsigned int first, unsigned int bytes)
 {
     /* Narrower accesses reach other registers there, such as the one that resets the machine. */
-    if (first == PCI_ADDRESS_PORT && bytes == 4)
+    if (is_pci_address(first, bytes))
         return false;
     for (unsigned int port = first; port < first + bytes; port++) {
         if (is_pci_data(port, 1) || is_pic(port) || uart_owns_port(port))
@@ -128,27 +133,66 @@ static void write_pci_data(uint16_t port, unsigned int bytes, uint32_t value)
         pirq_write_configuration(address, port, bytes, value);
 }
 
-uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
+static uint32_t all_ones(unsigned int bytes)
 {
-    uint32_t all_ones = UINT32_MAX >> (32 - 8 * bytes);
+    return UINT32_MAX >> (32 - 8 * bytes);
+}
 
+/* The PCI address register is never split, since one of its bytes alone resets the machine. */
+static bool is_one_piece(const struct domain *d, unsigned int port, unsigned int bytes)
+{
+    return is_pci_address(port, bytes) ||
+           (may_access(d, port, bytes) &&
+            (is_pci_data(port, bytes) || is_passed_through(port, bytes)));
+}
+
+/* An access that straddles ports of different kinds is made in aligned words, or else in bytes. */
+static unsigned int next_piece(const struct domain *d, unsigned int port, unsigned int bytes_left)
+{
+    if (bytes_left != 3 && is_one_piece(d, port, bytes_left))
+        return bytes_left;
+    return bytes_left >= 2 && port % 2 == 0 && is_one_piece(d, port, 2) ? 2 : 1;
+}
+
+static uint32_t read_piece(const struct domain *d, unsigned int port, unsigned int bytes)
+{
     if (!may_access(d, port, bytes))
-        return all_ones;
-    if (port == PCI_ADDRESS_PORT && bytes == 4)
+        return all_ones(bytes);
+    if (is_pci_address(port, bytes))
         return READ_ONCE(dom0_pci_address);
     if (is_pci_data(port, bytes))
         return pci_port_read(READ_ONCE(dom0_pci_address), port, bytes);
-    return is_passed_through(port, bytes) ? hw_in(port, bytes) : all_ones;
+    return is_passed_through(port, bytes) ? hw_in(port, bytes) : all_ones(bytes);
 }
 
-void platform_port_write(struct domain *d, uint16_t port, unsigned int bytes, uint32_t value)
+static void write_piece(const struct domain *d, unsigned int port, unsigned int bytes,
+                        uint32_t value)
 {
     if (!may_access(d, port, bytes))
         return;
-    if (port == PCI_ADDRESS_PORT && bytes == 4)
+    if (is_pci_address(port, bytes))
         WRITE_ONCE(dom0_pci_address, value);
     else if (is_pci_data(port, bytes))
         write_pci_data(port, bytes, value);
     else if (is_passed_through(port, bytes))
         hw_out(port, bytes, value);
+}
+
+uint32_t platform_port_read(struct domain *d, uint16_t port, unsigned int bytes)
+{
+    uint32_t value = 0;
+
+    for (unsigned int done = 0, size; done < bytes; done += size) {
+        size = next_piece(d, port + done, bytes - done);
+        value |= (read_piece(d, port + done, size) & all_ones(size)) << 8 * done;
+    }
+    return value;
+}
+
+void platform_port_write(struct domain *d, uint16_t port, unsigned int bytes, uint32_t value)
+{
+    for (unsigned int done = 0, size; done < bytes; done += size) {
+        size = next_piece(d, port + done, bytes - done);
+        write_piece(d, port + done, size, value >> 8 * done & all_ones(size));
+    }
 }
