@@ -143,6 +143,25 @@ TEST(multiboot2_from_uefi_gives_tables_and_a_framebuffer)
     check_entry(1, GIB(4), GIB(12), E820_RAM);
 }
 
+#define EFI_REGION(type, start, frames, is_runtime)                                                \
+    type, 0, start, 0, 0, 0, frames, 0, 0xf, (is_runtime) ? 0x80000000 : 0, 0, 0
+
+TEST(uefis_runtime_regions_are_reserved_whatever_the_loader_calls_them)
+{
+    put_tag(17, WORDS(48, 1, EFI_REGION(4, 0x200000, 2, true), EFI_REGION(4, 0x300000, 1, false),
+                      EFI_REGION(6, 0x7ff000, 2, false), EFI_REGION(11, 0xff000000, 1, true),
+                      EFI_REGION(6, 0, 0x100001, true)));
+    put_tag(6, WORDS(24, 0, 0x100000, 0, 0x700000, 0, E820_RAM, 0));
+    boot_info_read(MULTIBOOT2_MAGIC, 0, &info);
+
+    CHECK(!info.problem && memory_map_sanitise(&info.memory, &sanitised));
+    CHECK_EQ(sanitised.memory_map_entries, 4);
+    check_entry(0, 0x100000, 0x200000, E820_RAM);
+    check_entry(1, 0x200000, 0x202000, E820_RESERVED);
+    check_entry(2, 0x202000, 0x7ff000, E820_RAM);
+    check_entry(3, 0x7ff000, 0x801000, E820_RESERVED);
+}
+
 TEST(uefi_without_a_framebuffer_has_no_screen)
 {
     put_memory_tag();

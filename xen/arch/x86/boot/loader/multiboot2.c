@@ -2,6 +2,7 @@
  * end. */
 #include "arch/x86/boot/loader/boot_info.h"
 
+#include "arch/x86/platform/firmware/efi_region.h"
 #include "common/mem/heap.h"
 #include "lib/string.h"
 
@@ -142,6 +143,33 @@ static bool read_tag(const struct tag *tag, struct boot_info *info, struct basic
     }
 }
 
+static bool is_called_ram(const struct raw_memory_map *raw, uint64_t start, uint64_t size)
+{
+    for (const struct e820_entry *entry = raw->entries; entry < raw->entries + raw->count;
+         entry++) {
+        if (entry->type == E820_RAM &&
+            (entry->start - start < size || start - entry->start < entry->size))
+            return true;
+    }
+    return false;
+}
+
+/* A loader may go by a region's type alone, and call it RAM although the firmware still uses it. */
+static void reserve_runtime_regions(struct boot_info *info)
+{
+    struct efi_region region;
+
+    if (info->efi_descriptor_size < sizeof(region))
+        return;
+    for (size_t i = 0; i < info->efi_memory_map_size / info->efi_descriptor_size; i++) {
+        memcpy(&region, (const char *)info->efi_memory_map + i * info->efi_descriptor_size,
+               sizeof(region));
+        if (efi_is_runtime(region) && region.frames <= MAX_REGION_FRAMES &&
+            is_called_ram(&info->memory, region.start, region.frames << PAGE_SHIFT))
+            memory_map_add(&info->memory, region.start, region.frames << PAGE_SHIFT, E820_RESERVED);
+    }
+}
+
 void multiboot2_read(paddr_t address, struct boot_info *info)
 {
     const struct header *header = (const void *)(direct_map + address);
@@ -162,4 +190,5 @@ void multiboot2_read(paddr_t address, struct boot_info *info)
 
     if (info->memory.count == 0)
         boot_info_add_basic_memory(info, basic.lower, basic.upper);
+    reserve_runtime_regions(info);
 }

@@ -15,23 +15,9 @@
 #include "common/mem/heap.h"
 #include "lib/string.h"
 
-enum region_type {
-    TYPE_RESERVED = 0,
-    TYPE_BOOT_CODE = 3,
-    TYPE_BOOT_DATA = 4,
-    TYPE_RUNTIME_CODE = 5,
-    TYPE_RUNTIME_DATA = 6,
-    TYPE_ACPI_TABLES = 9,
-    TYPE_ACPI_STORAGE = 10,
-    TYPE_DEVICE = 11,
-    TYPE_DEVICE_PORTS = 12
-};
-
 #define ATTRIBUTE_WRITE_BACK BIT(3)
-#define ATTRIBUTE_RUNTIME    BIT(63)
 
 #define LOWER_HALF_FRAMES BIT(47 - PAGE_SHIFT)
-#define MAX_REGION_FRAMES BIT(32 - PAGE_SHIFT)
 
 /* UEFI promises its services 128 KiB. The page below is not mapped, so an overflow faults. */
 #define STACK_ORDER 5
@@ -72,13 +58,6 @@ bool efi_find_region(paddr_t address, struct efi_region *region)
             return true;
     }
     return false;
-}
-
-/* Some firmware forgets the attribute on regions whose type says as much. */
-static bool is_runtime(struct efi_region region)
-{
-    return region.attributes & ATTRIBUTE_RUNTIME || region.type == TYPE_RUNTIME_CODE ||
-           region.type == TYPE_RUNTIME_DATA;
 }
 
 /* Code turns up in regions of any type, so only a device's are not executable. */
@@ -133,7 +112,7 @@ const char *efi_root_build(void)
         return "there is no memory for their tables";
 
     for (size_t i = 0; i < region_count() && !problem; i++) {
-        if (is_runtime(region_at(i)))
+        if (efi_is_runtime(region_at(i)))
             problem = map_region(region_at(i));
     }
     return problem;

@@ -2,11 +2,7 @@
 #pragma once
 
 #include "arch/x86/hw/hw.h"
-
-struct efi_region {
-    uint32_t type;
-    uint64_t start, virtual_start, frames, attributes;
-};
+#include "arch/x86/platform/firmware/efi_region.h"
 
 /* False if the map does not list the address. */
 bool efi_find_region(paddr_t address, struct efi_region *region);
