@@ -25,6 +25,16 @@ static uint32_t revisions[CORES] = { 0x10, 0x10, 0x10 };
 static unsigned int loads;
 static bool refuses[CORES];
 
+/* The page of the update that this CPU last took, until it has left the TLB. */
+static __thread unsigned long spoilt_page;
+
+WRAP(void, hw_invlpg, unsigned long address)
+{
+    if (address == spoilt_page)
+        spoilt_page = 0;
+    real_hw_invlpg(address);
+}
+
 static unsigned int this_core(void)
 {
     return (selected_cpu - fake_cpus) / machine.threads_per_core;
@@ -46,6 +56,7 @@ WRAP(bool, hw_try_write_msr, uint32_t msr, uint64_t value)
         return real_hw_try_write_msr(msr, value);
     CHECK_EQ(msr, is_intel ? MSR_INTEL_MICROCODE_LOAD : MSR_AMD_MICROCODE_LOAD);
     CHECK_EQ(value % 16, 0);
+    spoilt_page = ALIGN_DOWN(value, PAGE_SIZE);
     __atomic_add_fetch(&loads, 1, __ATOMIC_RELAXED);
     if (!refuses[this_core()])
         revisions[this_core()] = ((const uint32_t *)(value - (is_intel ? 48 : 0)))[1];
@@ -194,6 +205,15 @@ TEST(microcode_for_amd_follows_each_containers_table)
     /* The sibling thread sees the new number already. */
     microcode_load();
     CHECK_EQ(loads, 2);
+}
+
+TEST(microcode_for_amd_is_flushed_from_the_tlb)
+{
+    cpu_choose_model(ZEN_2);
+    add_amd_container(SIGNATURE, 7);
+    add_amd_patch(0x20, 7);
+    boot("2");
+    CHECK(loads == 1 && !spoilt_page);
 }
 
 TEST(microcode_option_naming_no_module_is_reported)

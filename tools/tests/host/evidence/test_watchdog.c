@@ -1,6 +1,7 @@
 /* The watchdog, on performance counters that the test plays. No emulator has any that count. */
 #include "arch/x86/hw/lapic.h"
 #include "arch/x86/platform/firmware/efi.h"
+#include "arch/x86/platform/microcode/rendezvous.h"
 #include "arch/x86/platform/watchdog/watchdog.h"
 #include "common/console/console.h"
 #include "common/port/power.h"
@@ -183,6 +184,15 @@ TEST(firmware_gets_a_minute)
     firmware_is_running = true;
     run(SECONDS(60), 0);
     CHECK(PANICS(run(SECONDS(7), 0)));
+}
+
+/* Here CPU 1 never comes, so CPU 0 waits two seconds for it with interrupts off. */
+TEST(a_rendezvous_may_outlast_the_shortest_timeout)
+{
+    boot(HASWELL, "watchdog watchdog_timeout=1");
+    CHECK_EQ(rendezvous_run(NULL, NULL), -XEN_EBUSY);
+    run(SECONDS(2), 3);
+    check_trips_after(1, 2, "CPU 0 has taken no interrupt for 1 s");
 }
 
 TEST(the_wait_before_a_reset_stops_the_nmis)

@@ -2,6 +2,7 @@
 #include "arch/x86/cpu/microcode/microcode.h"
 
 #include "arch/x86/cpu/features.h"
+#include "arch/x86/hw/firmware/amd_microcode.h"
 #include "arch/x86/hw/hw.h"
 
 /* From Zen 3 on, an update may name the oldest revision that can take it. */
@@ -72,7 +73,7 @@ bool microcode_apply(struct blob update, bool even_if_older)
         hw_flush_caches();
         hw_try_write_msr(MSR_INTEL_MICROCODE_LOAD, (uintptr_t)update.bytes + INTEL_HEADER_SIZE);
     } else if (!is_intel() && (wanted >= present || even_if_older)) {
-        hw_try_write_msr(MSR_AMD_MICROCODE_LOAD, (uintptr_t)update.bytes);
+        hw_load_amd_microcode(update.bytes, update.size);
     }
     present = microcode_revision();
     return even_if_older ? present == wanted : present >= wanted;

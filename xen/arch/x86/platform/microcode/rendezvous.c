@@ -120,3 +120,8 @@ int rendezvous_run(void (*body)(void *context), void *context)
     STORE_RELEASE(phase, FREE);
     return complete ? 0 : -XEN_EBUSY;
 }
+
+bool rendezvous_is_under_way(void)
+{
+    return LOAD_ACQUIRE(phase) != FREE;
+}

@@ -1,6 +1,8 @@
 /* Running one function on all started CPUs at once, while none runs a guest or holds a lock. */
 #pragma once
 
+#include "lib/types.h"
+
 #define VECTOR_RENDEZVOUS 0xf4
 
 /*
@@ -15,3 +17,6 @@ void rendezvous_wait_for_all(void);
 
 /* The handler of VECTOR_RENDEZVOUS. */
 void rendezvous_join(void);
+
+/* Takes no lock, so an NMI may ask. */
+bool rendezvous_is_under_way(void);

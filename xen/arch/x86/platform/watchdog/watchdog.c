@@ -10,6 +10,7 @@
 #include "arch/x86/platform/watchdog/watchdog.h"
 #include "arch/x86/platform/firmware/efi.h"
 #include "arch/x86/platform/machine.h"
+#include "arch/x86/platform/microcode/rendezvous.h"
 #include "arch/x86/platform/watchdog/nmi_source.h"
 #include "arch/x86/platform/watchdog/stuck_report.h"
 #include "common/console/console.h"
@@ -21,7 +22,7 @@
 #define PATROL_PERIOD       MILLISECONDS(500)
 #define MAX_TIMEOUT_SECONDS 86400
 
-/* Firmware that erases flash may take many seconds, so it gets this many timeouts. */
+/* Erasing flash, or loading microcode on all CPUs, may take seconds. They get so many timeouts. */
 #define FIRMWARE_PATIENCE 12
 
 static bool is_wanted;
@@ -60,7 +61,7 @@ static nanos_t take_step(nanos_t *last)
     *last = now;
     if (console_is_waiting_for_device())
         return 0;
-    return efi_call_is_running() ? step / FIRMWARE_PATIENCE : step;
+    return efi_call_is_running() || rendezvous_is_under_way() ? step / FIRMWARE_PATIENCE : step;
 }
 
 static bool is_overdue(struct cpu *cpu, nanos_t step)
