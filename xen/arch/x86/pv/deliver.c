@@ -14,6 +14,7 @@
  * may be lost and the selectors are the flat ones, which is when the quicker SYSRET will do.
  */
 #include "arch/x86/pv/deliver.h"
+#include "arch/x86/hw/error_codes.h"
 #include "arch/x86/entry/callback_frame.h"
 #include "arch/x86/mm/mm.h"
 #include "arch/x86/platform/errors/hypervisor_fault.h"
@@ -24,10 +25,6 @@
 #include "common/port/guest_copy.h"
 #include "common/port/vcpu.h"
 #include "common/sched/sched.h"
-
-#define VECTORS_WITH_ERROR_CODE                                                                    \
-    (BIT(VECTOR_DF) | BIT(VECTOR_TS) | BIT(VECTOR_NP) | BIT(VECTOR_SS) | BIT(VECTOR_GP) |          \
-     BIT(VECTOR_PF) | BIT(VECTOR_AC))
 
 /*
  * The guest kernel cannot execute SWAPGS, so it is done for it. The other root is only chosen here,

@@ -1,6 +1,7 @@
 /* Faults in the hypervisor itself, and the printing of registers. */
 #include "arch/x86/platform/errors/hypervisor_fault.h"
 #include "arch/x86/entry/handlers.h"
+#include "arch/x86/hw/error_codes.h"
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/hw/recovery.h"
 #include "arch/x86/platform/errors/panic_report.h"
@@ -42,6 +43,8 @@ void handle_hypervisor_fault(struct cpu_regs *regs)
     panic_blame((struct code_place){ regs->rip, regs->rsp, regs->rbp });
     print_place(regs->rip);
     print_registers(regs);
+    if (!(VECTORS_WITH_ERROR_CODE & BIT(regs->vector)))
+        panic("Exception %lu in the hypervisor", regs->vector);
     panic("Exception %lu in the hypervisor, error code %#lx, CR2 %016lx", regs->vector,
           regs->error_code, fault_address);
 }
