@@ -33,3 +33,27 @@ TEST(an_offline_cpu_keeps_freed_frames_out_of_its_cache)
     CHECK(!cpu_1_scrubs_after(XEN_SYSCTL_CPU_HOTPLUG_OFFLINE));
     CHECK(cpu_1_scrubs_after(XEN_SYSCTL_CPU_HOTPLUG_ONLINE));
 }
+
+static void boot_with_a_parked_sibling(void)
+{
+    machine.command_line = "smt=0";
+    machine.threads_per_core = 2;
+    machine_boot(2);
+    CHECK(cpu_count == 1 && parked_cpu_count == 1);
+}
+
+TEST(a_parked_cpu_has_a_table_in_which_to_look_up_a_stray_interrupt)
+{
+    boot_with_a_parked_sibling();
+    CHECK(cpus[1].msi_vectors);
+}
+
+TEST(the_log_says_why_a_parked_cpu_stays_offline)
+{
+    boot_with_a_parked_sibling();
+    CHECK_EQ(cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_ONLINE, 2), -XEN_EINVAL);
+    CHECK(!logged("Parked CPUs stay offline"));
+    CHECK_EQ(cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_ONLINE, 1), -XEN_EINVAL);
+    CHECK(logged("Parked CPUs stay offline"));
+    CHECK_EQ(cpu_hotplug(XEN_SYSCTL_CPU_HOTPLUG_SMT_ENABLE, 0), -XEN_EOPNOTSUPP);
+}

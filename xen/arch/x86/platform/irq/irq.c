@@ -294,7 +294,9 @@ static void route_uart(void)
 void irq_init(void)
 {
     ioapic_init();
-    for (unsigned int cpu = 0; cpu < cpu_count; cpu++)
+
+    /* A device that the firmware left running can interrupt a parked CPU too. */
+    for (unsigned int cpu = 0; cpu < cpu_count + parked_cpu_count; cpu++)
         cpus[cpu].msi_vectors = needed_at_boot(object_alloc(sizeof(struct msi_vectors)));
     for (unsigned int gsi = 0; gsi < gsi_count; gsi++) {
         if (ioapic_has_pin(gsi))

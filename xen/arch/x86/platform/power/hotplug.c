@@ -52,10 +52,17 @@ static int bring_online(unsigned int cpu)
     return 0;
 }
 
+static int refuse_parked_cpus(int error)
+{
+    log_at(LOG_WARNING,
+           "Parked CPUs stay offline: boot without smt=0, sched-gran, nosmp or maxcpus");
+    return error;
+}
+
 static int set_smt(bool enable)
 {
     if (cpus_threads_per_core() < 2)
-        return -XEN_EOPNOTSUPP;
+        return enable && parked_cpu_count ? refuse_parked_cpus(-XEN_EOPNOTSUPP) : -XEN_EOPNOTSUPP;
     for (unsigned int cpu = 1; cpu < cpu_count; cpu++) {
         if (!cpu_is_sibling(cpu))
             continue;
@@ -72,6 +79,8 @@ static int run_operation(unsigned int operation, unsigned int cpu)
 {
     switch (operation) {
     case XEN_SYSCTL_CPU_HOTPLUG_ONLINE:
+        if (cpu >= cpu_count && cpu < cpu_count + parked_cpu_count)
+            return refuse_parked_cpus(-XEN_EINVAL);
         return cpu < cpu_count ? bring_online(cpu) : -XEN_EINVAL;
     case XEN_SYSCTL_CPU_HOTPLUG_OFFLINE:
         return cpu < cpu_count ? take_offline(cpu) : -XEN_EINVAL;
