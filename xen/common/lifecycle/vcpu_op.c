@@ -69,6 +69,7 @@ static int bring_down(struct vcpu *v)
 
     spin_lock(&d->lock);
     vcpu_set_up(v, false);
+    vcpu_limit_downs(v);
     for_each_vcpu (other, d)
         any_up |= vcpu_is_up(other);
     spin_unlock(&d->lock);

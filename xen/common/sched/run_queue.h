@@ -41,7 +41,9 @@ struct sched_vcpu {
     bool woken;              /* need not wait for the end of a richer vCPU's slice */
     bool has_yielded;        /* waits by its own wish */
     bool up;
-    bool throttled; /* by its domain's cap */
+    bool throttled;     /* by its domain's cap, or for going down too often */
+    unsigned int downs; /* how often it went down in the slice that ends at downs_until */
+    nanos_t downs_until;
     unsigned int pauses;
     struct vcpu_runstate_info runstate;
     struct cpu_set hard_affinity, soft_affinity;

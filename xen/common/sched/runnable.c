@@ -15,6 +15,8 @@
 /* Long enough for a restarted caller to get a CPU again on a busy host. */
 #define LINGER_TIME MILLISECONDS(100)
 
+#define DOWNS_PER_SLICE 4
+
 void vcpu_pause(struct vcpu *v)
 {
     sched_lock_home(v->sched);
@@ -116,6 +118,27 @@ int domain_freeze(struct domain *d)
         stopped = stopped && vcpu_is_stopped(v);
     }
     return stopped ? 0 : domain_thaw(d, -XEN_ERESTART);
+}
+
+/*
+ * Each change makes the home schedule, at no cost to this vCPU. A guest that took it up and down
+ * without pause would keep that CPU from all other guests, and even from its interrupts.
+ */
+void vcpu_limit_downs(struct vcpu *v)
+{
+    struct sched_vcpu *sv = v->sched;
+    nanos_t now = arch_now();
+
+    sched_lock_home(sv);
+    if (now >= sv->downs_until) {
+        sv->downs = 0;
+        sv->downs_until = now + SCHED_SLICE;
+    }
+    if (++sv->downs > DOWNS_PER_SLICE && !sv->throttled) {
+        sv->throttled = true;
+        timer_set(&sv->throttle_timer, sv->downs_until);
+    }
+    sched_settle(sv);
 }
 
 void vcpu_set_up(struct vcpu *v, bool up)

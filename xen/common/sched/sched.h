@@ -64,6 +64,9 @@ int domain_thaw(struct domain *d, int result);
 void vcpu_set_up(struct vcpu *v, bool up);
 bool vcpu_is_up(const struct vcpu *v);
 
+/* Its own guest has taken it down. If that happens often, it must wait a little to run again. */
+void vcpu_limit_downs(struct vcpu *v);
+
 /* Ends a block or a poll, and interrupts the vCPU if it runs on another CPU. */
 void vcpu_kick(struct vcpu *v);
 
