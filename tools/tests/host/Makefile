@@ -5,8 +5,8 @@
 # left out. ONLY=test_NAME runs one program. A program runs only the tests named in its arguments,
 # if any.
 #
-# The programs in race/ get their own copies of the files in RACED, which call a hook at each access
-# to memory. Those are ThreadSanitizer's hooks, but race/interleave.c defines them.
+# The programs race/test_*_races.c get their own copies of the files in RACED, which call a hook at
+# each access to memory. Those are ThreadSanitizer's hooks, but race/accesses.c defines them.
 #
 # FUZZ=1 builds the programs that define fuzz_run(), with clang and libFuzzer.
 # COVERAGE=1 builds them all for gcov, without the sanitizers and the assertions.
@@ -117,7 +117,7 @@ wraps_for = $$(nm --defined-only $(call objects_of,$(1) $(MACHINE) \
 
 define program_rule
 $(OUT)/$(call name_of,$(1)): $(call objects_of,$(1)) \
-		$(if $(filter race/%,$(1)),$(RACE_COMMON),$(COMMON)) $(LIBRARY)
+		$(if $(filter race/%_races.c,$(1)),$(RACE_COMMON),$(COMMON)) $(LIBRARY)
 	@$$(CC) $$(SANITIZE) $$(LDFLAGS) $$(call wraps_for,$(1)) -o $$@ $$^ $$(LDLIBS)
 endef
 $(foreach test,$(TESTS),$(eval $(call program_rule,$(test))))

@@ -16,6 +16,8 @@ from .catalogue import PV_MODES, SWITCHER_TESTS, Catcher, Mutant
 # A fault may leave a variable or a function unused.
 MAKE = ["make", "-s", f"-j{os.cpu_count()}", "WARNINGS=-w"]
 HANG_SECONDS = 20
+# Any change to the code moves the seed at which a race shows, so the short pass is not enough.
+RACE_SETTINGS = {"RACE_EFFORT": "15", "RACE_REPLAYS": "0"}
 DEBIAN_PYTHON = "/usr/bin/python3"  # the one that has pytest
 
 
@@ -77,6 +79,7 @@ class HostWorkshop(Workshop):
         """The program is stopped at its first failure, with the child that it runs each test in."""
         with subprocess.Popen(
             [self.build / "host" / catcher.name],
+            env=os.environ | RACE_SETTINGS,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             errors="replace",

@@ -24,8 +24,9 @@ unsigned int race_pick(unsigned int limit);
 
 /*
  * Runs `trial` for `seeds` seeds, each in a copy of this process, and shrinks the schedule of the
- * first that fails. The environment may give RACE_SECONDS to go on for so long, RACE_SEED for the
- * first seed, and RACE_SCHEDULE to replay that seed alone with a schedule that was printed.
+ * first that fails. The environment may give RACE_SECONDS to go on for so long, RACE_EFFORT to
+ * multiply the seeds, RACE_SEED for the first, and RACE_SCHEDULE to replay that one with a printed
+ * schedule.
  */
 void race_explore(void (*trial)(void), unsigned int seeds);
 

@@ -192,6 +192,8 @@ void race_explore(void (*trial)(void), unsigned int seeds)
         return;
     }
 
+    seeds *= setting("RACE_EFFORT", 1);
+
     /* Each trial has a time limit of its own. */
     alarm(0);
     for (seed = first; seconds ? time(NULL) < end : seed < first + seeds; seed++) {

@@ -153,12 +153,13 @@ static void let_others_run(void)
 static void pause_for_a_while(struct vcpu *v)
 {
     unsigned int *stops = &sides[v->domain->id].stops[v->id];
+    bool is_stopped;
 
     vcpu_pause(v);
-    let_others_run();
-
-    bool is_stopped = vcpu_is_stopped(v);
-
+    for (unsigned int turn = 0; !(is_stopped = vcpu_is_stopped(v)) && turn < 8; turn++)
+        let_others_run();
+    for (unsigned int cpu = 0; is_stopped && cpu < RACE_CPUS; cpu++)
+        CHECK(cpus[cpu].vcpu != v);
     *stops += is_stopped;
     let_others_run();
     *stops -= is_stopped;

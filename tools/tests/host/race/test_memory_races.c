@@ -16,6 +16,8 @@
 #define CHOICES 3  /* of frames for each role */
 #define GRANTS  4
 
+#define SMALL_POOL 4U /* of mirrors */
+
 /* Indexes in the first L1. */
 #define WATCH_INDEX   40
 #define GRANT_INDEX   48
@@ -384,17 +386,29 @@ static int change_isolation(struct domain *d)
     return 0;
 }
 
-static void track(struct domain *d)
+static int track(struct domain *d, unsigned int command)
 {
-    struct xen_domctl_shadow_op op = { .op = XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY, .pages = 2048 };
+    struct xen_domctl_shadow_op op = { .op = command, .pages = WORLD_FRAMES };
+    struct mirror_pool *pool = &d->mm->mirrors;
+    int error = mm_dirty_log_op(d, &op);
+
+    /* In so small a pool, one vCPU's fault drops all mirrors under the other. The rest is lost. */
+    if (!error && d->mm->log_dirty.enabled && pool->used <= SMALL_POOL && race_pick(2))
+        pool->cap = pool->allocated = MIN(pool->allocated, SMALL_POOL);
+
+    /* An unused first mirror makes each of the others come back at another level. */
+    if (!error && command == XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY && !pool->used)
+        pool->used = 1;
+    return error;
+}
+
+static void change_tracking(struct domain *d)
+{
+    unsigned int command = XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY;
 
     if (d->mm->log_dirty.enabled)
-        op.op = race_pick(3) ? XEN_DOMCTL_SHADOW_OP_CLEAN : XEN_DOMCTL_SHADOW_OP_OFF;
-    CHECK_EQ(RACE_CALL(mm_dirty_log_op(d, &op)), 0);
-
-    /* With a small pool, one vCPU's fault drops all mirrors under the other. */
-    if (d->mm->log_dirty.enabled && race_pick(2))
-        d->mm->mirrors.cap = 5;
+        command = race_pick(3) ? XEN_DOMCTL_SHADOW_OP_CLEAN : XEN_DOMCTL_SHADOW_OP_OFF;
+    CHECK_EQ(RACE_CALL(track(d, command)), 0);
 }
 
 static void control(void)
@@ -414,7 +428,7 @@ static void control(void)
     if (choice < 2 || d == dom0)
         RACE_CALL(change_isolation(d));
     else if (choice < 7)
-        track(d);
+        change_tracking(d);
     else
         CHECK_EQ(RACE_CALL(domain_destroy(d)), 0);
     sides[id].is_paused = false;
@@ -463,6 +477,7 @@ static void trial(void)
     tlb_settings.use_invpcid = race_pick(3);
     for (domid_t id = 0; id < GUESTS; id++)
         change_isolation(world.guests[id].domain);
+    CHECK_EQ(track(world.guests[1].domain, XEN_DOMCTL_SHADOW_OP_ENABLE_LOGDIRTY), 0);
     for (unsigned int round = 0; round < ROUNDS; round++) {
         machine.work_budget = budgets[race_pick(ARRAY_SIZE(budgets))];
         race_run(play, serve);

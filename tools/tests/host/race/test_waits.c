@@ -13,7 +13,7 @@
 #define FIRST_MAPPING 64 /* the index in dom0's L1 */
 
 #define LONGEST_ENTRY 1500000
-#define MOST_SLOWDOWN 10
+#define MOST_SLOWDOWN 5
 
 static struct vcpu *backend, *frontend;
 static mfn_t buffer, granted[BATCH], trees[BUSY_VCPUS], spare_l1, spare_l2;
