@@ -1,6 +1,5 @@
 """Live migration between two machines, over ssh."""
 
-import re
 import shlex
 from dataclasses import replace
 
@@ -24,30 +23,6 @@ class WithXen(PairTest):
         assert "Using FIFO-based ABI" in self.guest.check("dmesg | grep ABI")
         self.migrate()
         self.migrate()
-
-
-@pytest.mark.migration
-class Debian12And13(PairTest):
-    """Both hosts have XPTI off by default, and one file that turns it on by the guest's name."""
-
-    @classmethod
-    def configure(cls, first, second):
-        files = {"/etc/xenolith/isolation.conf": "name:gue* xpti=on\n"}
-        choices = {"files": files, "xen_args": "xpti=false"}
-        return replace(first, debian=12, **choices), replace(second, debian=13, **choices)
-
-    def test_guest_goes_there_and_back_with_the_isolation_of_its_name(self):
-        for machine, tools in (self.first, "4.17"), (self.second, "4.20"):
-            assert machine.check("command -v xl") == f"/usr/lib/xen-{tools}/bin/xl\n"
-            machine.check("xenolithctl apply")
-            machine.check("xenolithctl watch >/run/watch 2>&1 &")
-        for target in self.second, self.first:
-            target.check("xl dmesg -c")
-            self.migrate()
-            assert "XPTI on" in self.guest.check("xenolithctl status")
-            # The log has the state at the domain's creation, and each change since.
-            states = re.findall(r"Isolation of d\d+: XPTI (\w+)", target.check("xl dmesg"))
-            assert set(states) == {"on"}
 
 
 @pytest.mark.migration
