@@ -111,9 +111,9 @@ class PStates(PowerTest):
 
     def test_4_work_speeds_a_cpu_up(self):
         self.machine.check("sleep 0.5")
-        seen = len(self.asked("perf_control", 0))
+        latest = len(self.asked("perf_control", 0)) - 1
         self.machine.check("timeout 1 sh -c 'while :; do :; done'; sleep 0.5")
-        assert {0x1800, 0xC00} <= set(self.asked("perf_control", 0)[seen - 1 :])
+        assert {0x1800, 0xC00} <= set(self.asked("perf_control", 0)[latest:])
 
     def test_5_xenpm_sets_the_speed(self):
         self.xenpm("set-scaling-governor 1 userspace", "set-scaling-speed 1 1800000")

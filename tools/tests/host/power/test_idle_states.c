@@ -190,7 +190,7 @@ TEST(a_bad_description_changes_nothing)
 
 TEST(an_idle_cpu_takes_no_interrupt_and_its_sleep_is_counted)
 {
-    uint64_t entries[5], residency[5];
+    uint64_t entries[5] = { 0 }, residency[5];
     struct xen_sysctl_get_pmstat get = {
         PMSTAT_get_cxstat, 1,
         .u.getcx = { .nr = 5, .triggers.p = entries, .residencies.p = residency }
