@@ -1,6 +1,7 @@
 """One boot for `make bench-guests`: stock xl creates the Linux guests that run every load."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,16 @@ def new_guest(machine: Machine, **settings: Any) -> Guest:
     return Guest(machine, memory=GUEST_MIB, tsc_mode="native", **settings)
 
 
+def require_scrubbed(machine: Machine) -> None:
+    """Both hypervisors zero freed memory in idle time.  What one had left over would go uncounted.
+
+    Xen's key H and Xenolith's key u log the amount.
+    """
+    log = machine.check("xl dmesg -c >/dev/null; xl debug-keys Hu; xl dmesg")
+    if re.search(r"\b[1-9]\d* (unscrubbed pages|KiB to scrub)", log):
+        raise machine.serial.failure("the pause was too short for the hypervisor's scrubbing")
+
+
 def create(machine: Machine) -> Guest:
     """The first creation fills dom0's caches.  `boot` ends in the guest's first process."""
     arguments = f"{GUEST_ARGS} rdinit=/first"
@@ -65,6 +76,7 @@ def create(machine: Machine) -> Guest:
     guest.write_config()
     start = f"xl create -p {guest.config_file}"
     machine.check(f"truncate -s 8M /run/xvda /run/xvdb && {start} && xl destroy guest && sleep 1")
+    require_scrubbed(machine)
     machine.check(marked("create", start))
     machine.check("traffic mark 'begin boot' && xl unpause guest")
     await_label(machine, "end boot 1")
@@ -114,6 +126,7 @@ def session(machine: Machine) -> None:
 
     # The pause is for work that a hypervisor puts off, such as zeroing the guest's memory.
     machine.check(marked("destroy", "xl destroy guest && sleep 1"))
+    require_scrubbed(machine)
     if machine.domains() != ["Domain-0"]:
         raise machine.serial.failure("the guest is not gone")
 

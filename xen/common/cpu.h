@@ -13,6 +13,7 @@ struct cpu {
     /* Fixed before the CPU first runs. The pointers stay valid while it is offline. */
     unsigned int id;
     uint32_t apic_id;
+    unsigned int node;
     struct tlb_cpu *tlb;
     struct hypervisor_root *root;
     struct run_queue *run_queue;
@@ -23,9 +24,11 @@ struct cpu {
     struct frequency *frequency;
 
     /* Only the CPU itself touches these. */
-    struct vcpu *vcpu; /* the loaded one, or NULL while idle */
+    struct vcpu *vcpu; /* the loaded one, or NULL while idle. scrub.c peeks at it. */
     int work_left;     /* of this entry's WORK_BUDGET */
     nanos_t next_error_poll;
+    const struct placement *placement; /* of what it allocates, or NULL */
+    unsigned int last_node_used;
     struct held_locks held_locks;
 
     uint32_t microcode; /* the revision. It changes only while all CPUs stand still. */

@@ -5,6 +5,7 @@
  */
 #include "common/console/console.h"
 #include "common/control/control.h"
+#include "common/control/node_affinity.h"
 #include "common/control/releases/releases.h"
 #include "common/domain/hypercall.h"
 #include "common/domain/security_module.h"
@@ -219,20 +220,6 @@ static int set_time_offset(struct domain *d, int64_t seconds)
     return 0;
 }
 
-/* All memory counts as node 0. */
-static int access_node_affinity(const struct xen_domctl *op)
-{
-    const struct xenctl_bitmap *map = &op->u.nodeaffinity.nodemap;
-    struct cpu_set nodes = { .bits = { 1 } };
-
-    if (op->cmd == XEN_DOMCTL_getnodeaffinity)
-        return cpu_set_to_guest(map, &nodes);
-
-    int result = cpu_set_from_guest(&nodes, map);
-
-    return result || bitmap_test(nodes.bits, 0) ? result : -XEN_EINVAL;
-}
-
 static const char *unsupported_feature(unsigned int command)
 {
     switch (command) {
@@ -287,7 +274,9 @@ static int control_living_domain(struct domain *d, struct xen_domctl *op)
     case XEN_DOMCTL_max_mem:
         /* A limit below the present size only stops growth. */
         WRITE_ONCE(d->max_pages, op->u.max_mem.max_memkb / (PAGE_SIZE / KIB(1)));
-        return 0;
+
+        /* This comes after the placing of a new domain, and before its memory. */
+        return domain_settle_on_nodes(d);
     case XEN_DOMCTL_setvcpucontext:
     case XEN_DOMCTL_getvcpucontext:
         v = find_vcpu(d, op->u.vcpucontext.vcpu);
@@ -331,7 +320,7 @@ static int control_domain(struct domain *d, struct xen_domctl *op)
         return v ? domctl_get_vcpu_affinity(v, &op->u.vcpuaffinity) : -XEN_EINVAL;
     case XEN_DOMCTL_setnodeaffinity:
     case XEN_DOMCTL_getnodeaffinity:
-        return access_node_affinity(op);
+        return domctl_node_affinity(d, op);
     case XEN_DOMCTL_scheduler_op:
         return domctl_scheduler_op(d, &op->u.scheduler_op);
     default:
@@ -359,8 +348,10 @@ static int dispatch(struct xen_domctl *op)
     if (!d)
         return -XEN_ESRCH;
 
+    const struct placement *previous = placement_switch(&d->placement);
     int result = control_domain(d, op);
 
+    placement_switch(previous);
     domain_put(d);
     return result;
 }

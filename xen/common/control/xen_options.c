@@ -25,7 +25,6 @@ static const struct {
     { "pku", "no guest gets protection keys" },
 
     /* Memory. */
-    { "dom0_nodes numa", "there is no NUMA placement" },
     { "bootscrub_chunk scrub-domheap", "memory is always zeroed before a domain gets it" },
     { "dma_bits highmem-start", "the allocator's limits are fixed" },
     { "low_mem_virq_limit", "dom0 is not told when memory runs low" },

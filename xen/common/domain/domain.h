@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/lock.h"
+#include "common/mem/nodes/placement.h"
 #include "common/timer.h"
 #include "lib/abi.h"
 #include "lib/bitmap.h"
@@ -108,6 +109,10 @@ struct domain {
 
     /* Set once, before any teardown. Test it under your own lock before adding to a domain. */
     bool dying;
+
+    /* Atomic. See control/node_affinity.c. */
+    node_set_t chosen_nodes;
+    struct placement placement;
 
     /* Bits named by VMASST_TYPE_*. */
     unsigned long vm_assists;

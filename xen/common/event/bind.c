@@ -61,11 +61,14 @@ void events_destroy(struct domain *d)
     d->events = NULL;
 }
 
-static int add_page(struct event_domain *events)
+static int add_page(struct domain *d)
 {
+    struct event_domain *events = d->events;
     unsigned int first = events->port_count;
+    const struct placement *previous = placement_switch(&d->placement);
     struct port *page = page_alloc();
 
+    placement_switch(previous);
     if (!page)
         return -XEN_ENOMEM;
     for (unsigned int i = 0; i < PORTS_PER_PAGE; i++)
@@ -107,7 +110,7 @@ static int find_free_port(struct domain *d, struct port **found)
         number = bitmap_next_clear(events->used, limit, number + 1);
         if (number == limit)
             return refuse_port(d, limit);
-        if (number >= events->port_count && add_page(events))
+        if (number >= events->port_count && add_page(d))
             return event_refuse(d, -XEN_ENOMEM, "the host has no memory for more ports");
         *found = port_find(d, number);
         if (queued == MAX_QUEUED_PORTS || !is_still_queued(d, *found))

@@ -33,17 +33,19 @@ struct frame {
             };
         };
 
-        /* A free frame, under the heap's lock. */
+        /* A free frame, under its node's lock. */
         struct {
             uint16_t owner;
             uint8_t order_plus_one; /* of the free block that starts here, or 0 */
             uint8_t content;        /* whether it has been scrubbed */
+            uint32_t next_dirty, prev_dirty;
         } free;
 
         /* A frame that the hypervisor has cut into objects, or the first of a large object. */
         struct {
             uint16_t owner;
             uint8_t size_shift;
+            uint8_t node; /* whose objects it holds, wherever it lies itself */
             uint32_t used;
             uint32_t free_offset; /* of the first free object, which holds the next one's offset */
         } objects;

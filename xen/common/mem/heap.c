@@ -3,15 +3,16 @@
  * is, zeroes them so that no domain sees what an earlier owner left.
  *
  * Scrubbing at the time of freeing would make a domain's end slow, and a boot slower. So each free
- * frame's record says whether it has been scrubbed. Idle CPUs do some of the work, the allocation
- * does the rest, and no frame is zeroed twice.
+ * frame's record says whether it has been scrubbed. Idle CPUs do the work (scrub.c), an allocation
+ * does what they have not reached, and no frame is zeroed twice.
+ *
+ * Each node has a heap and a lock of its own.
  */
 #include "common/mem/heap.h"
 
-#include "common/lock.h"
-#include "common/mem/free_blocks.h"
+#include "common/mem/node_heap.h"
 #include "common/mem/retirement.h"
-#include "common/port/time.h"
+#include "common/port/processor.h"
 #include "common/work.h"
 #include "lib/assert.h"
 #include "lib/options.h"
@@ -19,17 +20,6 @@
 
 /* What work_spend() is told that zeroing a frame costs. */
 #define SCRUB_CYCLES 500
-
-/* Idle scrubbing is paced, since under an emulator or another hypervisor idle time is not free. */
-#define IDLE_SCRUB_INTERVAL MILLISECONDS(10)
-#define IDLE_SCRUB_FRAMES   32
-#define IDLE_SCAN_FRAMES    4096
-
-enum frame_content {
-    CONTENT_ZERO,
-    CONTENT_DIRTY,           /* zeroed in idle time, or else at allocation */
-    CONTENT_DIRTY_UNTIL_USED /* zeroed only at allocation */
-};
 
 enum boot_scrub {
     BOOT_SCRUB_IDLE,
@@ -42,15 +32,9 @@ unsigned long frame_count;
 char *direct_map;
 
 static enum boot_scrub boot_scrub = BOOT_SCRUB_IDLE;
+static unsigned long total_frames;
 
-static struct {
-    struct spinlock lock;
-
-    /* Guarded by lock. */
-    unsigned long total_frames, free_frames, dirty_frames;
-    unsigned long scrub_position; /* an index of the frame table */
-    nanos_t next_idle_scrub;
-} heap = { .lock = SPINLOCK_INIT(LOCK_HEAP, 0) };
+struct node_heap node_heaps[MAX_NODES];
 
 static bool parse_bootscrub(const char *value)
 {
@@ -66,75 +50,113 @@ static bool parse_bootscrub(const char *value)
 }
 BOOT_OPTION("bootscrub", parse_bootscrub);
 
-/* Takes frames that are on no list from the heap. Their records still describe their content. */
-static void take_frames(mfn_t first, unsigned long count)
+static struct node_heap *lock_heap(const struct node_range *range)
 {
-    unsigned long dirty = 0;
+    struct node_heap *heap = &node_heaps[range->node];
 
-    for (struct frame *f = frame_of(first); f < frame_of(first) + count; f++) {
+    spin_lock(&heap->lock);
+    return heap;
+}
+
+/* An idle CPU that is zeroing the frame needs no lock to finish, and soon will. */
+static void take_from_scrubbers(struct node_heap *heap, const struct frame *f)
+{
+    if (LOAD_ACQUIRE(f->free.content) == CONTENT_DIRTY)
+        dirty_list_remove(heap, f);
+    while (unlikely(LOAD_ACQUIRE(f->free.content) == CONTENT_BEING_SCRUBBED))
+        arch_spin_relax();
+}
+
+/* Takes frames that are in no block from the heap. Their records still describe their content. */
+static void take_frames(struct node_heap *heap, mfn_t first, unsigned long count)
+{
+    for (struct frame *f = frame_of(first), *end = f + count; f < end; f++) {
+        if (LOAD_ACQUIRE(f->free.content) != CONTENT_ZERO)
+            take_from_scrubbers(heap, f);
         f->next = f->prev = NO_LINK;
         f->references = f->type_count = f->flush_stamp = 0;
         WRITE_ONCE(f->owner, FRAME_OWNER_HYPERVISOR);
-        dirty += f->free.content == CONTENT_DIRTY;
     }
-    heap.free_frames -= count;
-    heap.dirty_frames -= dirty;
+    WRITE_ONCE(heap->free_frames, heap->free_frames - count);
 }
 
 /* Retires the free frames of a range that are marked, before anything can scrub or take them. */
-static void retire_marked_frames(mfn_t first, unsigned long count)
+static void retire_marked_frames(struct node_heap *heap, mfn_t first, unsigned long count)
 {
     mfn_t end = mfn_add(first, count);
 
     for (mfn_t mfn = first_marked_frame(first, end); unlikely(!mfn_is_invalid(mfn));
          mfn = first_marked_frame(mfn_add(mfn, 1), end)) {
-        free_blocks_take_frame(mfn);
-        take_frames(mfn, 1);
+        free_blocks_take_frame(&heap->blocks, mfn);
+        take_frames(heap, mfn, 1);
         WRITE_ONCE(frame_of(mfn)->owner, FRAME_OWNER_RETIRED);
     }
 }
 
-static void release_block(mfn_t mfn, unsigned int order, enum frame_content content)
+/* The block lies in the range, whose heap is locked. */
+static void release_block(const struct node_range *range, mfn_t mfn, unsigned int order,
+                          enum frame_content content)
 {
-    ASSERT(link_to(mfn) != NO_LINK && mfn_number(mfn) % BIT(order) == 0);
-    ASSERT(mfn_number(mfn) + BIT(order) <= frame_count);
+    struct node_heap *heap = &node_heaps[range->node];
 
-    for (struct frame *f = frame_of(mfn); f < frame_of(mfn) + BIT(order); f++) {
+    ASSERT(link_to(mfn) != NO_LINK && mfn_number(mfn) % BIT(order) == 0);
+    ASSERT(mfn_number(mfn) + BIT(order) <= MIN(frame_count, range->end));
+
+    for (unsigned long i = 0; i < BIT(order); i++) {
+        struct frame *f = frame_of(mfn_add(mfn, i));
+
         ASSERT(f->owner != FRAME_OWNER_HEAP);
         WRITE_ONCE(f->owner, FRAME_OWNER_HEAP);
         f->free.order_plus_one = 0;
         f->free.content = content;
+        if (content == CONTENT_DIRTY)
+            dirty_list_push(heap, mfn_add(mfn, i));
     }
-    heap.free_frames += BIT(order);
+    WRITE_ONCE(heap->free_frames, heap->free_frames + BIT(order));
     if (content == CONTENT_DIRTY)
-        heap.dirty_frames += BIT(order);
-    free_blocks_add(mfn, order);
-    retire_marked_frames(mfn, BIT(order));
+        scrub_note_dirt(heap, BIT(order));
+    free_blocks_add(&heap->blocks, range, mfn, order);
+    retire_marked_frames(heap, mfn, BIT(order));
 }
 
 static void release_run(mfn_t first, unsigned long count, enum frame_content content)
 {
     while (count) {
+        const struct node_range *range = node_range_of(first);
         unsigned int aligned = __builtin_ctzl(mfn_number(first) | BIT(HEAP_MAX_ORDER));
-        unsigned int fitting = 63 - __builtin_clzl(count);
+        unsigned int fitting = 63 - __builtin_clzl(MIN(count, range->end - mfn_number(first)));
         unsigned int order = MIN(aligned, fitting);
+        struct node_heap *heap = lock_heap(range);
 
-        release_block(first, order, content);
+        release_block(range, first, order, content);
+        spin_unlock(&heap->lock);
         first = mfn_add(first, BIT(order));
         count -= BIT(order);
     }
 }
 
-static mfn_t take_block(unsigned int order, unsigned int address_bits)
+mfn_t node_heap_take(struct node_heap *heap, unsigned int order, zone_set_t zones)
 {
     mfn_t mfn;
 
-    spin_lock(&heap.lock);
-    mfn = free_blocks_take(order, address_bits);
+    spin_lock(&heap->lock);
+    mfn = free_blocks_take(&heap->blocks, order, zones);
     if (!mfn_is_invalid(mfn))
-        take_frames(mfn, BIT(order));
-    spin_unlock(&heap.lock);
+        take_frames(heap, mfn, BIT(order));
+    spin_unlock(&heap->lock);
     return mfn;
+}
+
+static mfn_t take_block(unsigned int order, unsigned int address_bits)
+{
+    if (order > HEAP_MAX_ORDER || address_bits <= PAGE_SHIFT)
+        return INVALID_MFN;
+
+    zone_set_t zones = BIT(MIN(address_bits, ANY_ADDRESS) - PAGE_SHIFT + 1) - 1;
+
+    if (likely(nodes.count == 1))
+        return node_heap_take(&node_heaps[0], order, zones);
+    return placement_take(order, zones);
 }
 
 static void scrub_frame(mfn_t mfn)
@@ -171,40 +193,86 @@ mfn_t heap_alloc(unsigned int order, unsigned int address_bits)
 
 void heap_free(mfn_t mfn, unsigned int order)
 {
-    spin_lock(&heap.lock);
-    release_block(mfn, order, CONTENT_DIRTY);
-    spin_unlock(&heap.lock);
+    const struct node_range *range = node_range_of(mfn);
+
+    /* A block from before the nodes were known may span two. */
+    if (unlikely(mfn_number(mfn) + BIT(order) > range->end)) {
+        heap_free_run(mfn, BIT(order));
+        return;
+    }
+
+    struct node_heap *heap = lock_heap(range);
+
+    release_block(range, mfn, order, CONTENT_DIRTY);
+    spin_unlock(&heap->lock);
 }
 
 void heap_retire_if_free(mfn_t mfn)
 {
-    spin_lock(&heap.lock);
+    struct node_heap *heap = lock_heap(node_range_of(mfn));
+
     if (READ_ONCE(frame_of(mfn)->owner) == FRAME_OWNER_HEAP)
-        retire_marked_frames(mfn, 1);
-    spin_unlock(&heap.lock);
+        retire_marked_frames(heap, mfn, 1);
+    spin_unlock(&heap->lock);
 }
 
 void heap_free_if_retired(mfn_t mfn)
 {
-    spin_lock(&heap.lock);
+    const struct node_range *range = node_range_of(mfn);
+    struct node_heap *heap = lock_heap(range);
+
     if (READ_ONCE(frame_of(mfn)->owner) == FRAME_OWNER_RETIRED)
-        release_block(mfn, 0, CONTENT_DIRTY);
-    spin_unlock(&heap.lock);
+        release_block(range, mfn, 0, CONTENT_DIRTY);
+    spin_unlock(&heap->lock);
 }
 
 void heap_declare_ram(mfn_t first, unsigned long count)
 {
+    if (!total_frames)
+        spin_init(&node_heaps[0].lock, LOCK_HEAP, 0);
     for (unsigned long i = 0; i < count; i++)
         frame_of(mfn_add(first, i))->owner = FRAME_OWNER_HYPERVISOR;
-    heap.total_frames += count;
+    total_frames += count;
+    node_heaps[0].total_frames = total_frames;
 }
 
 void heap_add_frames(mfn_t first, unsigned long count)
 {
-    spin_lock(&heap.lock);
     release_run(first, count,
                 boot_scrub == BOOT_SCRUB_ON_USE ? CONTENT_DIRTY_UNTIL_USED : CONTENT_DIRTY);
-    spin_unlock(&heap.lock);
+}
+
+/* Frees anew the run of like frames that starts at `first`, and gives the frame after it. */
+static unsigned long hand_to_node(unsigned long first)
+{
+    enum frame_content content = frame_table[first].free.content;
+    unsigned long end = first;
+
+    while (end < frame_count && frame_table[end].owner == FRAME_OWNER_HEAP &&
+           frame_table[end].free.content == content)
+        frame_table[end++].owner = FRAME_OWNER_HYPERVISOR;
+    release_run(as_mfn(first), end - first, content);
+    return end;
+}
+
+void heap_divide_into_nodes(void)
+{
+    memset(&node_heaps[0], 0, sizeof(node_heaps[0]));
+    for (unsigned int node = 0; node < nodes.count; node++)
+        spin_init(&node_heaps[node].lock, LOCK_HEAP, node);
+
+    /* The old blocks are forgotten first, so that no new one merges with them. */
+    for (unsigned long number = 0; number < frame_count; number++) {
+        if (frame_table[number].owner == FRAME_OWNER_HEAP)
+            frame_table[number].free.order_plus_one = 0;
+        if (frame_table[number].owner != FRAME_NOT_RAM)
+            node_heaps[node_of_frame(as_mfn(number))].total_frames++;
+    }
+    for (unsigned long number = 0; number < frame_count;) {
+        bool is_free = frame_table[number].owner == FRAME_OWNER_HEAP;
+
+        number = is_free ? hand_to_node(number) : number + 1;
+    }
 }
 
 mfn_t heap_alloc_unscrubbed(unsigned int order)
@@ -216,78 +284,74 @@ mfn_t heap_alloc_unscrubbed(unsigned int order)
     return first;
 }
 
-mfn_t heap_alloc_run(unsigned long count)
+static mfn_t take_run(const struct node_range *range, unsigned long count)
 {
-    mfn_t first;
+    struct node_heap *heap = lock_heap(range);
+    mfn_t first = free_blocks_take_run(&heap->blocks, range, count);
 
-    spin_lock(&heap.lock);
-    first = free_blocks_take_run(count);
     if (!mfn_is_invalid(first)) {
-        take_frames(first, count);
+        take_frames(heap, first, count);
         forget_content(first, count);
     }
-    spin_unlock(&heap.lock);
+    spin_unlock(&heap->lock);
+    return first;
+}
+
+mfn_t heap_alloc_run(unsigned long count)
+{
+    mfn_t first = INVALID_MFN;
+
+    for (unsigned int rank = 0; rank < nodes.count; rank++) {
+        unsigned int node = node_by_distance(placement_main_node(), rank);
+
+        for (unsigned int i = nodes.range_count; i-- > 0 && mfn_is_invalid(first);) {
+            if (nodes.ranges[i].node == node)
+                first = take_run(&nodes.ranges[i], count);
+        }
+    }
     return first;
 }
 
 void heap_free_run(mfn_t first, unsigned long count)
 {
-    spin_lock(&heap.lock);
     release_run(first, count, CONTENT_DIRTY);
-    spin_unlock(&heap.lock);
+}
+
+unsigned long heap_free_frames_on(node_set_t set)
+{
+    unsigned long sum = 0;
+
+    for_each_node (node, set)
+        sum += READ_ONCE(node_heaps[node].free_frames);
+    return sum;
+}
+
+unsigned long heap_node_total_frames(unsigned int node)
+{
+    return node_heaps[node].total_frames;
+}
+
+unsigned long heap_node_dirty_frames(unsigned int node)
+{
+    return READ_ONCE(node_heaps[node].dirty_frames);
 }
 
 unsigned long heap_free_frames(void)
 {
-    return READ_ONCE(heap.free_frames);
+    if (likely(nodes.count == 1))
+        return READ_ONCE(node_heaps[0].free_frames);
+    return heap_free_frames_on(all_nodes());
 }
 
 unsigned long heap_total_frames(void)
 {
-    return READ_ONCE(heap.total_frames);
-}
-
-/* Goes down from the top of memory, as allocation does, and round again. */
-static void scrub_batch(void)
-{
-    unsigned int scrubbed = 0;
-
-    for (unsigned int seen = 0; seen < IDLE_SCAN_FRAMES && scrubbed < IDLE_SCRUB_FRAMES; seen++) {
-        const struct frame *f;
-
-        heap.scrub_position = (heap.scrub_position ? heap.scrub_position : frame_count) - 1;
-        f = &frame_table[heap.scrub_position];
-        if (READ_ONCE(f->owner) == FRAME_OWNER_HEAP && f->free.content == CONTENT_DIRTY) {
-            scrub_frame(frame_mfn(f));
-            scrubbed++;
-        }
-    }
-    heap.dirty_frames -= scrubbed;
+    return total_frames;
 }
 
 void heap_scrub_at_boot(void)
 {
-    spin_lock(&heap.lock);
-    while (boot_scrub == BOOT_SCRUB_AT_ONCE && heap.dirty_frames)
-        scrub_batch();
-    spin_unlock(&heap.lock);
-}
-
-bool heap_scrub_some(void)
-{
-    nanos_t now;
-
-    if (!READ_ONCE(heap.dirty_frames))
-        return false;
-
-    now = arch_now();
-    if (now < READ_ONCE(heap.next_idle_scrub) || !spin_trylock(&heap.lock))
-        return false;
-
-    WRITE_ONCE(heap.next_idle_scrub, now + IDLE_SCRUB_INTERVAL);
-    scrub_batch();
-    spin_unlock(&heap.lock);
-    return true;
+    if (boot_scrub == BOOT_SCRUB_AT_ONCE)
+        heap_scrub_all();
 }
 
 void *page_alloc(void)

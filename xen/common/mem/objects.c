@@ -17,34 +17,43 @@
 
 static struct spinlock slabs_lock = SPINLOCK_INIT(LOCK_OBJECTS, 0);
 
-/* By size, the first of the slabs that have room. Guarded by slabs_lock. */
-static uint32_t open_slabs[PAGE_SHIFT];
+/* By node and size, the first of the slabs that have room. Guarded by slabs_lock. */
+static uint32_t open_slabs[MAX_NODES][PAGE_SHIFT];
 
 static uint32_t *object_at(mfn_t slab, uint32_t offset)
 {
     return (uint32_t *)((char *)mfn_to_virt(slab) + offset);
 }
 
+static uint32_t *list_for(mfn_t slab)
+{
+    return &open_slabs[frame_of(slab)->objects.node][frame_of(slab)->objects.size_shift];
+}
+
 static void open_slab(mfn_t slab)
 {
-    frame_list_push(&open_slabs[frame_of(slab)->objects.size_shift], slab);
+    frame_list_push(list_for(slab), slab);
 }
 
 static void close_slab(mfn_t slab)
 {
-    frame_list_remove(&open_slabs[frame_of(slab)->objects.size_shift], frame_of(slab));
+    frame_list_remove(list_for(slab), frame_of(slab));
 }
 
-static bool add_slab(unsigned int shift)
+static bool add_slab(unsigned int node, unsigned int shift)
 {
+    const struct placement there = { .nodes = BIT(node) };
+    const struct placement *previous = placement_switch(&there);
     mfn_t slab = heap_alloc(0, ANY_ADDRESS);
 
+    placement_switch(previous);
     if (mfn_is_invalid(slab))
         return false;
 
     for (uint32_t offset = 0; offset < PAGE_SIZE; offset += BIT(shift))
         *object_at(slab, offset) = offset + BIT(shift);
     frame_of(slab)->objects.size_shift = shift;
+    frame_of(slab)->objects.node = node;
     open_slab(slab);
     return true;
 }
@@ -79,11 +88,12 @@ static void return_object(mfn_t slab, uint32_t *object)
 
 static void *alloc_small(unsigned int shift)
 {
+    unsigned int node = likely(nodes.count == 1) ? 0 : placement_main_node();
     void *object = NULL;
 
     spin_lock(&slabs_lock);
-    if (open_slabs[shift] != NO_LINK || add_slab(shift))
-        object = take_object(as_mfn(open_slabs[shift]));
+    if (open_slabs[node][shift] != NO_LINK || add_slab(node, shift))
+        object = take_object(as_mfn(open_slabs[node][shift]));
     spin_unlock(&slabs_lock);
 
     if (object)

@@ -21,6 +21,12 @@ int arch_domain_relinquish(struct domain *d);
 void arch_vcpu_destroy(struct vcpu *v);
 void arch_domain_destroy(struct domain *d);
 
+/*
+ * Moves the pages of a vCPU that has never had a context to where this CPU's placement wants them,
+ * and returns whether it did. Needs the control lock and the domain's, with the domain stopped.
+ */
+bool arch_vcpu_move_pages(struct vcpu *v);
+
 /* Saves `from` and loads `to`. Either may be NULL, and they differ. No lock is held. */
 void arch_switch_vcpu(struct vcpu *from, struct vcpu *to);
 

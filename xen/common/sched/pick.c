@@ -194,6 +194,8 @@ static void switch_vcpu(struct run_queue *queue, struct sched_vcpu *from, struct
     if (from && from_state.state != RUNSTATE_blocked)
         sched_publish_runstate(from, &from_state);
 
+    placement_switch(to ? &to->vcpu->domain->placement : NULL);
+
     /* Pairs with vcpu_kick(): it sees `loaded`, or the guest's entry sees the event. */
     FULL_FENCE();
     arch_switch_vcpu(from ? from->vcpu : NULL, to ? to->vcpu : NULL);

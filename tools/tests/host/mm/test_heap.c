@@ -11,14 +11,6 @@
 #define RUBBISH 0xff
 #define HELD    200U
 
-static nanos_t now;
-
-/* These tests never boot, so no clock is calibrated. */
-WRAP(nanos_t, arch_now, void)
-{
-    return now;
-}
-
 static int work_spent(void)
 {
     return INT32_MAX - this_cpu()->work_left;
@@ -50,7 +42,7 @@ static bool frames_hold(mfn_t first, unsigned long count, unsigned char value)
 static void idle_until_scrubbed(void)
 {
     while (heap_scrub_some())
-        now += SECONDS(1);
+        continue;
 }
 
 TEST(high_memory_goes_first)
@@ -127,8 +119,8 @@ TEST(random_blocks_are_zeroed_aligned_apart_and_all_come_back)
             blocks[i] = heap_alloc(order, ANY_ADDRESS);
             use_block(blocks[i], order, i + 1);
         }
-        now += MILLISECONDS(1);
-        heap_scrub_some();
+        if (step % 4 == 0)
+            heap_scrub_some();
     }
     CHECK_EQ(heap_free_frames(), heap_total_frames());
     CHECK_EQ(mfn_number(heap_alloc(11, ANY_ADDRESS)), 2048);
@@ -157,14 +149,12 @@ TEST(frames_that_dom0_got_unscrubbed_are_scrubbed_for_the_next_owner)
     CHECK(work_spent() > 0);
 }
 
-TEST(idle_scrubbing_is_paced_and_spares_the_allocation_its_work)
+TEST(idle_scrubbing_goes_in_small_steps_and_spares_the_allocation_its_work)
 {
     add_ram(2048, FRAMES);
     CHECK(heap_scrub_some());
-    CHECK(!heap_scrub_some());
-    CHECK(frames_hold(as_mfn(2048), 1024, RUBBISH));
+    CHECK(frames_hold(as_mfn(2048), 2048 - 16, RUBBISH));
 
-    now += SECONDS(1);
     idle_until_scrubbed();
     CHECK(frames_hold(heap_alloc(11, ANY_ADDRESS), 2048, 0));
     CHECK_EQ(work_spent(), 0);

@@ -64,12 +64,8 @@ TEST(free_frame_is_neither_scrubbed_nor_given_out)
 
     CHECK_EQ(frame_retire(mfn, MARK_POISONED), 0);
     CHECK_EQ(heap_free_frames(), before - 1);
-    for (unsigned int i = 0; i < 1000; i++) {
-        machine.now += SECONDS(1);
-        heap_scrub_some();
-    }
-    machine.now += SECONDS(1);
-    CHECK(!heap_scrub_some());
+    while (heap_scrub_some())
+        continue;
     CHECK_EQ(drain_heap(), before - 1);
     CHECK_EQ(*(uint8_t *)mfn_to_virt(mfn), RUBBISH);
 }

@@ -20,12 +20,12 @@ static void note_firing(struct timer *timer)
 
 TEST(queue_gives_the_smallest_key_after_any_changes)
 {
-    static struct priority_node nodes[200];
+    static struct priority_node entries[200];
     struct priority_queue queue = { 0 };
     unsigned int seed = 1;
 
     for (unsigned int round = 0; round < 50000; round++) {
-        struct priority_node *node = &nodes[rand_r(&seed) % ARRAY_SIZE(nodes)];
+        struct priority_node *node = &entries[rand_r(&seed) % ARRAY_SIZE(entries)];
         int64_t smallest = INT64_MAX;
 
         if (queue.first && rand_r(&seed) % 4 == 0)
@@ -34,9 +34,9 @@ TEST(queue_gives_the_smallest_key_after_any_changes)
         if (rand_r(&seed) % 3)
             priority_queue_insert(&queue, node, rand_r(&seed) % 500);
 
-        for (unsigned int i = 0; i < ARRAY_SIZE(nodes); i++) {
-            if (priority_node_is_queued(&nodes[i]))
-                smallest = MIN(smallest, nodes[i].key);
+        for (unsigned int i = 0; i < ARRAY_SIZE(entries); i++) {
+            if (priority_node_is_queued(&entries[i]))
+                smallest = MIN(smallest, entries[i].key);
         }
         CHECK_EQ(queue.first ? queue.first->key : INT64_MAX, smallest);
     }

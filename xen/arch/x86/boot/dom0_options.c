@@ -1,6 +1,7 @@
 /* Reads the options that size dom0. A bad item changes nothing. */
 #include "arch/x86/boot/dom0_options.h"
 
+#include "common/console/console.h"
 #include "lib/options.h"
 #include "lib/string.h"
 
@@ -23,6 +24,11 @@ struct amount {
 static struct amount initial, least, most;
 static unsigned long least_vcpus = 1, most_vcpus = UINT64_MAX;
 static bool pinned;
+
+/* dom0_nodes= holds ACPI's numbers, and is read before the tables that give them a meaning. */
+static unsigned long proximity_domains[MAX_NODES];
+static unsigned int proximity_domain_count;
+static bool strict_nodes = true;
 
 static bool parse_percentage(const char *text, unsigned long *percent)
 {
@@ -100,6 +106,25 @@ BOOT_OPTION("dom0_max_vcpus", parse_dom0_max_vcpus);
 
 BOOLEAN_OPTION("dom0_vcpus_pin", pinned);
 
+static bool parse_node_item(const char *item, UNUSED void *context)
+{
+    if (!strcmp(item, "strict") || !strcmp(item, "relaxed")) {
+        strict_nodes = !strcmp(item, "strict");
+        return true;
+    }
+    if (proximity_domain_count == MAX_NODES ||
+        !parse_number(item, &proximity_domains[proximity_domain_count]))
+        return false;
+    proximity_domain_count++;
+    return true;
+}
+
+static bool parse_dom0_nodes(const char *value)
+{
+    return value[0] && parse_list(value, parse_node_item, NULL);
+}
+BOOT_OPTION("dom0_nodes", parse_dom0_nodes);
+
 static unsigned long frames_or(const struct amount *amount, unsigned long available,
                                unsigned long if_not_given)
 {
@@ -131,6 +156,27 @@ bool dom0_mem_has_bare_number(void)
 unsigned long dom0_choose_vcpus(unsigned int cpus)
 {
     return MIN(MAX(cpus, least_vcpus), most_vcpus);
+}
+
+node_set_t dom0_choose_nodes(void)
+{
+    node_set_t chosen = 0;
+
+    for (unsigned int i = 0; i < proximity_domain_count; i++) {
+        unsigned int node = node_of_proximity_domain(&nodes, proximity_domains[i]);
+
+        if (node == NO_NODE)
+            log_at(LOG_WARNING, "dom0_nodes= names proximity domain %lu, which is not a node here",
+                   proximity_domains[i]);
+        else
+            chosen |= BIT(node);
+    }
+    return chosen;
+}
+
+bool dom0_nodes_are_strict(void)
+{
+    return strict_nodes;
 }
 
 bool dom0_vcpus_are_pinned(void)

@@ -1,7 +1,7 @@
-/* What `dom0_mem=`, `dom0_max_vcpus=` and `dom0_vcpus_pin` ask for. */
+/* What `dom0_mem=`, `dom0_max_vcpus=`, `dom0_nodes=` and `dom0_vcpus_pin` ask for. */
 #pragma once
 
-#include "lib/types.h"
+#include "common/mem/nodes/nodes.h"
 
 /* All in frames. */
 struct dom0_size {
@@ -18,3 +18,9 @@ bool dom0_mem_has_bare_number(void);
 /* May be above MAX_VCPUS. */
 unsigned long dom0_choose_vcpus(unsigned int cpus);
 bool dom0_vcpus_are_pinned(void);
+
+/* The empty set if `dom0_nodes=` names none that exists. Logs those that do not. */
+node_set_t dom0_choose_nodes(void);
+
+/* Whether its vCPUs must stay on those nodes, or only prefer them. */
+bool dom0_nodes_are_strict(void);

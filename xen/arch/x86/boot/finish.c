@@ -9,6 +9,7 @@
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/console/console.h"
 #include "common/lifecycle/lifecycle.h"
+#include "common/mem/heap.h"
 
 /* No other CPU has used these pages, and no other root has been loaded here. */
 static void free_boot_part(void)
@@ -27,6 +28,7 @@ static void free_boot_part(void)
 void boot_finish(struct domain *d)
 {
     free_boot_part();
+    heap_release_scrubbers();
     watchdog_start();
     console_give_to_dom0();
     domain_toolstack_unpause(d);

@@ -124,11 +124,15 @@ static int start_cpu(unsigned int cpu)
     if (mfn_is_invalid(trampoline))
         return -XEN_ENOMEM;
 
+    const struct placement own_node = { .nodes = BIT(cpus[cpu].node) };
+    const struct placement *previous = placement_switch(&own_node);
+
     error = space_map_cpu_area(cpu);
     if (!error)
         error = space_prepare_cpu(cpu);
     if (!error)
         error = sched_prepare_cpu(cpu);
+    placement_switch(previous);
     if (error)
         return error;
 
@@ -150,6 +154,7 @@ void smp_start_other_cpus(void)
 {
     unsigned int started, online;
 
+    heap_hold_scrubbers();
     for (started = 1; started < cpu_count + parked_cpu_count; started++) {
         int error = start_cpu(started);
 

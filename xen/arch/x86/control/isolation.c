@@ -1,6 +1,7 @@
 /* Changes a running domain's isolation, and reports it. */
 #include "arch/x86/control/isolation.h"
 
+#include "arch/x86/mm/under_lock.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/cpu.h"
 #include "common/port/vcpu.h"
@@ -22,8 +23,13 @@ int isolation_change(struct domain *d, struct isolation_request request)
     d->xpti->request = request;
     d->xpti->isolation =
         xpti_decide_isolation_under(d->xpti->pcid_rule, d->controls_domains, request);
+
+    /* The lock keeps a new domain's shadows from being moved to another node meanwhile. */
+    struct mm_locked mm = mm_lock(d);
+
     for_each_vcpu (v, d)
         xpti_apply_isolation(v);
+    mm_unlock(mm);
     if (changes_caller)
         arch_switch_vcpu(NULL, caller);
 

@@ -1,4 +1,4 @@
-/* What the toolstack may ask about the machine. All CPUs and memory form one NUMA node. */
+/* What the toolstack may ask about the machine. */
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/platform/irq/irq.h"
 #include "arch/x86/platform/machine.h"
@@ -10,7 +10,6 @@
 
 #include <xen/sysctl.h>
 
-#define LOCAL_DISTANCE  10  /* ACPI's unit */
 #define MAX_PCI_QUERIES 256 /* in one call; libxc asks again for the rest */
 
 static unsigned long count_claimed_pages(void)
@@ -40,7 +39,8 @@ static void get_physinfo(struct xen_sysctl_physinfo *info)
         .threads_per_core = cpus_threads_per_core(),
         .cores_per_socket = cpus_cores_per_socket(),
         .max_cpu_id = cpu_count - 1,
-        .nr_nodes = 1,
+        .nr_nodes = nodes.count,
+        .max_node_id = nodes.count - 1,
         .cpu_khz = platform_tsc_khz(),
         .capabilities = XEN_SYSCTL_PHYSCAP_pv | XEN_SYSCTL_PHYSCAP_gnttab_v1,
         .total_pages = heap_total_frames(),
@@ -67,26 +67,47 @@ static int get_cpu_topology(struct xen_sysctl_cputopoinfo *request)
                                             XEN_INVALID_NODE_ID };
 
         if (bitmap_test(online_cpus.bits, cpu))
-            entry = (struct xen_sysctl_cputopo){ cpu_place(cpu).core, cpu_place(cpu).socket, 0 };
+            entry = (struct xen_sysctl_cputopo){ cpu_place(cpu).core, cpu_place(cpu).socket,
+                                                 cpus[cpu].node };
         if (copy_to_guest(gva_add(array, cpu * sizeof(entry)), &entry, sizeof(entry)))
             return -XEN_EFAULT;
     }
     return 0;
 }
 
+static int give_node_memory(gva_t array, unsigned int node)
+{
+    struct xen_sysctl_meminfo memory = { .memsize = heap_node_total_frames(node) << PAGE_SHIFT,
+                                         .memfree = heap_free_frames_on(BIT(node)) << PAGE_SHIFT };
+
+    return copy_to_guest(gva_add(array, node * sizeof(memory)), &memory, sizeof(memory));
+}
+
+static int give_distances(gva_t matrix, unsigned int from, unsigned int count)
+{
+    uint32_t row[MAX_NODES];
+    size_t size = count * sizeof(row[0]);
+
+    for (unsigned int to = 0; to < count; to++) {
+        uint32_t distance = nodes.distances[from][to];
+
+        row[to] = distance == UNREACHABLE_DISTANCE ? XEN_INVALID_NODE_DIST : distance;
+    }
+    return copy_to_guest(gva_add(matrix, from * size), row, size);
+}
+
 static int get_numa_info(struct xen_sysctl_numainfo *request)
 {
-    gva_t memory_array = handle_gva(request->meminfo), distances = handle_gva(request->distance);
-    struct xen_sysctl_meminfo memory = { heap_total_frames() << PAGE_SHIFT, heap_free_frames()
-                                                                                << PAGE_SHIFT };
-    uint32_t distance = LOCAL_DISTANCE;
+    gva_t array = handle_gva(request->meminfo), matrix = handle_gva(request->distance);
+    bool only_counts = gva_is_null(array) && gva_is_null(matrix);
 
-    if ((!gva_is_null(memory_array) || !gva_is_null(distances)) && !request->num_nodes)
-        return 0;
-    request->num_nodes = 1;
-    if (!gva_is_null(memory_array) && copy_to_guest(memory_array, &memory, sizeof(memory)))
-        return -XEN_EFAULT;
-    return gva_is_null(distances) ? 0 : copy_to_guest(distances, &distance, sizeof(distance));
+    request->num_nodes = only_counts ? nodes.count : MIN(request->num_nodes, nodes.count);
+    for (unsigned int node = 0; node < request->num_nodes; node++) {
+        if ((!gva_is_null(array) && give_node_memory(array, node)) ||
+            (!gva_is_null(matrix) && give_distances(matrix, node, request->num_nodes)))
+            return -XEN_EFAULT;
+    }
+    return 0;
 }
 
 static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
@@ -103,7 +124,9 @@ static int get_pci_topology(struct xen_sysctl_pcitopoinfo *request)
         bool present = msi_device_is_present(msi_find_device(name.seg, name.bus << 8 | name.devfn));
         spin_unlock(&irq_lock);
 
-        uint32_t node = present ? 0 : XEN_INVALID_DEV;
+        /* Only AML says which of several nodes a device is near. */
+        uint32_t known = nodes.count == 1 ? 0 : XEN_INVALID_NODE_ID;
+        uint32_t node = present ? known : XEN_INVALID_DEV;
 
         if (copy_to_guest(gva_add(handle_gva(request->nodes), i * sizeof(node)), &node,
                           sizeof(node)))

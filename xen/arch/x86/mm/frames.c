@@ -204,8 +204,10 @@ void arch_frame_put(struct domain *d, mfn_t mfn, bool writable)
 mfn_t arch_frame_alloc_shared(struct domain *d)
 {
     struct mm_locked mm = mm_visit(d);
+    const struct placement *previous = placement_switch(&d->placement);
     mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
 
+    placement_switch(previous);
     if (!mfn_is_invalid(mfn)) {
         frames_adopt(mm, mfn, 1, FRAME_SHARED, INVALID_PFN);
         frame_of(mfn)->type = TYPE_WRITABLE;

@@ -13,6 +13,9 @@ extern struct acpi_info acpi;
 void cpus_init(void);
 uint32_t cpu_acpi_id(unsigned int cpu);
 
+/* Once the CPUs are numbered, and before a second one starts. */
+void numa_init(void);
+
 /* One of XEN_SYSCTL_CPU_HOTPLUG_*. May return -XEN_ERESTART. */
 int cpu_hotplug(unsigned int operation, unsigned int cpu);
 

@@ -55,6 +55,7 @@ void platform_init(const void *rsdp)
     ports_find_aliases();
     efi_init();
     cpus_init();
+    numa_init();
     clock_init();
     apic_timer_init();
     apic_timer_init_cpu();

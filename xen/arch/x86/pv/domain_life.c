@@ -6,8 +6,10 @@
  * therefore cope with a domain or vCPU that was built only in part.
  */
 #include "arch/x86/mm/mm.h"
+#include "arch/x86/mm/under_lock.h"
 #include "arch/x86/pv/cpu/control_registers.h"
 #include "arch/x86/pv/cpu/cpu_state.h"
+#include "arch/x86/pv/cpu/fpu.h"
 #include "arch/x86/pv/descriptors.h"
 #include "arch/x86/xpti/vcpu_roots.h"
 #include "common/mem/heap.h"
@@ -52,6 +54,20 @@ int arch_vcpu_init(struct vcpu *v)
     if (result == 0)
         pv_cr4_changed(v);
     return result;
+}
+
+bool arch_vcpu_move_pages(struct vcpu *v)
+{
+    struct mm_locked mm = mm_lock(v->domain);
+    bool moved = xpti_vcpu_move_pages(mm, v);
+
+    v->pv->entry = v->xpti->entry_page;
+    mm_unlock(mm);
+    if (moved) {
+        v->pv->traps = page_move(v->pv->traps);
+        fpu_vcpu_move(v);
+    }
+    return moved;
 }
 
 /* The descriptor tables go first, since mm cannot free a frame that one of them still holds. */

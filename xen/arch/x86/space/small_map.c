@@ -13,6 +13,19 @@ int space_small_map_alloc(struct small_map *map)
     return map->l1 ? 0 : -XEN_ENOMEM;
 }
 
+void space_small_map_move(struct small_map *map)
+{
+    pte_t *link = &map->l4_pte;
+
+    for (unsigned int level = 3; level >= 1; level--) {
+        pte_t *table = page_move(mfn_to_virt(pte_mfn(*link)));
+
+        *link = pte_make(virt_to_mfn(table), *link - pte_make(pte_mfn(*link), 0));
+        link = table;
+    }
+    map->l1 = link;
+}
+
 void space_small_map_free(struct small_map *map)
 {
     pte_t link = map->l4_pte;

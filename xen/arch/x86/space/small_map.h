@@ -16,6 +16,9 @@ struct small_map {
 MUST_CHECK int space_small_map_alloc(struct small_map *map);
 void space_small_map_free(struct small_map *map);
 
+/* Moves the tables of a map that no CPU has used, as page_move() does. */
+void space_small_map_move(struct small_map *map);
+
 /* A data page for ring 0. It is never global, since other roots have other frames there. */
 pte_t space_window_pte(mfn_t mfn, bool writable);
 

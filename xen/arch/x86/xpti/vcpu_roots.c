@@ -95,6 +95,28 @@ int xpti_vcpu_init(struct vcpu *v)
     return 0;
 }
 
+/* No CPU can have these pages in its TLB, since the vCPU has had no root to run on. */
+bool xpti_vcpu_move_pages(UNUSED struct mm_locked held, struct vcpu *v)
+{
+    struct xpti_vcpu *state = v->xpti;
+    struct entry_page *page = state->refills ? state->entry_page : page_move(state->entry_page);
+
+    if (page == state->entry_page)
+        return false;
+    state->entry_page = page;
+    state->tlb.shared = &page->tlb;
+
+    for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
+        for (unsigned int index = 0; index < ROOTS_PER_MODE; index++)
+            state->shadows[mode][index].table = page_move(state->shadows[mode][index].table);
+    }
+    space_small_map_move(&state->window);
+    space_small_map_move(&state->info);
+    xpti_window_init(v);
+    xpti_apply_isolation(v);
+    return true;
+}
+
 void xpti_load(struct vcpu *v, struct cpu_regs *regs)
 {
     space_attach_entry_page(v->xpti->entry_page, regs);

@@ -23,6 +23,9 @@ void xpti_init(void);
 int xpti_domain_init(struct domain *d);
 int xpti_vcpu_init(struct vcpu *v);
 void xpti_vcpu_destroy(struct vcpu *v);
+
+/* This layer's part of arch_vcpu_move_pages(). */
+bool xpti_vcpu_move_pages(struct mm_locked held, struct vcpu *v);
 void xpti_domain_destroy(struct domain *d);
 
 /* Loads a vCPU on this CPU, which has none. The slow path will save its registers in *regs. */

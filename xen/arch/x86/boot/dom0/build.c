@@ -11,6 +11,7 @@
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/pv/hypercall/stub_page.h"
 #include "common/console/console.h"
+#include "common/control/node_affinity.h"
 #include "common/cpu.h"
 #include "common/lifecycle/lifecycle.h"
 #include "common/mem/heap.h"
@@ -27,6 +28,10 @@ static struct dom0_size size;
 static struct dom0_layout layout;
 static struct dom0_memory memory = { .layout = &layout };
 
+/* Where dom0's memory and its vCPUs go. */
+static struct placement placement;
+static struct cpu_set own_cpus;
+
 static unsigned long mib_up(unsigned long frames)
 {
     return DIV_ROUND_UP(frames, FRAMES_PER_MIB);
@@ -42,7 +47,7 @@ static unsigned int count_vcpus(void)
     unsigned int online = 0;
     unsigned long wanted;
 
-    for_each_online_cpu (cpu)
+    for_each_cpu (cpu, &own_cpus)
         online++;
 
     wanted = dom0_choose_vcpus(online);
@@ -54,7 +59,7 @@ static unsigned int count_vcpus(void)
 
 static void pin_vcpus(struct domain *d)
 {
-    unsigned int cpu = 0;
+    unsigned int cpu = bitmap_next(own_cpus.bits, MAX_CPUS, 0);
 
     for_each_vcpu (v, d) {
         struct cpu_set only = { 0 };
@@ -62,11 +67,28 @@ static void pin_vcpus(struct domain *d)
         bitmap_set(only.bits, cpu);
         if (vcpu_set_affinity(v, &only, NULL))
             log_at(LOG_WARNING, "dom0's vCPU %u cannot be pinned to CPU %u", v->id, cpu);
-        cpu = bitmap_next(online_cpus.bits, MAX_CPUS, cpu + 1) % MAX_CPUS;
+        cpu = bitmap_next(own_cpus.bits, MAX_CPUS, cpu + 1);
+        if (cpu == MAX_CPUS)
+            cpu = bitmap_next(own_cpus.bits, MAX_CPUS, 0);
     }
 }
 
-static struct domain *create_domain(void)
+static void choose_place(node_set_t chosen)
+{
+    placement.nodes = nodes_with_memory_near(chosen ? chosen : all_nodes());
+    cpus_of_nodes(chosen ? chosen : all_nodes(), &own_cpus);
+    if (!cpu_set_intersect(&own_cpus, &own_cpus, &online_cpus))
+        own_cpus = online_cpus;
+}
+
+static void keep_on_nodes(struct domain *d, node_set_t chosen)
+{
+    d->chosen_nodes = chosen;
+    for_each_vcpu (v, d)
+        vcpu_set_affinity(v, dom0_nodes_are_strict() ? &own_cpus : NULL, &own_cpus);
+}
+
+static struct domain *create_domain(node_set_t chosen)
 {
     struct xen_domctl_createdomain config = {
         .max_vcpus = count_vcpus(),
@@ -81,8 +103,11 @@ static struct domain *create_domain(void)
     if (error)
         panic("dom0 cannot be created with %u vCPUs and %lu MiB free (error %d)", config.max_vcpus,
               mib_down(heap_free_frames()), error);
+    if (chosen)
+        keep_on_nodes(d, chosen);
     if (dom0_vcpus_are_pinned())
         pin_vcpus(d);
+    domain_update_placement(d);
     return d;
 }
 
@@ -97,7 +122,7 @@ static NORETURN void refuse_size(unsigned long available)
 
 static void plan_memory(const struct dom0_parts *parts)
 {
-    unsigned long available = heap_free_frames() + parts->kernel_file_frames +
+    unsigned long available = heap_free_frames_on(placement.nodes) + parts->kernel_file_frames +
                               DIV_ROUND_UP(parts->initrd_size, PAGE_SIZE);
     const char *why;
 
@@ -157,7 +182,11 @@ void dom0_load_kernel(const struct dom0_parts *parts)
     if (parts->kernel->refuses_dom0)
         panic("The kernel says that it can only be a guest: it lacks support for running as dom0");
 
-    memory.domain = create_domain();
+    node_set_t chosen = dom0_choose_nodes();
+
+    choose_place(chosen);
+    placement_switch(&placement);
+    memory.domain = create_domain(chosen);
     memory.initrd = parts->initrd;
     plan_memory(parts);
     clear_map_under_kernel(parts->kernel);
@@ -273,6 +302,7 @@ struct domain *dom0_complete(const struct dom0_parts *parts)
     for_each_vcpu (v, d)
         v->info->evtchn_upcall_mask = 1;
     vcpu_set_up(d->vcpus[0], true);
+    placement_switch(NULL);
 
     printk("dom0 has %lu MiB and %u vCPU%s; %lu MiB are free", mib_down(size.pages), d->vcpu_count,
            d->vcpu_count == 1 ? "" : "s", mib_down(heap_free_frames()));

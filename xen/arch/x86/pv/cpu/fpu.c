@@ -103,6 +103,17 @@ int fpu_vcpu_init(struct vcpu *v)
     return v->pv->fpu ? 0 : -XEN_ENOMEM;
 }
 
+void fpu_vcpu_move(struct vcpu *v)
+{
+    struct fpu_state *copy = allocate_state();
+
+    if (!copy)
+        return;
+    memcpy(copy, v->pv->fpu, offsetof(struct fpu_state, image) + image_size);
+    object_free(v->pv->fpu);
+    v->pv->fpu = copy;
+}
+
 void fpu_vcpu_destroy(struct vcpu *v)
 {
     object_free(v->pv->fpu);

@@ -10,6 +10,9 @@ void fpu_init_cpu(void);
 int fpu_vcpu_init(struct vcpu *v);
 void fpu_vcpu_destroy(struct vcpu *v);
 
+/* Allocates a stopped vCPU's state anew, where this CPU's placement wants it. */
+void fpu_vcpu_move(struct vcpu *v);
+
 /* For the loaded vCPU. A value of XCR0 that its CPU policy does not allow is refused. */
 void fpu_save(struct vcpu *v);
 void fpu_load(struct vcpu *v);

@@ -5,6 +5,7 @@
 #include "arch/x86/mm/under_lock.h"
 #include "arch/x86/pv/hypercall/memory_op.h"
 #include "common/console/console.h"
+#include "common/control/node_affinity.h"
 #include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "common/work.h"
@@ -13,8 +14,6 @@
 
 /* Leaves room for the position in an int, which is what callers pass as the command. */
 #define MAX_EXTENTS (UINT32_MAX >> MEMORY_COMMAND_BITS)
-
-#define NO_NODE 0xff
 
 /* Reservations. */
 
@@ -60,15 +59,43 @@ static unsigned int address_bits(const struct xen_memory_reservation *reservatio
     return bits ? MIN(bits, ANY_ADDRESS) : ANY_ADDRESS;
 }
 
-/* All memory is on node 0, and none is populated on demand. */
-static bool can_allocate(const struct xen_memory_reservation *reservation)
+/* Guests are shown one node, so only a toolstack may name another. */
+static bool can_allocate(const struct domain *caller,
+                         const struct xen_memory_reservation *reservation)
 {
     unsigned int flags = reservation->mem_flags;
     unsigned int node = XENMEMF_get_node(flags);
 
-    if ((flags & XENMEMF_exact_node_request) && node != 0 && node != NO_NODE)
+    if ((flags & XENMEMF_exact_node_request) && node != NO_NODE &&
+        node >= (caller->controls_domains ? nodes.count : 1))
         return false;
     return !(flags & XENMEMF_populate_on_demand) && address_bits(reservation) > PAGE_SHIFT;
+}
+
+static struct placement place_extents(const struct domain *caller, struct domain *d,
+                                      const struct xen_memory_reservation *reservation)
+{
+    unsigned int flags = reservation->mem_flags;
+    unsigned int node = XENMEMF_get_node(flags);
+
+    if (likely(nodes.count == 1))
+        return (struct placement){ 0 };
+    if (caller->controls_domains && node < nodes.count && !(flags & XENMEMF_vnode))
+        return (struct placement){ BIT(node), .strict = flags & XENMEMF_exact_node_request };
+    domain_update_placement(d);
+    return (struct placement){ .nodes = READ_ONCE(d->placement.nodes) };
+}
+
+/*
+ * A toolstack tries large extents first and then takes single pages. If the domain's nodes have
+ * the memory, but only in small pieces, a refusal serves it better than a block from far away.
+ */
+static bool is_better_in_pieces(const struct domain *caller, const struct domain *d,
+                                const struct xen_memory_reservation *reservation, node_set_t set)
+{
+    return set && caller != d && reservation->extent_order &&
+           address_bits(reservation) == ANY_ADDRESS &&
+           heap_free_frames_on(set) >= BIT(reservation->extent_order);
 }
 
 /* The list holds mfns to give back, or pfns to populate. The new mfns are written over it. */
@@ -90,8 +117,9 @@ static int change_extent(struct mm_locked mm, const struct memory_request *reque
 
     if (reports && copy_to_guest(place, &number, sizeof(number)))
         return -XEN_EFAULT;
-    if (!can_allocate(reservation)) {
-        log_guest(locked_domain(mm), "gets no memory on demand, from a node but 0, or below 4 KiB");
+    if (!can_allocate(request->caller, reservation)) {
+        log_guest(locked_domain(mm),
+                  "gets no memory on demand, from an unknown node, or below 4 KiB");
         return -XEN_ENOMEM;
     }
 
@@ -124,6 +152,11 @@ long memory_change_reservation(struct memory_request *request)
     if (error)
         return error;
 
+    struct placement placement = place_extents(request->caller, d, &reservation);
+
+    placement.strict |= is_better_in_pieces(request->caller, d, &reservation, placement.nodes);
+
+    const struct placement *previous = placement_switch(&placement);
     struct mm_locked mm = mm_lock(d);
 
     while (!error && request->position < reservation.nr_extents) {
@@ -134,6 +167,7 @@ long memory_change_reservation(struct memory_request *request)
             error = -XEN_ERESTART;
     }
     mm_unlock(mm);
+    placement_switch(previous);
     domain_put(d);
 
     if (error == -XEN_ERESTART || (error == -XEN_EFAULT && !request->position))
@@ -178,7 +212,8 @@ static bool exchange_is_valid(const struct domain *caller, const struct xen_memo
            (op->nr_exchanged << in->extent_order) % BIT(out->extent_order) == 0;
 }
 
-static int exchange_step(struct domain *d, struct xen_memory_exchange *op)
+static int exchange_step(const struct domain *caller, struct domain *d,
+                         struct xen_memory_exchange *op)
 {
     unsigned int order = MAX(op->in.extent_order, op->out.extent_order);
     struct exchange step = {
@@ -192,7 +227,7 @@ static int exchange_step(struct domain *d, struct xen_memory_exchange *op)
     gva_t out_list = list_element(handle_gva(op->out.extent_start),
                                   op->nr_exchanged << step.in_order >> step.out_order);
     size_t in_size = step.in_count * sizeof(mfn_t), out_size = step.out_count * sizeof(mfn_t);
-    mfn_t *in = can_allocate(&op->out) ? object_alloc(in_size + 2 * out_size) : NULL;
+    mfn_t *in = can_allocate(caller, &op->out) ? object_alloc(in_size + 2 * out_size) : NULL;
 
     if (!in)
         return -XEN_ENOMEM;
@@ -240,11 +275,16 @@ long memory_exchange(const struct memory_request *request)
 
     if (error)
         return error;
+
+    const struct placement placement = place_extents(request->caller, d, &op.out);
+    const struct placement *previous = placement_switch(&placement);
+
     while (!error && op.nr_exchanged < op.in.nr_extents) {
-        error = exchange_step(d, &op);
+        error = exchange_step(request->caller, d, &op);
         if (!error && op.nr_exchanged < op.in.nr_extents && work_exhausted())
             error = -XEN_ERESTART;
     }
+    placement_switch(previous);
     domain_put(d);
 
     if (copy_to_guest(
