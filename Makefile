@@ -39,6 +39,7 @@ hypervisor: $(if $(HYPERVISOR),build-packages,all)
 ##     LOADER=qemu     skip GRUB; multiboot and multiboot2 choose its protocol
 ##     CPUS=2          the number of CPUs
 ##     TAKE_TURNS=1    emulate all CPUs in one thread, so that runs can share a host; tests too
+##     SCATTERED=1     leave no two free frames adjacent once dom0 has booted; tests too
 ##     TIMEOUT=600     the seconds to allow each step
 ##     V=1             show the serial line during the boot
 run: hypervisor

@@ -70,6 +70,13 @@ def xenolithctl() -> Path:
     return host.BUILD / "xenolithctl"
 
 
+@functools.cache
+def scatter() -> Path:
+    program = host.BUILD / "scatter"
+    host.call("gcc", "-O2", "-Wall", "-Werror", "-static", "-o", program, FILES / "scatter.c")
+    return program
+
+
 def power_commands(folder: str) -> Files:
     """For a system whose process 1 is a script, and so takes no requests."""
     return {f"{folder}/{name}": FILES / "power" for name in ("poweroff", "reboot")}
@@ -91,6 +98,8 @@ def dom0_files(debian: Debian, config: Config) -> bytes:
         "/etc/xen/scripts/block-quick": FILES / "block-quick",
         "/etc/xen/scripts/vif-quick": FILES / "vif-quick",
     }
+    if config.scattered:
+        files["/testbed/scatter"] = scatter()
     if not config.systemd:
         files |= power_commands("/usr/local/sbin")
     return tar({**files, **config.files})

@@ -108,7 +108,7 @@ def hardware(config: Config) -> list[str]:
         board=config.board,
         cpu=",".join([config.cpu, *config.cpu_flags]),
         cpus=config.cpus,
-        memory=config.memory,
+        memory=config.installed_memory,
         reboots=config.reboots,
         tlb_model="" if config.qemu else model,
     )

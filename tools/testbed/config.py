@@ -57,6 +57,8 @@ class Config:
     cpu_flags: Sequence[str] = ()  # such as "invpcid=off"
     cpus: int = 2
     memory: int = 1024  # MiB
+    # dom0 takes every other free frame once it has booted.  SCATTERED=1 makes that the default.
+    scattered: bool = os.environ.get("SCATTERED", "").strip() == "1"
     disk_bus: Literal["virtio", "ahci", "nvme"] = "virtio"  # of dom0's root
     reboots: bool = False  # otherwise a reset ends the emulator
 
@@ -79,3 +81,8 @@ class Config:
     files: Files = field(default_factory=dict)
     guest_files: Files = field(default_factory=dict)
     guest_modules: Sequence[str] = ()  # of Debian's kernel, loaded when a guest boots
+
+    @property
+    def installed_memory(self) -> int:
+        """In MiB.  Scattering halves what lies above dom0's 512, so there is twice as much."""
+        return self.memory + (max(self.memory - 512, 0) if self.scattered else 0)

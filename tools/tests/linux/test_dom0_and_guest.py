@@ -125,7 +125,8 @@ class Dom0AndGuest(MachineTest):
     def test_xl_info_describes_the_host(self):
         assert (self.info["xen_major"], self.info["xen_minor"]) == ("4", "17")
         assert self.info["nr_cpus"] == "2"
-        assert int(self.info["total_memory"]) == pytest.approx(self.config.memory, abs=2)
+        installed = self.config.installed_memory
+        assert int(self.info["total_memory"]) == pytest.approx(installed, abs=2)
         assert "xen-3.0-x86_64" in self.info["xen_caps"]
         assert "xpti=true pcid=true" in self.info["xen_commandline"]
 

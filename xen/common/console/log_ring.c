@@ -50,7 +50,7 @@ void console_grow_ring(void)
     if (wanted_ring_size == ring.size)
         return;
 
-    char *bytes = object_alloc(wanted_ring_size);
+    char *bytes = object_alloc_contiguous(wanted_ring_size);
 
     if (!bytes) {
         printk("conring_size= is ignored: %lu KiB are not free", wanted_ring_size / KIB(1));

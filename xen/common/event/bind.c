@@ -29,9 +29,8 @@ int events_init(struct domain *d, unsigned int max_port)
     for (unsigned int i = 0; i < SEND_LOCKS; i++)
         spin_init(&events->senders[i].lock, LOCK_EVENT_SEND, 0);
     events->limit = MIN(max_port, EVTCHN_FIFO_NR_CHANNELS - 1) + 1;
-    events->pages = object_alloc(DIV_ROUND_UP(events->limit, PORTS_PER_PAGE) * sizeof(void *));
-    events->used = object_alloc(BITMAP_WORDS(events->limit) * sizeof(*events->used));
-    if (!events->pages || !events->used)
+    if (!paged_alloc(events->pages, DIV_ROUND_UP(events->limit, PORTS_PER_PAGE)) ||
+        !paged_alloc(events->used, BITMAP_WORDS(events->limit)))
         return -XEN_ENOMEM;
 
     for_each_vcpu (v, d) {
@@ -54,9 +53,9 @@ void events_destroy(struct domain *d)
         v->events = NULL;
     }
     for (unsigned int i = 0; i < DIV_ROUND_UP(events->port_count, PORTS_PER_PAGE); i++)
-        page_free(events->pages[i]);
-    object_free(events->pages);
-    object_free(events->used);
+        page_free(paged_at(events->pages, i));
+    paged_free(events->pages);
+    paged_free(events->used);
     object_free(events);
     d->events = NULL;
 }
@@ -73,7 +72,7 @@ static int add_page(struct domain *d)
         return -XEN_ENOMEM;
     for (unsigned int i = 0; i < PORTS_PER_PAGE; i++)
         page[i].number = first + i;
-    events->pages[first / PORTS_PER_PAGE] = page;
+    paged_at(events->pages, first / PORTS_PER_PAGE) = page;
     STORE_RELEASE(events->port_count, MIN(first + PORTS_PER_PAGE, events->limit));
     return 0;
 }
@@ -97,6 +96,24 @@ static COLD int refuse_port(const struct domain *d, unsigned int limit)
     return -XEN_ENOSPC;
 }
 
+/* The first port from `from` on that is in use, or that is not; or else `limit`. */
+static unsigned int next_port(const struct event_domain *events, unsigned int from,
+                              unsigned int limit, bool in_use)
+{
+    const unsigned int part_bits = paged_part_length(events->used) * 64;
+
+    for (unsigned int first = ALIGN_DOWN(from, part_bits); first < limit; first += part_bits) {
+        const unsigned long *part = &paged_at(events->used, first / 64);
+        unsigned int bits = MIN(limit - first, part_bits), start = MAX(from, first) - first;
+        unsigned int bit =
+            in_use ? bitmap_next(part, bits, start) : bitmap_next_clear(part, bits, start);
+
+        if (bit < bits)
+            return first + bit;
+    }
+    return limit;
+}
+
 /* Finds the lowest usable port, and leaves it free. Needs the binding lock. */
 static int find_free_port(struct domain *d, struct port **found)
 {
@@ -107,7 +124,7 @@ static int find_free_port(struct domain *d, struct port **found)
         return -XEN_EINVAL;
 
     for (unsigned int number = 0, queued = 0;; queued++) {
-        number = bitmap_next_clear(events->used, limit, number + 1);
+        number = next_port(events, number + 1, limit, false);
         if (number == limit)
             return refuse_port(d, limit);
         if (number >= events->port_count && add_page(d))
@@ -132,7 +149,7 @@ static struct port **virq_slot(const struct domain *d, unsigned int virq, unsign
 static int publish(struct domain *d, struct port *port, enum port_state state, unsigned int vcpu)
 {
     d->events->ports_in_use++;
-    bitmap_set(d->events->used, port->number);
+    bitmap_set(&paged_at(d->events->used, port->number / 64), port->number % 64);
 
     port_set_vcpu(d, port, vcpu);
 
@@ -165,7 +182,7 @@ static void change_state(struct domain *d, struct port *port, enum port_state st
 static void release(struct domain *d, struct port *port)
 {
     d->events->ports_in_use--;
-    bitmap_clear(d->events->used, port->number);
+    bitmap_clear(&paged_at(d->events->used, port->number / 64), port->number % 64);
     change_state(d, port, PORT_FREE);
     port_set_vcpu(d, port, 0);
 }
@@ -382,7 +399,8 @@ int ports_close_all(struct domain *d)
     unsigned int count = d->events->port_count;
     spin_unlock(&d->events->binding_lock);
 
-    for_each_set_bit (number, d->events->used, count) {
+    for (unsigned int number = next_port(d->events, 0, count, true); number < count;
+         number = next_port(d->events, number + 1, count, true)) {
         work_spend(CLOSE_CYCLES);
         if (port_close(d, number) == -XEN_ERESTART || work_exhausted())
             return -XEN_ERESTART;

@@ -26,7 +26,7 @@ struct fifo_vcpu {
 struct fifo_domain {
     unsigned int page_count;
     event_word_t *pages[MAX_ARRAY_PAGES];
-    struct fifo_vcpu vcpus[];
+    PAGED_ARRAY(struct fifo_vcpu, MAX_VCPUS) vcpus;
 };
 
 static event_word_t *find_word(const struct fifo_domain *fifo, unsigned int number)
@@ -73,14 +73,14 @@ static bool link_after(event_word_t *tail, unsigned int number)
 static void enqueue(struct domain *d, struct port *port, event_word_t *word, struct wakeup *wakeup)
 {
     struct fifo_domain *fifo = d->events->fifo;
-    struct fifo_vcpu *target = &fifo->vcpus[port->vcpu];
+    struct fifo_vcpu *target = &paged_at(fifo->vcpus, port->vcpu);
 
     if (READ_ONCE(*word) & WORD_BIT(EVTCHN_FIFO_MASKED) || !target->control ||
         test_and_set(word, EVTCHN_FIFO_LINKED))
         return;
 
     /* The guest took this port off its last queue. If it was the tail, that queue is empty. */
-    uint32_t *old_tail = &fifo->vcpus[port->linked_vcpu].tails[port->linked_priority];
+    uint32_t *old_tail = &paged_at(fifo->vcpus, port->linked_vcpu).tails[port->linked_priority];
 
     if (*old_tail == port->number)
         *old_tail = 0;
@@ -143,10 +143,12 @@ bool fifo_test(const struct domain *d, const struct port *port, unsigned int bit
 /* Events that are pending in the two-level bitmap wait for their words. */
 static int leave_two_level(struct domain *d)
 {
-    struct fifo_domain *fifo = object_alloc(sizeof(*fifo) + d->vcpu_count * sizeof(fifo->vcpus[0]));
+    struct fifo_domain *fifo = object_alloc(sizeof(*fifo));
 
-    if (!fifo)
+    if (!fifo || !paged_alloc(fifo->vcpus, d->vcpu_count)) {
+        object_free(fifo);
         return event_refuse(d, -XEN_ENOMEM, "the host has no memory for FIFO queues");
+    }
 
     /* A delivery that locked its port too early to see this finds no word, and so joins no queue.
      */
@@ -170,7 +172,7 @@ static int set_control_block(struct domain *d, unsigned int vcpu, void *block)
         return error;
 
     struct vcpu *v = d->vcpus[bounded_index(vcpu, d->vcpu_count)];
-    struct fifo_vcpu *target = &d->events->fifo->vcpus[v->id];
+    struct fifo_vcpu *target = &paged_at(d->events->fifo->vcpus, v->id);
 
     if (target->control)
         return event_refuse(d, -XEN_EINVAL, "the vCPU has a control block already");
@@ -264,8 +266,8 @@ void events_mark_frames_dirty(struct domain *d)
     for (unsigned int i = 0; fifo && i < fifo->page_count; i++)
         arch_mark_dirty(d, virt_to_mfn(fifo->pages[i]));
     for (unsigned int i = 0; fifo && i < d->vcpu_count; i++) {
-        if (fifo->vcpus[i].control)
-            arch_mark_dirty(d, virt_to_mfn(fifo->vcpus[i].control));
+        if (paged_at(fifo->vcpus, i).control)
+            arch_mark_dirty(d, virt_to_mfn(paged_at(fifo->vcpus, i).control));
     }
     spin_unlock(&d->events->binding_lock);
 }
@@ -288,9 +290,10 @@ int fifo_end(struct domain *d)
     for (unsigned int i = 0; i < fifo->page_count; i++)
         arch_frame_put(d, virt_to_mfn(fifo->pages[i]), true);
     for (unsigned int i = 0; i < d->vcpu_count; i++) {
-        if (fifo->vcpus[i].control)
-            arch_frame_put(d, virt_to_mfn(fifo->vcpus[i].control), true);
+        if (paged_at(fifo->vcpus, i).control)
+            arch_frame_put(d, virt_to_mfn(paged_at(fifo->vcpus, i).control), true);
     }
+    paged_free(fifo->vcpus);
     object_free(fifo);
     return 0;
 }

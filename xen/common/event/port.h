@@ -15,6 +15,7 @@
 #pragma once
 
 #include "common/event/event.h"
+#include "common/mem/paged_array.h"
 
 #include <xen/event_channel.h>
 
@@ -62,14 +63,16 @@ struct event_domain {
 
     /* Pages are only added, each before port_count covers it, so a look-up needs no lock. */
     unsigned int port_count;
-    struct port **pages;
+    PAGED_ARRAY(struct port *, DIV_ROUND_UP(EVTCHN_FIFO_NR_CHANNELS, PORTS_PER_PAGE)) pages;
 
     /* NULL under the two-level ABI. Written under the binding lock. */
     struct fifo_domain *fifo;
 
     struct spinlock binding_lock;
     unsigned int ports_in_use;
-    unsigned long *used; /* a bit for each of those, so that no search visits every port */
+
+    /* A bit for each of those, so that no search visits every port. */
+    PAGED_ARRAY(unsigned long, BITMAP_WORDS(EVTCHN_FIFO_NR_CHANNELS)) used;
 
     struct spinlock move_lock; /* keeps every port on its vCPU */
 
@@ -89,7 +92,7 @@ static inline struct port *port_find(const struct domain *d, unsigned int number
     if (number >= count)
         return NULL;
     number = bounded_index(number, count);
-    return &events->pages[number / PORTS_PER_PAGE][number % PORTS_PER_PAGE];
+    return &paged_at(events->pages, number / PORTS_PER_PAGE)[number % PORTS_PER_PAGE];
 }
 
 /* Locking, in port_locks.c. */

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "common/grant/grant.h"
+#include "common/mem/paged_array.h"
 
 #include <xen/grant_table.h>
+
+#define FRAMES_LIMIT        4096
+#define HANDLE_FRAMES_LIMIT 32768
 
 #define GRANTS_PER_FRAME  (PAGE_SIZE / sizeof(struct grant_entry_v1))
 #define HANDLES_PER_FRAME (PAGE_SIZE / sizeof(struct grant_handle))
@@ -19,7 +23,7 @@ struct active_grant {
 
 struct grant_frame {
     struct grant_entry_v1 *shared; /* NULL once the granter has died */
-    struct active_grant *active;
+    PAGED_ARRAY(struct active_grant, GRANTS_PER_FRAME) active;
 };
 
 /* One mapping of a grant. It holds a pin, and a reference to the granter. */
@@ -37,17 +41,22 @@ struct grant_domain {
     /* Guarded by lock. Both tables only grow while the domain lives, and nothing in them moves. */
     struct spinlock lock;
     unsigned int frame_count;
-    struct grant_frame *frames;
     unsigned int handle_count;
-    struct grant_handle **handle_frames;
     unsigned int first_free_handle;
+    PAGED_ARRAY(struct grant_frame, FRAMES_LIMIT) frames;
+    PAGED_ARRAY(struct grant_handle *, HANDLE_FRAMES_LIMIT) handle_frames;
 };
 
-/* The private copy for a reference that is known to be in the table. */
+/* These two are for a reference that is known to be in the table. */
+static inline struct grant_frame *grant_frame_of(const struct grant_domain *grants, grant_ref_t ref)
+{
+    return &paged_at(grants->frames, ref / GRANTS_PER_FRAME);
+}
+
 static inline struct active_grant *active_grant_at(const struct grant_domain *grants,
                                                    grant_ref_t ref)
 {
-    return &grants->frames[ref / GRANTS_PER_FRAME].active[ref % GRANTS_PER_FRAME];
+    return &paged_at(grant_frame_of(grants, ref)->active, ref % GRANTS_PER_FRAME);
 }
 
 /* arch_frame_get(), with a GNTST_* status. */

@@ -12,9 +12,6 @@
 #include "lib/format.h"
 #include "lib/options.h"
 
-#define FRAMES_LIMIT        4096
-#define HANDLE_FRAMES_LIMIT 32768
-
 #define FRAME_COST 1000
 
 static unsigned int default_max_frames = 64;
@@ -74,8 +71,7 @@ int grants_init(struct domain *d, int max_frames, int max_maptrack_frames)
     grants->max_frames = max_frames < 0 ? default_max_frames : (unsigned int)max_frames;
     grants->max_handle_frames =
         max_maptrack_frames < 0 ? default_max_handle_frames : (unsigned int)max_maptrack_frames;
-    grants->frames = object_alloc(grants->max_frames * sizeof(struct grant_frame));
-    return grants->frames ? 0 : -XEN_ENOMEM;
+    return paged_alloc(grants->frames, grants->max_frames) ? 0 : -XEN_ENOMEM;
 }
 
 static int count_frame(void)
@@ -98,10 +94,12 @@ int grants_release(struct domain *d)
     /* The private copies stay, for the pins that other domains still hold. */
     spin_lock(&grants->lock);
     for (unsigned int i = 0; i < grants->frame_count && !error; i++) {
-        if (!grants->frames[i].shared)
+        struct grant_frame *frame = &paged_at(grants->frames, i);
+
+        if (!frame->shared)
             continue;
-        arch_frame_put(d, virt_to_mfn(grants->frames[i].shared), true);
-        grants->frames[i].shared = NULL;
+        arch_frame_put(d, virt_to_mfn(frame->shared), true);
+        frame->shared = NULL;
         error = count_frame();
     }
     spin_unlock(&grants->lock);
@@ -115,9 +113,9 @@ void grants_destroy(struct domain *d)
     if (!grants)
         return;
     for (unsigned int i = 0; i < grants->frame_count; i++)
-        object_free(grants->frames[i].active);
-    object_free(grants->frames);
-    object_free(grants->handle_frames);
+        paged_free(paged_at(grants->frames, i).active);
+    paged_free(grants->frames);
+    paged_free(grants->handle_frames);
     object_free(grants);
     d->grants = NULL;
 }
@@ -130,15 +128,17 @@ unsigned int grants_max_frames(const struct domain *d)
 static int add_frame(struct domain *d)
 {
     struct grant_domain *grants = d->grants;
-    struct active_grant *active = object_alloc(GRANTS_PER_FRAME * sizeof(*active));
-    mfn_t mfn = active ? arch_frame_alloc_shared(d) : INVALID_MFN;
+    struct grant_frame *frame = &paged_at(grants->frames, grants->frame_count);
+    mfn_t mfn =
+        paged_alloc(frame->active, GRANTS_PER_FRAME) ? arch_frame_alloc_shared(d) : INVALID_MFN;
 
     if (mfn_is_invalid(mfn)) {
-        object_free(active);
+        paged_free(frame->active);
         log_guest(d, "its grant table cannot grow: the host has no memory");
         return -XEN_ENOMEM;
     }
-    grants->frames[grants->frame_count++] = (struct grant_frame){ mfn_to_virt(mfn), active };
+    frame->shared = mfn_to_virt(mfn);
+    grants->frame_count++;
 
     /* Linux knows the limit and never asks for more, so this is the only sign of it. */
     if (grants->frame_count == grants->max_frames)
@@ -163,8 +163,10 @@ int grants_get_frame(struct domain *d, unsigned int index, mfn_t *mfn)
         if (!error && grants->frame_count <= index)
             error = count_frame();
     }
-    if (!error)
-        *mfn = virt_to_mfn(grants->frames[bounded_index(index, grants->frame_count)].shared);
+    if (!error) {
+        index = bounded_index(index, grants->frame_count);
+        *mfn = virt_to_mfn(paged_at(grants->frames, index).shared);
+    }
     spin_unlock(&grants->lock);
     return error;
 }

@@ -21,7 +21,7 @@
 
 static struct grant_handle *handle_at(const struct grant_domain *grants, unsigned int number)
 {
-    return &grants->handle_frames[number / HANDLES_PER_FRAME][number % HANDLES_PER_FRAME];
+    return &paged_at(grants->handle_frames, number / HANDLES_PER_FRAME)[number % HANDLES_PER_FRAME];
 }
 
 static void add_handles(struct grant_domain *grants)
@@ -32,15 +32,16 @@ static void add_handles(struct grant_domain *grants)
     if (first / HANDLES_PER_FRAME >= grants->max_handle_frames)
         return;
     /* Most guests never map a grant, so even the list of frames waits until now. */
-    if (!grants->handle_frames)
-        grants->handle_frames = object_alloc(grants->max_handle_frames * sizeof(void *));
-    frame = grants->handle_frames ? page_alloc() : NULL;
+    if (!paged_exists(grants->handle_frames) &&
+        !paged_alloc(grants->handle_frames, grants->max_handle_frames))
+        return;
+    frame = page_alloc();
     if (!frame)
         return;
 
     for (unsigned int i = 0; i < HANDLES_PER_FRAME; i++)
         frame[i].next = i + 1 < HANDLES_PER_FRAME ? first + i + 1 : NO_HANDLE;
-    grants->handle_frames[first / HANDLES_PER_FRAME] = frame;
+    paged_at(grants->handle_frames, first / HANDLES_PER_FRAME) = frame;
     grants->handle_count += HANDLES_PER_FRAME;
     grants->first_free_handle = first;
 }

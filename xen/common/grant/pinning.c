@@ -95,7 +95,7 @@ static int pin_locked(struct domain *granter, grant_ref_t ref, domid_t grantee, 
     if (ref >= size)
         return refuse(granter, ref, grantee, GNTST_bad_gntref, "it lies beyond the grant table");
     ref = bounded_index(ref, size);
-    shared = &grants->frames[ref / GRANTS_PER_FRAME].shared[ref % GRANTS_PER_FRAME];
+    shared = &grant_frame_of(grants, ref)->shared[ref % GRANTS_PER_FRAME];
     active = active_grant_at(grants, ref);
 
     if (!active->pins) {
@@ -133,8 +133,8 @@ int grant_pin(struct domain *granter, grant_ref_t ref, domid_t grantee, bool wri
 void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable)
 {
     struct grant_domain *grants = granter->grants;
-    struct grant_frame *frame = &grants->frames[ref / GRANTS_PER_FRAME];
-    struct active_grant *active = &frame->active[ref % GRANTS_PER_FRAME];
+    struct grant_frame *frame = grant_frame_of(grants, ref);
+    struct active_grant *active = active_grant_at(grants, ref);
 
     spin_lock(&grants->lock);
     /* The reference goes first: a granter that sees the flags clear may retype the frame. */

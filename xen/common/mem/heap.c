@@ -10,6 +10,7 @@
  */
 #include "common/mem/heap.h"
 
+#include "common/mem/claims.h"
 #include "common/mem/node_heap.h"
 #include "common/mem/retirement.h"
 #include "common/port/processor.h"
@@ -356,7 +357,7 @@ void heap_scrub_at_boot(void)
 
 void *page_alloc(void)
 {
-    mfn_t mfn = heap_alloc(0, ANY_ADDRESS);
+    mfn_t mfn = heap_alloc_unclaimed(0);
 
     return mfn_is_invalid(mfn) ? NULL : mfn_to_virt(mfn);
 }

@@ -60,6 +60,12 @@ void heap_scrub_all(void);
 void *page_alloc(void);
 void page_free(void *page);
 
-/* Zeroed memory, aligned to 64 bytes if at least that big, or NULL. Freeing NULL does nothing. */
+/*
+ * Up to a page of zeroed memory, aligned to 64 bytes if at least that big, or NULL. For more, see
+ * paged_array.h. Freeing NULL does nothing.
+ */
 void *object_alloc(size_t size);
 void object_free(void *object);
+
+/* The same in any size. It is for boot alone: later, no two free frames may be adjacent. */
+void *object_alloc_contiguous(size_t size);

@@ -5,6 +5,7 @@
  * The bookkeeping lives in the frame table, so objects are aligned to their size. A slab returns to
  * the heap with its last object, so destroying a domain gives back exactly what creating it took.
  */
+#include "common/mem/claims.h"
 #include "common/mem/heap.h"
 
 #include "common/lock.h"
@@ -44,7 +45,7 @@ static bool add_slab(unsigned int node, unsigned int shift)
 {
     const struct placement there = { .nodes = BIT(node) };
     const struct placement *previous = placement_switch(&there);
-    mfn_t slab = heap_alloc(0, ANY_ADDRESS);
+    mfn_t slab = heap_alloc_unclaimed(0);
 
     placement_switch(previous);
     if (mfn_is_invalid(slab))
@@ -103,7 +104,7 @@ static void *alloc_small(unsigned int shift)
 
 static void *alloc_large(unsigned int shift)
 {
-    mfn_t mfn = heap_alloc(shift - PAGE_SHIFT, ANY_ADDRESS);
+    mfn_t mfn = heap_alloc_unclaimed(shift - PAGE_SHIFT);
 
     if (mfn_is_invalid(mfn))
         return NULL;
@@ -111,7 +112,7 @@ static void *alloc_large(unsigned int shift)
     return mfn_to_virt(mfn);
 }
 
-void *object_alloc(size_t size)
+void *object_alloc_contiguous(size_t size)
 {
     unsigned int shift = SMALLEST_SHIFT;
 
@@ -120,6 +121,12 @@ void *object_alloc(size_t size)
     while (BIT(shift) < size)
         shift++;
     return shift < PAGE_SHIFT ? alloc_small(shift) : alloc_large(shift);
+}
+
+void *object_alloc(size_t size)
+{
+    ASSERT(size <= PAGE_SIZE);
+    return object_alloc_contiguous(size);
 }
 
 void object_free(void *object)

@@ -10,7 +10,8 @@ static struct hold *fifo_pages[SCRIPT_GUESTS][MAX_FIFO_PAGES];
 
 static void check_port(struct domain *d, const struct port *port)
 {
-    CHECK_EQ(bitmap_test(d->events->used, port->number), port->state != PORT_FREE);
+    CHECK_EQ(bitmap_test(&paged_at(d->events->used, port->number / 64), port->number % 64),
+             port->state != PORT_FREE);
     CHECK(port->vcpu < d->vcpu_count && port->priority <= EVTCHN_FIFO_PRIORITY_MIN);
     CHECK(port->state == PORT_FREE || (port->number && !d->dying));
     if (port->state != PORT_INTERDOMAIN)

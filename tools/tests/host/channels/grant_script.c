@@ -28,7 +28,7 @@ static struct grant_entry_v1 *shared_entry(const struct guest *granter, grant_re
 
     if (!is_alive(granter) || ref >= grants->frame_count * GRANTS_PER_FRAME)
         return NULL;
-    return &grants->frames[ref / GRANTS_PER_FRAME].shared[ref % GRANTS_PER_FRAME];
+    return &grant_frame_of(grants, ref)->shared[ref % GRANTS_PER_FRAME];
 }
 
 static struct grant_entry_v1 expect_granted(const struct vcpu *v, const struct guest *granter,

@@ -6,6 +6,7 @@
  * the hypervisor is given a twin of each object from malloc(). The real one is allocated and freed
  * with it, and the heap runs out when it would.
  */
+#include "arch/x86/space/hypervisor_map.h"
 #include "machine/parts.h"
 
 #include <sanitizer/asan_interface.h>
@@ -39,9 +40,8 @@ WRAP(void *, page_alloc, void)
     return is_made_to_fail() ? NULL : real_page_alloc();
 }
 
-WRAP(void *, object_alloc, size_t size)
+static void *twin_of(void *original, size_t size)
 {
-    void *original = is_made_to_fail() ? NULL : real_object_alloc(size);
     struct twin_header *header;
 
     if (!original || !is_watching)
@@ -51,6 +51,28 @@ WRAP(void *, object_alloc, size_t size)
     ASAN_POISON_MEMORY_REGION(header, sizeof(*header));
     __atomic_add_fetch(&machine.objects, 1, __ATOMIC_RELAXED);
     return memcpy(header + 1, original, size);
+}
+
+WRAP(void *, object_alloc, size_t size)
+{
+    return is_made_to_fail() ? NULL : twin_of(real_object_alloc(size), size);
+}
+
+WRAP(void *, object_alloc_contiguous, size_t size)
+{
+    return is_made_to_fail() ? NULL : twin_of(real_object_alloc_contiguous(size), size);
+}
+
+/* Each use gets a new one of just its size, so that ASan sees an overrun. */
+void *space_map_long_buffer(size_t size)
+{
+    static void *buffer;
+
+    if (is_made_to_fail())
+        return NULL;
+    free(buffer);
+    CHECK_EQ(posix_memalign(&buffer, PAGE_SIZE, size), 0);
+    return buffer;
 }
 
 WRAP(void, object_free, void *object)

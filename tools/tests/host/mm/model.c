@@ -8,6 +8,7 @@
 
 #include "common/cpu.h"
 #include "common/grant/grant_state.h"
+#include "common/mem/claims.h"
 #include "mm/world.h"
 
 /* By frame and type. TYPE_NONE counts the references that need no type. */
@@ -121,13 +122,15 @@ static void count_guest(const struct guest *guest)
     if (guest->domain->shared)
         uses_of(virt_to_mfn(guest->domain->shared))[TYPE_WRITABLE]++;
     for (unsigned int i = 0; i < grants->frame_count; i++) {
-        if (grants->frames[i].shared)
-            uses_of(virt_to_mfn(grants->frames[i].shared))[TYPE_WRITABLE]++;
+        if (paged_at(grants->frames, i).shared)
+            uses_of(virt_to_mfn(paged_at(grants->frames, i).shared))[TYPE_WRITABLE]++;
     }
     for_each_vcpu (v, guest->domain) {
         for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
             if (!mfn_is_invalid(mm_root(v, mode)))
                 use_table(guest, mm_root(v, mode), TOP_LEVEL);
+            if (!mfn_is_invalid(v->mm->old_roots[mode]))
+                use_table(guest, v->mm->old_roots[mode], TOP_LEVEL);
         }
     }
 }
@@ -202,7 +205,7 @@ static void check_frames(void)
         CHECK_EQ(d->references, references);
         claimed += d->claimed_pages;
     }
-    CHECK_EQ(mm_claimed_frames(), claimed);
+    CHECK_EQ(promised_frames(), claimed);
 }
 
 static bool has_use_other_than(mfn_t mfn, unsigned int type)
@@ -224,7 +227,8 @@ static bool write_would_be_missed(const struct guest *guest, mfn_t mfn)
     const struct log_dirty *log = &guest->domain->mm->log_dirty;
 
     return log->enabled && owner_of(mfn) == guest && pfn_number(m2p_read(mfn)) < log->tracked &&
-           !bitmap_test(log->marks, pfn_number(m2p_read(mfn)));
+           !bitmap_test(paged_at(log->mark_pages, pfn_number(m2p_read(mfn)) / MARKS_PER_PAGE),
+                        pfn_number(m2p_read(mfn)) % MARKS_PER_PAGE);
 }
 
 void model_check_tlb(void)

@@ -70,7 +70,7 @@ TEST(impossible_requests_fail_and_take_nothing)
     CHECK(mfn_is_invalid(heap_alloc(0, 0)));
     CHECK(mfn_is_invalid(heap_alloc(0, PAGE_SHIFT)));
     CHECK(mfn_is_invalid(heap_alloc_run(FRAMES)));
-    CHECK_EQ(object_alloc(SIZE_MAX), NULL);
+    CHECK_EQ(object_alloc_contiguous(SIZE_MAX), NULL);
     CHECK_EQ(heap_free_frames(), FRAMES - 1);
 }
 
@@ -193,7 +193,7 @@ TEST(random_objects_are_zeroed_aligned_apart_and_all_come_back)
             object_free(objects[i]);
             objects[i] = NULL;
         } else if (step < 20000) {
-            objects[i] = object_alloc(size);
+            objects[i] = object_alloc_contiguous(size);
             CHECK(is_filled(objects[i], size, 0));
             CHECK_EQ((unsigned long)objects[i] % (size >= 64 ? 64 : 16), 0);
             memset(objects[i], i + 1, size);

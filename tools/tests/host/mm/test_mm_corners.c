@@ -50,7 +50,9 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     struct vcpu *control = start_vcpu(0), *v = start_vcpu(1);
     struct domain *d = v->domain;
     mfn_t spare = new_frame(v), out;
-    struct exchange exchange = { .in = &spare, .in_count = 1, .out = &out, .out_count = 1 };
+    struct exchange exchange = {
+        .in.parts = { &spare }, .in_count = 1, .out.parts = { &out }, .out_count = 1
+    };
 
     d->dying = true;
     world_enter(control);
@@ -110,9 +112,12 @@ TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
     mfn_t first = as_mfn(extent), out[2];
 
     /* Leaves one frame below 2 MiB, and all above. */
-    struct exchange exchange = {
-        .in = &first, .in_count = 1, .in_order = 1, .out = out, .out_count = 2, .address_bits = 21
-    };
+    struct exchange exchange = { .in.parts = { &first },
+                                 .in_count = 1,
+                                 .in_order = 1,
+                                 .out.parts = { out },
+                                 .out_count = 2,
+                                 .address_bits = 21 };
     mfn_t low = heap_alloc(0, exchange.address_bits);
 
     while (!mfn_is_invalid(heap_alloc(0, exchange.address_bits)))

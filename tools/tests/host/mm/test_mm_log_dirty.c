@@ -407,3 +407,24 @@ TEST(tracking_gives_its_tables_back_and_refuses_reports_when_off)
     CHECK_EQ(heap_free_frames(), free_when_off);
     CHECK(!xpti_is_tracked(guest));
 }
+
+/* A13 */
+TEST(the_last_round_covers_an_interrupted_validation)
+{
+    start_tracking(READ_WRITE);
+
+    mfn_t l2 = new_frame(guest), l1s[] = { new_frame(guest), new_frame(guest) };
+    unsigned long args[HYPERCALL_ARGS] = { argument_address(guest), 1, 0, DOMID_SELF };
+
+    for (unsigned int i = 0; i < 2; i++)
+        table_of(l2)[i] = pte_make(l1s[i], READ_WRITE);
+    CHECK(next_round_has(number_of(l1s[1])));
+    *(struct mmuext_op *)arguments_of(guest) =
+        (struct mmuext_op){ MMUEXT_PIN_L2_TABLE, .arg1.mfn = mfn_number(l2) };
+    machine.work_budget = 1;
+    CHECK_EQ(hypercall_once(guest, do_mmuext_op, args), -XEN_ERESTART);
+    CHECK_EQ(frame_table_level(frame_of(l1s[1])), 0);
+
+    CHECK(last_round_has(number_of(l1s[1])) && was_reported(number_of(l2)));
+    CHECK(mm_is_finished(guest->domain));
+}

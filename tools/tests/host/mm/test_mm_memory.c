@@ -4,6 +4,7 @@
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/space/hypervisor_map.h"
 #include "common/grant/grant_state.h"
+#include "common/mem/claims.h"
 #include "common/work.h"
 #include "mm/world.h"
 
@@ -173,9 +174,9 @@ TEST(claimed_memory_goes_only_to_its_claimant)
     CHECK_EQ(reserve(dom0_vcpu, XENMEM_claim_pages, pages + 1, 0, 1), -XEN_EINVAL);
     CHECK_EQ(reserve(other, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 2);
     CHECK_EQ(reserve(v, XENMEM_populate_physmap, 5, 0, DOMID_SELF), 5);
-    CHECK_EQ(mm_claimed_frames(), 3);
+    CHECK_EQ(promised_frames(), 3);
     world_destroy_guest(guest_of(v));
-    CHECK_EQ(mm_claimed_frames(), 0);
+    CHECK_EQ(promised_frames(), 0);
 }
 
 /* B6 */
@@ -273,7 +274,8 @@ TEST(queries_give_the_answers_that_the_tools_expect)
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_machphys_mfn_list, &extents, sizeof(extents)), 0);
     CHECK_EQ(list_of(dom0_vcpu)[0], FIRST_M2P_FRAME);
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), 0);
-    CHECK_EQ(list_of(dom0_vcpu)[0], mfn_number(virt_to_mfn(v->domain->grants->frames[0].shared)));
+    CHECK_EQ(list_of(dom0_vcpu)[0],
+             mfn_number(virt_to_mfn(grant_frame_of(v->domain->grants, 0)->shared)));
     CHECK_EQ(memory_op(v, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EPERM);
     table.frame = ~0UL;
     CHECK_EQ(memory_op(dom0_vcpu, XENMEM_acquire_resource, &table, sizeof(table)), -XEN_EINVAL);

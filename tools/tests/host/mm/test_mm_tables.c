@@ -129,6 +129,74 @@ TEST(an_interrupted_validation_may_be_finished_and_resumed_by_another_vcpu)
     }
 }
 
+/* With no budget, each call gets one step of the cursor, and the two take turns. */
+static void check_both_pins_are_refused(struct vcpu *v, mfn_t l4, mfn_t l3)
+{
+    struct vcpu *vcpus[] = { v, sibling(v) };
+    unsigned long args[][HYPERCALL_ARGS] = { { argument_address(vcpus[0]), 1, 0, DOMID_SELF },
+                                             { argument_address(vcpus[1]), 1, 0, DOMID_SELF } };
+    long results[] = { -XEN_ERESTART, -XEN_ERESTART };
+
+    *(struct mmuext_op *)arguments_of(vcpus[0]) =
+        (struct mmuext_op){ .cmd = MMUEXT_PIN_L4_TABLE, .arg1.mfn = mfn_number(l4) };
+    *(struct mmuext_op *)arguments_of(vcpus[1]) =
+        (struct mmuext_op){ .cmd = MMUEXT_PIN_L3_TABLE, .arg1.mfn = mfn_number(l3) };
+    machine.work_budget = 1;
+    for (unsigned int round = 0; results[0] == -XEN_ERESTART || results[1] == -XEN_ERESTART;
+         round++) {
+        CHECK(round < 10);
+        for (unsigned int i = 0; i < 2; i++) {
+            /* Each caller runs just until the other's validation is over and its own has begun. */
+            while (results[i] == -XEN_ERESTART) {
+                results[i] = hypercall_once(vcpus[i], do_mmuext_op, args[i]);
+                if (v->domain->mm->cursor.top == 4 - i)
+                    break;
+            }
+        }
+    }
+    CHECK(results[0] == -XEN_EINVAL && results[1] == -XEN_EINVAL);
+    machine.work_budget = WORK_BUDGET;
+}
+
+/* B2 */
+TEST(two_vcpus_that_pin_one_bad_frame_at_different_levels_are_both_refused)
+{
+    struct vcpu *v = start_vcpu(1);
+    mfn_t bad = new_frame(v);
+
+    table_of(bad)[0] = pte_make(new_frame(v), READ_WRITE);
+    table_of(bad)[1] = pte_make(DEVICE_MFN, READ_WRITE);
+    check_both_pins_are_refused(v, bad, bad);
+
+    /* No refusal is left over. */
+    table_of(bad)[1] = 0;
+    CHECK_EQ(pin(v, bad, 4), 0);
+}
+
+/* B2 */
+TEST(two_vcpus_whose_bad_trees_contain_each_other_are_both_refused)
+{
+    struct vcpu *v = start_vcpu(1);
+    mfn_t one = new_frame(v), other = new_frame(v);
+
+    table_of(one)[0] = pte_make(other, READ_WRITE);
+    table_of(other)[0] = pte_make(one, READ_WRITE);
+    check_both_pins_are_refused(v, one, other);
+}
+
+/* B2 */
+TEST(a_refusal_that_nobody_collects_ends_when_the_frame_is_written)
+{
+    struct vcpu *v = start_vcpu(1);
+    struct tree tree = new_tree(v, 4);
+    unsigned long args[HYPERCALL_ARGS];
+
+    table_of(tree.top)[BASE_L4_SLOT + 1] = pte_make(DEVICE_MFN, READ_ONLY);
+    begin_pin(v, tree.top, args);
+    CHECK_EQ(write_pte(v, tree.top, BASE_L4_SLOT + 1, 0), 0);
+    CHECK_EQ(pin(v, tree.top, 4), 0);
+}
+
 /* B2 */
 TEST(a_domain_may_die_in_the_middle_of_a_validation)
 {

@@ -1,4 +1,5 @@
 /* A vCPU's context, as a toolstack saves and restores it and as a guest starts a vCPU with it. */
+#include "common/port/vcpu.h"
 #include "pv/kernel.h"
 
 static struct vcpu *v;
@@ -43,6 +44,51 @@ TEST(a_context_with_an_address_that_is_not_canonical_is_refused)
     for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
         *addresses[i] = NONCANONICAL;
         CHECK(is_refused());
+    }
+}
+
+static mfn_t new_root(void)
+{
+    mfn_t root = guest_add_frame(v->domain);
+    pte_t *table = mfn_to_virt(root);
+
+    for (unsigned int slot = 1; slot < 4; slot++)
+        table[slot] = pte_make(guest_add_frame(v->domain), PTE_PRESENT | PTE_WRITABLE);
+    table[table_index(GUEST_BASE, 4)] = pte_make(guest_table(v, 3), PTE_PRESENT | PTE_WRITABLE);
+    return root;
+}
+
+/* T2, A12: the vCPU may run whenever the toolstack is slow to make its call again. */
+TEST(an_interrupted_context_is_wholly_the_old_one_or_the_new_one)
+{
+    v = boot_kernel();
+    enter_user_mode(v, FLAG_IF);
+    set_paused(v, true);
+    context = saved_context(v);
+
+    /* The second round replaces two trees that nothing else holds. */
+    for (unsigned int round = 0; round < 2; round++) {
+        mfn_t old_root = mm_root(v, MODE_USER);
+        unsigned int restarts_as_new = 0;
+        int result;
+
+        original = saved_context(v);
+        context.user_regs.rbx++;
+        context.ctrlreg[3] = mfn_to_paddr(new_root());
+        context.ctrlreg[1] = round ? 0 : mfn_to_paddr(new_root());
+        context.flags |= round ? VGCF_in_kernel : 0;
+        do {
+            this_cpu()->work_left = 1;
+            result = arch_vcpu_set_context(v, &context);
+
+            bool is_new = v->pv->regs.rbx == context.user_regs.rbx;
+
+            check_saved(is_new ? &context : &original);
+            restarts_as_new += is_new && result == -XEN_ERESTART;
+        } while (result == -XEN_ERESTART);
+        CHECK_EQ(result, 0);
+        CHECK(round == 0 || restarts_as_new > 0);
+        CHECK_EQ(frame_of(old_root)->type_count, 0);
     }
 }
 

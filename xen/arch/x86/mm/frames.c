@@ -13,6 +13,7 @@
 #include "arch/x86/hw/hw.h"
 #include "arch/x86/mm/m2p.h"
 #include "arch/x86/mm/refusals.h"
+#include "common/mem/claims.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 #include "lib/string.h"
@@ -142,7 +143,10 @@ NOINLINE bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_
         frame->flush_stamp == xpti_flush_epoch(locked_domain(mm)))
         xpti_advance_epoch(mm);
     frame->type = type;
-    frame->flags &= ~FRAME_REFUSED;
+
+    /* A refusal is about the frame's old contents. Another call's validation must not erase it. */
+    if (unlikely(frame->flags & FRAME_REFUSED) && !mm.state->cursor.level)
+        frame->flags &= ~FRAME_REFUSED;
     return true;
 }
 
@@ -205,7 +209,7 @@ mfn_t arch_frame_alloc_shared(struct domain *d)
 {
     struct mm_locked mm = mm_visit(d);
     const struct placement *previous = placement_switch(&d->placement);
-    mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc(0, ANY_ADDRESS);
+    mfn_t mfn = READ_ONCE(d->dying) ? INVALID_MFN : heap_alloc_unclaimed(0);
 
     placement_switch(previous);
     if (!mfn_is_invalid(mfn)) {

@@ -36,6 +36,7 @@ int mm_vcpu_init(struct vcpu *v)
 
     for (enum guest_mode mode = 0; mode < GUEST_MODES; mode++) {
         v->mm->roots[mode] = INVALID_MFN;
+        v->mm->old_roots[mode] = INVALID_MFN;
         v->mm->root_tables[mode] = empty_table;
     }
     return 0;
@@ -44,11 +45,12 @@ int mm_vcpu_init(struct vcpu *v)
 static int drop_roots(struct domain *d)
 {
     for_each_vcpu (v, d) {
-        if (!v->mm ||
-            (mfn_is_invalid(mm_root(v, MODE_KERNEL)) && mfn_is_invalid(mm_root(v, MODE_USER))))
+        if (!v->mm)
             continue;
 
-        int error = mm_set_roots(v, INVALID_MFN, INVALID_MFN);
+        bool has_root =
+            !mfn_is_invalid(mm_root(v, MODE_KERNEL)) || !mfn_is_invalid(mm_root(v, MODE_USER));
+        int error = has_root ? mm_set_roots(v, INVALID_MFN, INVALID_MFN) : mm_drop_old_roots(v);
 
         if (error)
             return error;
@@ -118,7 +120,7 @@ void mm_domain_destroy(struct domain *d)
     ASSERT(!d->mm || !d->mm->frames);
     if (d->mm) {
         mirrors_free(&d->mm->mirrors);
-        object_free(d->mm->log_dirty.marks);
+        marks_free(&d->mm->log_dirty);
     }
     object_free(d->mm);
     d->mm = NULL;

@@ -38,7 +38,12 @@ int mm_assign_frames(struct domain *d, mfn_t first, unsigned long count, pfn_t p
 int mm_pin_table(struct domain *d, mfn_t mfn, unsigned int level);
 int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4); /* INVALID_MFN for none */
 
-/* Sets both roots of a stopped vCPU, or neither. */
+/*
+ * Replaces both roots of a stopped vCPU, or on any error neither. The old trees stay valid until
+ * mm_drop_old_roots(), which may be interrupted too. mm_set_roots() does both.
+ */
+int mm_replace_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
+int mm_drop_old_roots(struct vcpu *v);
 int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4);
 mfn_t mm_root(const struct vcpu *v, enum guest_mode mode);
 
@@ -69,9 +74,6 @@ int mm_dirty_log_op(struct domain *d, struct xen_domctl_shadow_op *op);
 
 /* Whether new domains have their absent PTEs checked against L1 terminal faults. */
 bool l1tf_is_checked(bool for_dom0);
-
-/* The free frames that are promised to domains. */
-unsigned long mm_claimed_frames(void);
 
 /* The walker (walk.c) works on the vCPU that is loaded here, and takes no lock. */
 

@@ -23,12 +23,17 @@ struct cursor {
 
 #define LISTED_FOREIGN_WRITES 8
 
+#define MAX_TRACKED    BIT(28)
+#define MARKS_PER_PAGE (PAGE_SIZE * 8)
+#define MAX_MIRRORS    2048
+
 /* The pages that a migrating domain has written (dirty/log_dirty.c). */
 struct log_dirty {
-    /* Markers read these without the lock. The last two are set once, before `enabled`. */
+    /* Markers read these without the lock. The others are set once, before `enabled`. */
     bool enabled;
-    unsigned long *marks; /* a bit for each pfn below `tracked` */
-    unsigned long tracked;
+    unsigned long tracked; /* each pfn below this has a bit */
+    unsigned int mark_page_count;
+    PAGED_ARRAY(unsigned long *, MAX_TRACKED / MARKS_PER_PAGE) mark_pages;
 
     uint32_t faults;
 
@@ -52,7 +57,7 @@ struct mirror {
 
 /* The first `used` of the list have a source, and the first `allocated` a table. */
 struct mirror_pool {
-    struct mirror *list;
+    PAGED_ARRAY(struct mirror, MAX_MIRRORS) list;
     unsigned int used, allocated, cap;
 };
 
@@ -94,4 +99,5 @@ _Static_assert(offsetof(struct mm_domain, domain) == 0, "locked_domain() reads t
 struct mm_vcpu {
     mfn_t roots[GUEST_MODES];
     const pte_t *root_tables[GUEST_MODES]; /* empty_table if there is no root */
+    mfn_t old_roots[GUEST_MODES];          /* replaced, and still referenced; or INVALID_MFN */
 };

@@ -80,8 +80,8 @@ static void put_root(struct mm_locked mm, mfn_t l4)
         table_put(mm, l4);
 }
 
-/* Hands the reference on l4 to the vCPU. Dropping the old root's may begin a teardown. */
-static void install_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mode, mfn_t l4)
+/* Hands the reference on l4 to the vCPU, and the one on its old root to the caller. */
+static mfn_t install_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mode, mfn_t l4)
 {
     mfn_t old = v->mm->roots[mode];
 
@@ -90,7 +90,7 @@ static void install_root(struct mm_locked mm, struct vcpu *v, enum guest_mode mo
     if (xpti_switch_root(mm, v, mode, l4, &mm.state->changes) &&
         unlikely(mm.state->log_dirty.enabled))
         mirror_root(mm, v, mode);
-    put_root(mm, old);
+    return old;
 }
 
 int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
@@ -101,9 +101,30 @@ int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
     if (!error)
         error = get_root(mm, l4);
     if (!error) {
-        install_root(mm, v, mode, l4);
+        put_root(mm, install_root(mm, v, mode, l4));
         error = mm_finish(mm);
     }
+    mm_unlock(mm);
+    return error;
+}
+
+static int drop_old_roots(struct mm_locked mm, struct vcpu *v)
+{
+    int error = mm_finish(mm);
+
+    for (enum guest_mode mode = 0; !error && mode < GUEST_MODES; mode++) {
+        put_root(mm, v->mm->old_roots[mode]);
+        v->mm->old_roots[mode] = INVALID_MFN;
+        error = mm_finish(mm);
+    }
+    return error;
+}
+
+int mm_drop_old_roots(struct vcpu *v)
+{
+    struct mm_locked mm = mm_lock(v->domain);
+    int error = drop_old_roots(mm, v);
+
     mm_unlock(mm);
     return error;
 }
@@ -112,7 +133,7 @@ int mm_set_root(struct vcpu *v, enum guest_mode mode, mfn_t l4)
  * A restore sets the roots before it pins anything, so this may validate two whole trees (A12). An
  * interrupted call keeps the reference that it has won, and its restart finds that step cheap.
  */
-static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
+static int replace_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
     int error = get_root(mm, kernel_l4);
 
@@ -127,26 +148,27 @@ static int set_roots(struct mm_locked mm, struct vcpu *v, mfn_t kernel_l4, mfn_t
     if (error)
         return error;
 
-    install_root(mm, v, MODE_KERNEL, kernel_l4);
-    error = mm_finish(mm);
-    if (error) {
-        if (!mfn_is_invalid(user_l4))
-            table_keep_won(mm, user_l4);
-        return error;
-    }
-    install_root(mm, v, MODE_USER, user_l4);
-    return mm_finish(mm);
+    v->mm->old_roots[MODE_KERNEL] = install_root(mm, v, MODE_KERNEL, kernel_l4);
+    v->mm->old_roots[MODE_USER] = install_root(mm, v, MODE_USER, user_l4);
+    return 0;
+}
+
+int mm_replace_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
+{
+    struct mm_locked mm = mm_lock(v->domain);
+    int error = drop_old_roots(mm, v);
+
+    if (!error)
+        error = replace_roots(mm, v, kernel_l4, user_l4);
+    mm_unlock(mm);
+    return error;
 }
 
 int mm_set_roots(struct vcpu *v, mfn_t kernel_l4, mfn_t user_l4)
 {
-    struct mm_locked mm = mm_lock(v->domain);
-    int error = mm_finish(mm);
+    int error = mm_replace_roots(v, kernel_l4, user_l4);
 
-    if (!error)
-        error = set_roots(mm, v, kernel_l4, user_l4);
-    mm_unlock(mm);
-    return error;
+    return error ? error : mm_drop_old_roots(v);
 }
 
 mfn_t mm_root(const struct vcpu *v, enum guest_mode mode)

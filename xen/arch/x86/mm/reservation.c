@@ -3,14 +3,11 @@
  *
  * A frame counts in the domain's pages until it is really freed, so giving back frames that are
  * still mapped makes no room under the limit.
- *
- * The toolstack may *claim* memory for a domain before it builds it, so that two builds at once do
- * not both fail halfway. A claim is only a number. Every allocation here first adds itself to the
- * same sum, and goes ahead only if the heap covers that, so none gets what another has claimed.
  */
 #include "arch/x86/mm/frames.h"
 #include "arch/x86/mm/refusals.h"
 #include "common/console/console.h"
+#include "common/mem/claims.h"
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
@@ -18,36 +15,12 @@
 
 #define NOT_ALLOCATED "it is not in the domain's reservation"
 
-/* The domains' claims, and the allocations that are under way. Atomic. */
-static unsigned long promised_frames;
-
-unsigned long mm_claimed_frames(void)
-{
-    return READ_ONCE(promised_frames);
-}
-
-static void end_promise(unsigned long count)
-{
-    __atomic_sub_fetch(&promised_frames, count, __ATOMIC_SEQ_CST);
-}
-
-static bool try_promise(unsigned long count)
-{
-    if (count > heap_total_frames())
-        return false;
-    if (!count ||
-        __atomic_add_fetch(&promised_frames, count, __ATOMIC_SEQ_CST) <= heap_free_frames())
-        return true;
-    end_promise(count);
-    return false;
-}
-
 static bool promise(const struct domain *d, unsigned long count)
 {
-    if (try_promise(count))
+    if (promise_try(count))
         return true;
     log_guest(d, "cannot have %lu more pages: the host has %lu free, and %lu are claimed", count,
-              heap_free_frames(), mm_claimed_frames());
+              heap_free_frames(), promised_frames());
     return false;
 }
 
@@ -56,7 +29,7 @@ int mm_claim(struct mm_locked mm, unsigned long pages)
     struct domain *d = locked_domain(mm);
 
     if (!pages) {
-        end_promise(d->claimed_pages);
+        promise_end(d->claimed_pages);
         d->claimed_pages = 0;
         return 0;
     }
@@ -117,10 +90,10 @@ mfn_t mm_populate(struct mm_locked mm, unsigned int order, unsigned int address_
     mfn_t first = heap_alloc(order, address_bits);
 
     if (mfn_is_invalid(first)) {
-        end_promise(count - claimed);
+        promise_end(count - claimed);
         return INVALID_MFN;
     }
-    end_promise(count);
+    promise_end(count);
     d->claimed_pages -= claimed;
     assign(mm, first, count, pfn);
     return first;
@@ -153,7 +126,8 @@ int mm_give_back(struct mm_locked mm, mfn_t first, unsigned int order)
 
 static mfn_t input_frame(const struct exchange *exchange, unsigned long index)
 {
-    return mfn_add(exchange->in[index >> exchange->in_order], index % BIT(exchange->in_order));
+    return mfn_add(paged_at(exchange->in, index >> exchange->in_order),
+                   index % BIT(exchange->in_order));
 }
 
 /* Counts the leading input frames that are unused (P6), and that the list names only once. */
@@ -178,10 +152,10 @@ static unsigned long count_unused_inputs(struct mm_locked mm, const struct excha
 static bool allocate_outputs(const struct exchange *exchange)
 {
     for (unsigned int i = 0; i < exchange->out_count; i++) {
-        exchange->out[i] = heap_alloc(exchange->out_order, exchange->address_bits);
-        if (mfn_is_invalid(exchange->out[i])) {
+        paged_at(exchange->out, i) = heap_alloc(exchange->out_order, exchange->address_bits);
+        if (mfn_is_invalid(paged_at(exchange->out, i))) {
             while (i--)
-                heap_free(exchange->out[i], exchange->out_order);
+                heap_free(paged_at(exchange->out, i), exchange->out_order);
             return false;
         }
     }
@@ -205,13 +179,14 @@ int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
 
     bool allocated = allocate_outputs(exchange);
 
-    end_promise(total);
+    promise_end(total);
     if (!allocated)
         return -XEN_ENOMEM;
 
     for (unsigned int i = 0; i < exchange->in_count; i++)
-        give_back(mm, exchange->in[i], exchange->in_order);
+        give_back(mm, paged_at(exchange->in, i), exchange->in_order);
     for (unsigned int i = 0; i < exchange->out_count; i++)
-        assign(mm, exchange->out[i], BIT(exchange->out_order), exchange->out_pfns[i]);
+        assign(mm, paged_at(exchange->out, i), BIT(exchange->out_order),
+               paged_at(exchange->out_pfns, i));
     return 0;
 }

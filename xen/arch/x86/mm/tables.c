@@ -15,6 +15,10 @@
  * ever sees a table that is half done. A validation may thus be finished by somebody else. It
  * leaves its outcome on the top table, as FRAME_WON or FRAME_REFUSED, and the restarted call
  * finds it there, whichever vCPU makes it. If none does, the reference goes with the domain.
+ *
+ * A refusal ends the next call that would validate that frame through the cursor, at any level,
+ * just as if that call had come while the frame had the other type. So each failed validation ends
+ * one call, and no calls can restart each other for ever.
  */
 #include "arch/x86/hw/layout.h"
 #include "arch/x86/mm/dirty/mirror.h"
@@ -349,8 +353,11 @@ int table_get(struct mm_locked mm, mfn_t mfn, unsigned int level)
     ASSERT(!mm.state->cursor.level);
     if (!frame)
         return -XEN_EINVAL;
-    if (unlikely(frame->flags & (FRAME_WON | FRAME_REFUSED)) && frame->type == level)
-        return take_outcome(frame);
+    if (unlikely(frame->flags & (FRAME_WON | FRAME_REFUSED))) {
+        if (frame->flags & FRAME_WON ? frame->type == level : !frame->type_count && level > 1)
+            return take_outcome(frame);
+        frame->flags &= ~FRAME_REFUSED;
+    }
     if (!frame->type_count)
         return validate_tree(mm, frame, level);
     return frame->type == level && count_up(&frame->type_count) ? 0 : -XEN_EINVAL;

@@ -9,6 +9,7 @@
 
 #include "arch/x86/mm/mm.h"
 #include "common/mem/mm_locked.h"
+#include "common/mem/paged_array.h"
 
 /* dom0's lock comes before any other domain's. Unlocking may flush, if frames were freed. */
 struct mm_locked mm_lock(struct domain *d);
@@ -65,10 +66,10 @@ int mm_give_back(struct mm_locked mm, mfn_t first, unsigned int order);
 
 /* Two lists of extents that cover the same number of frames. */
 struct exchange {
-    const mfn_t *in;
+    PAGED_ARRAY(mfn_t, BIT(MAX_EXTENT_ORDER)) in;
     unsigned int in_count, in_order;
-    const pfn_t *out_pfns;
-    mfn_t *out;
+    PAGED_ARRAY(pfn_t, BIT(MAX_EXTENT_ORDER)) out_pfns;
+    PAGED_ARRAY(mfn_t, BIT(MAX_EXTENT_ORDER)) out;
     unsigned int out_count, out_order;
     unsigned int address_bits;
 };

@@ -156,7 +156,7 @@ int arch_vcpu_set_context(struct vcpu *v, const struct vcpu_guest_context *conte
      * This may validate two whole trees of tables, and so may stop with -XEN_ERESTART (A12). The
      * call is then made again from the start, or never, so it must keep no hold on the GDT.
      */
-    result = mm_set_roots(v, root_in(context, CONTEXT_KERNEL_ROOT), user_root_of(context));
+    result = mm_replace_roots(v, root_in(context, CONTEXT_KERNEL_ROOT), user_root_of(context));
     if (result) {
         pv_put_gdt(v->domain, gdt_frames, context->gdt_ents);
         return result;
@@ -174,8 +174,15 @@ int arch_vcpu_set_context(struct vcpu *v, const struct vcpu_guest_context *conte
 
     /* This also shows the switcher the new handlers and stack, or keeps it away from them. */
     pv_cr4_changed(v);
-    v->initialised = true;
-    return 0;
+
+    /*
+     * A vCPU may run before an interrupted call is made again, so the old trees go only now that it
+     * has all of its new context. One that had none stays so, or the restart would be refused.
+     */
+    result = mm_drop_old_roots(v);
+    if (result == 0)
+        v->initialised = true;
+    return result;
 }
 
 static void get_registers(const struct pv_vcpu *pv, struct vcpu_guest_context *context)

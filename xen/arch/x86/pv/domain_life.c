@@ -99,7 +99,7 @@ void arch_domain_destroy(struct domain *d)
     cpu_state_domain_destroy(d);
     mm_domain_destroy(d);
     xpti_domain_destroy(d);
-    object_free(d->pv->memory_map);
+    paged_free(d->pv->memory_map.entries);
     object_free(d->pv);
     d->pv = NULL;
 }

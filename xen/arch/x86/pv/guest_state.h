@@ -9,7 +9,9 @@
 
 #include "arch/x86/entry/page.h"
 #include "arch/x86/hw/hw.h"
+#include "arch/x86/platform/firmware/firmware.h"
 #include "common/domain/domain.h"
+#include "common/mem/paged_array.h"
 
 #define GUEST_VECTORS   256
 #define GUEST_GDT_PAGES FIRST_RESERVED_GDT_PAGE
@@ -74,9 +76,15 @@ struct pv_vcpu {
     struct msr_state *msrs;
 };
 
+struct guest_memory_map {
+    bool is_set; /* by the toolstack */
+    unsigned int count;
+    PAGED_ARRAY(struct e820_entry, E820_MAX) entries;
+};
+
 struct pv_domain {
     struct cpu_policy *cpu_policy;
-    struct guest_memory_map *memory_map; /* NULL until the toolstack sets it */
+    struct guest_memory_map memory_map;
 };
 
 /* Whether the guest's kernel or one of its processes is running. The CPU sees ring 3 for both. */

@@ -1,4 +1,4 @@
-/* The pattern of every root, and what is added to it on demand: devices and the CPUs' stacks. */
+/* The pattern of every root, and what is added on demand: devices, stacks and the long buffer. */
 #include "arch/x86/space/hypervisor_map.h"
 
 #include "arch/x86/cpu/features.h"
@@ -6,6 +6,7 @@
 #include "arch/x86/space/rights.h"
 #include "common/cpu.h"
 #include "common/lock.h"
+#include "common/mem/claims.h"
 #include "common/mem/early_heap.h"
 #include "common/mem/heap.h"
 #include "lib/abi.h"
@@ -15,7 +16,7 @@
 /* head.S links the image and a provisional direct map into it, before any C code runs. */
 ASM_VISIBLE PAGE_ALIGNED pte_t hypervisor_l4[TABLE_ENTRIES];
 
-/* Guards the tables of the stacks and devices, and next_device. */
+/* Guards the tables of those three, and next_device. */
 static struct spinlock map_lock = SPINLOCK_INIT(LOCK_OBJECTS, 0);
 static unsigned long next_device = DEVICES_START;
 
@@ -24,7 +25,7 @@ mfn_t space_take_any_frame(UNUSED void *context)
     mfn_t mfn;
 
     if (heap_total_frames())
-        return heap_alloc(0, ANY_ADDRESS);
+        return heap_alloc_unclaimed(0);
 
     /* The provisional direct map reaches no higher. */
     mfn = early_alloc(1, 1, paddr_to_mfn(GIB(4)));
@@ -73,7 +74,7 @@ struct stack_top *space_stack_top(unsigned int cpu)
     return (struct stack_top *)(STACKS_START + (cpu + 1UL) * CPU_AREA_SIZE - STACK_TOP_SIZE);
 }
 
-static bool map_stack_page(unsigned long address)
+static bool map_own_page(unsigned long address)
 {
     pte_t *pte =
         space_reach_pte(&space_own_tables, &hypervisor_l4[table_index(address, 4)], address, 1);
@@ -91,6 +92,17 @@ static bool map_stack_page(unsigned long address)
     return true;
 }
 
+void *space_map_long_buffer(size_t size)
+{
+    bool mapped = size <= DEVICES_START - LONG_BUFFER_START;
+
+    spin_lock(&map_lock);
+    for (size_t offset = 0; mapped && offset < size; offset += PAGE_SIZE)
+        mapped = map_own_page(LONG_BUFFER_START + offset);
+    spin_unlock(&map_lock);
+    return mapped ? (void *)LONG_BUFFER_START : NULL;
+}
+
 int space_map_cpu_area(unsigned int cpu)
 {
     unsigned long area = STACKS_START + (unsigned long)cpu * CPU_AREA_SIZE;
@@ -99,7 +111,7 @@ int space_map_cpu_area(unsigned int cpu)
     /* The first page stays unmapped, so that a stack that overflows faults. */
     spin_lock(&map_lock);
     for (size_t offset = PAGE_SIZE; mapped && offset < CPU_AREA_SIZE; offset += PAGE_SIZE)
-        mapped = map_stack_page(area + offset);
+        mapped = map_own_page(area + offset);
     spin_unlock(&map_lock);
 
     if (!mapped)

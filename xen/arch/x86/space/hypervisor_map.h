@@ -23,6 +23,9 @@ void *space_map_firmware(paddr_t address, size_t size);
 MUST_CHECK int space_map_cpu_area(unsigned int cpu);
 struct stack_top *space_stack_top(unsigned int cpu);
 
+/* Maps what is missing of the first `size` bytes of the long buffer. NULL on failure. */
+void *space_map_long_buffer(size_t size);
+
 /* image_map.c: the hypervisor's code and data. Boot flushes the TLB after either change. */
 
 mfn_t space_image_mfn(const void *address);

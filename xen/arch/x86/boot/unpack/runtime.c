@@ -23,12 +23,12 @@ static unsigned long saved_cr0, saved_cr4;
 
 void *malloc(size_t size)
 {
-    return object_alloc(size);
+    return object_alloc_contiguous(size);
 }
 
 void *calloc(size_t count, size_t size)
 {
-    return __builtin_mul_overflow(count, size, &size) ? NULL : object_alloc(size);
+    return __builtin_mul_overflow(count, size, &size) ? NULL : object_alloc_contiguous(size);
 }
 
 void free(void *object)

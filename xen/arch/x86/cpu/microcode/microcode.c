@@ -89,7 +89,7 @@ static unsigned int chosen_module(unsigned int count)
 
 static void keep(struct blob found)
 {
-    uint8_t *copy = object_alloc(found.size);
+    uint8_t *copy = object_alloc_contiguous(found.size);
 
     if (copy)
         update = (struct blob){ memcpy(copy, found.bytes, found.size), found.size };

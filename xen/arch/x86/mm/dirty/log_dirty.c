@@ -27,7 +27,6 @@
 
 /* Page numbers may be sparse. The bitmap covers this many for each page that a guest may own. */
 #define NUMBERS_PER_PAGE 8
-#define MAX_TRACKED      BIT(28)
 
 /* Frame numbers have 32 bits in the frame table. */
 #define MAX_REPORTED_PAGES UINT32_MAX
@@ -44,12 +43,17 @@ static unsigned long bit_of(const struct mm_domain *state, mfn_t mfn)
     return MIN(bit, beyond);
 }
 
+static unsigned long *word_with(const struct log_dirty *log, unsigned long bit)
+{
+    return &paged_at(log->mark_pages, bit / MARKS_PER_PAGE)[bit % MARKS_PER_PAGE / 64];
+}
+
 static NOINLINE void mark(struct mm_domain *state, mfn_t mfn)
 {
     unsigned long bit = bit_of(state, mfn);
 
     if (bit < state->log_dirty.tracked)
-        bitmap_set_atomic(state->log_dirty.marks, bit);
+        bitmap_set_atomic(word_with(&state->log_dirty, bit), bit % 64);
 }
 
 void arch_mark_dirty(struct domain *d, mfn_t mfn)
@@ -64,7 +68,8 @@ bool page_needs_mark(struct mm_locked mm, mfn_t mfn)
 {
     unsigned long bit = bit_of(mm.state, mfn);
 
-    return bit < mm.state->log_dirty.tracked && !bitmap_test(mm.state->log_dirty.marks, bit);
+    return bit < mm.state->log_dirty.tracked &&
+           !bitmap_test(word_with(&mm.state->log_dirty, bit), bit % 64);
 }
 
 /* If the guest's own tables allow the access, the fault came from a mirror, and is ours. */
@@ -101,6 +106,35 @@ static void disable(struct mm_locked mm)
     mirrors_stop(mm);
 }
 
+void marks_free(struct log_dirty *log)
+{
+    for (unsigned int i = 0; i < log->mark_page_count; i++)
+        page_free(paged_at(log->mark_pages, i));
+    paged_free(log->mark_pages);
+}
+
+/* A call that is interrupted, or that finds no memory, leaves its pages for the next. */
+static int allocate_marks(struct log_dirty *log, const struct domain *d)
+{
+    if (!paged_exists(log->mark_pages)) {
+        unsigned long pages = MIN(MAX(d->max_pages, d->pages) + 1, MAX_TRACKED / NUMBERS_PER_PAGE);
+
+        log->tracked = ALIGN_UP(pages * NUMBERS_PER_PAGE, 64);
+        if (!paged_alloc(log->mark_pages, DIV_ROUND_UP(log->tracked, MARKS_PER_PAGE)))
+            return -XEN_ENOMEM;
+    }
+    while (log->mark_page_count * MARKS_PER_PAGE < log->tracked) {
+        unsigned long *page = page_alloc();
+
+        if (!page)
+            return -XEN_ENOMEM;
+        paged_at(log->mark_pages, log->mark_page_count) = page;
+        if (++log->mark_page_count * MARKS_PER_PAGE < log->tracked && work_exhausted())
+            return -XEN_ERESTART;
+    }
+    return 0;
+}
+
 static int enable(struct mm_locked mm)
 {
     struct log_dirty *log = &mm.state->log_dirty;
@@ -108,16 +142,13 @@ static int enable(struct mm_locked mm)
 
     if (log->enabled || d->controls_domains || READ_ONCE(d->dying))
         return -XEN_EINVAL;
-    if (!log->marks) {
-        unsigned long pages = MIN(MAX(d->max_pages, d->pages) + 1, MAX_TRACKED / NUMBERS_PER_PAGE);
 
-        log->tracked = ALIGN_UP(pages * NUMBERS_PER_PAGE, 64);
-        log->marks = object_alloc(log->tracked / 8);
-        if (!log->marks)
-            return -XEN_ENOMEM;
-    }
-    for (unsigned long word = 0; word < BITMAP_WORDS(log->tracked); word++)
-        WRITE_ONCE(log->marks[word], 0);
+    int error = allocate_marks(log, d);
+
+    if (error)
+        return error;
+    for (unsigned long bit = 0; bit < log->tracked; bit += 64)
+        WRITE_ONCE(*word_with(log, bit), 0);
 
     if (mirrors_start(mm))
         return -XEN_ENOMEM;
@@ -133,7 +164,7 @@ static unsigned long dirty_word(const struct log_dirty *log, unsigned long word,
 
     if (final && (!tracked || log->unlisted_foreign_writes))
         return ~0UL;
-    return tracked ? READ_ONCE(log->marks[word]) : 0;
+    return tracked ? READ_ONCE(*word_with(log, word * 64)) : 0;
 }
 
 /* Reports the next few words. It clears only the marks that it has read, as more may be coming. */
@@ -159,7 +190,7 @@ static int report_part(struct mm_locked mm, const struct xen_domctl_shadow_op *o
 
     for (unsigned long i = 0; i < count; i++) {
         if (part[i] && op->op == XEN_DOMCTL_SHADOW_OP_CLEAN && (first + i) * 64 < log->tracked)
-            __atomic_fetch_and(&log->marks[first + i], ~part[i], __ATOMIC_SEQ_CST);
+            __atomic_fetch_and(word_with(log, (first + i) * 64), ~part[i], __ATOMIC_SEQ_CST);
         for (unsigned long bits = part[i]; bits; bits &= bits - 1)
             log->pages_reported++;
     }
@@ -176,6 +207,10 @@ static int report(struct mm_locked mm, struct xen_domctl_shadow_op *op)
     if (!log->enabled || (op->mode & ~XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL) ||
         op->pages > MAX_REPORTED_PAGES)
         return -XEN_EINVAL;
+
+    /* Saving a table's type would finish the cursor, whose marks no later round could report. */
+    if ((op->mode & XEN_DOMCTL_SHADOW_LOGDIRTY_FINAL) && mm_finish(mm))
+        return -XEN_ERESTART;
 
     /* Anything but the restart of an interrupted report begins anew. */
     if (!gva_equal(log->bitmap, handle_gva(op->dirty_bitmap)) ||

@@ -22,7 +22,6 @@
 /* The cap: enough for a map of all the domain's memory, twice over, and some processes. */
 #define SPARE_MIRRORS    256
 #define PAGES_PER_MIRROR 256
-#define MAX_MIRRORS      2048
 
 #define MIRRORS_PER_PATH (TOP_LEVEL - 1)
 
@@ -41,8 +40,9 @@ static struct mirror *mirror_of(struct mm_locked mm, mfn_t table)
 
     if (index >= pool->used)
         return NULL;
+    index = bounded_index(index, pool->used);
 
-    struct mirror *mirror = &pool->list[bounded_index(index, pool->used)];
+    struct mirror *mirror = &paged_at(pool->list, index);
 
     return mfn_equal(mirror->source, table) ? mirror : NULL;
 }
@@ -74,7 +74,8 @@ static bool has_unused(struct mirror_pool *pool, unsigned int count)
 
         if (!table)
             return false;
-        pool->list[pool->allocated++].table = table;
+        paged_at(pool->list, pool->allocated).table = table;
+        pool->allocated++;
     }
     return true;
 }
@@ -82,7 +83,7 @@ static bool has_unused(struct mirror_pool *pool, unsigned int count)
 static struct mirror *new_mirror(struct mm_locked mm, mfn_t table)
 {
     struct mirror_pool *pool = &mm.state->mirrors;
-    struct mirror *mirror = &pool->list[pool->used];
+    struct mirror *mirror = &paged_at(pool->list, pool->used);
 
     ASSERT(pool->used < pool->allocated && frame_table_level(frame_of(table)));
     frame_of(table)->mirror = pool->used++;
@@ -102,9 +103,9 @@ void mirrors_drop_all(struct mm_locked mm)
 
 void mirrors_free(struct mirror_pool *pool)
 {
-    while (pool->allocated)
-        page_free(pool->list[--pool->allocated].table);
-    object_free(pool->list);
+    for (unsigned int i = 0; i < pool->allocated; i++)
+        page_free(paged_at(pool->list, i).table);
+    paged_free(pool->list);
     *pool = (struct mirror_pool){ 0 };
 }
 
@@ -122,8 +123,7 @@ int mirrors_start(struct mm_locked mm)
     struct mirror_pool *pool = &mm.state->mirrors;
 
     pool->cap = MIN(SPARE_MIRRORS + locked_domain(mm)->pages / PAGES_PER_MIRROR, MAX_MIRRORS);
-    pool->list = object_alloc(pool->cap * sizeof(*pool->list));
-    if (!pool->list || !has_unused(pool, FIRST_MIRRORS)) {
+    if (!paged_alloc(pool->list, pool->cap) || !has_unused(pool, FIRST_MIRRORS)) {
         mirrors_free(pool);
         return -XEN_ENOMEM;
     }

@@ -31,3 +31,6 @@ void mirror_forget(struct mm_locked mm, mfn_t table);
 /* log_dirty.c */
 
 bool page_needs_mark(struct mm_locked mm, mfn_t mfn);
+
+/* For a domain that nothing can mark any more. */
+void marks_free(struct log_dirty *log);

@@ -3,7 +3,7 @@
  * of names and data. Capsule updates are refused.
  */
 #include "arch/x86/platform/firmware/efi.h"
-#include "common/mem/heap.h"
+#include "arch/x86/space/long_buffer.h"
 #include "common/port/guest_copy.h"
 
 #define MAX_NAME_CHARS 1024
@@ -113,13 +113,16 @@ static int call_about_variable(struct xenpf_efi_runtime_call *call)
     /* The arguments for getting and for setting have one layout. */
     bool is_listing = call->function == XEN_EFI_get_next_variable_name;
     size_t room = is_listing ? 0 : MIN(call->u.get_variable.size, MAX_DATA_SIZE);
-    struct variable *variable = object_alloc(sizeof(*variable) + room);
+    void *buffer;
+    int error = long_buffer_take(sizeof(struct variable) + room, &buffer);
 
-    if (!variable)
-        return -XEN_ENOMEM;
+    if (error)
+        return error;
 
-    int error = read_name(variable, is_listing ? handle_gva(call->u.get_next_variable_name.name)
-                                               : handle_gva(call->u.get_variable.name));
+    struct variable *variable = buffer;
+
+    error = read_name(variable, is_listing ? handle_gva(call->u.get_next_variable_name.name)
+                                           : handle_gva(call->u.get_variable.name));
 
     if (!error && is_listing)
         error = get_next_name(call, variable);
@@ -127,7 +130,7 @@ static int call_about_variable(struct xenpf_efi_runtime_call *call)
         error = get_variable(call, variable, room);
     else if (!error)
         error = set_variable(call, variable, room);
-    object_free(variable);
+    long_buffer_release();
     return error;
 }
 

@@ -10,9 +10,9 @@
 #include "arch/x86/cpu/microcode/microcode.h"
 #include "arch/x86/cpu/topology.h"
 #include "arch/x86/platform/microcode/rendezvous.h"
+#include "arch/x86/space/long_buffer.h"
 #include "common/console/console.h"
 #include "common/cpu.h"
-#include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 #include "lib/string.h"
 
@@ -141,9 +141,9 @@ static int load_update(struct blob update, bool forced)
     return 0;
 }
 
-static int load_from_file(struct blob file, bool forced)
+static int load_from_file(void *file, size_t size, bool forced)
 {
-    struct blob found = microcode_find_update(file);
+    struct blob found = microcode_find_update((struct blob){ file, size });
 
     if (!found.size) {
         log_at(LOG_WARNING, "Microcode: the file has no intact update for CPU signature %#x",
@@ -151,17 +151,8 @@ static int load_from_file(struct blob file, bool forced)
         return -XEN_ENOENT;
     }
 
-    /* The heap aligns it as the CPU needs. */
-    uint8_t *copy = object_alloc(found.size);
-
-    if (!copy)
-        return -XEN_ENOMEM;
-
-    struct blob update = { memcpy(copy, found.bytes, found.size), found.size };
-    int error = load_update(update, forced);
-
-    object_free(copy);
-    return error;
+    /* At the start of the buffer it is aligned as the CPU needs. */
+    return load_update((struct blob){ memmove(file, found.bytes, found.size), found.size }, forced);
 }
 
 static int load_from_dom0(gva_t data, uint32_t length, uint32_t flags)
@@ -173,16 +164,16 @@ static int load_from_dom0(gva_t data, uint32_t length, uint32_t flags)
         return -XEN_E2BIG;
     }
 
-    uint8_t *file = object_alloc(length);
+    void *file;
+    int error = long_buffer_take(length, &file);
 
-    if (!file)
-        return -XEN_ENOMEM;
-
-    int error = copy_from_guest(file, data, length);
+    if (error)
+        return error;
+    error = copy_from_guest(file, data, length);
 
     if (!error)
-        error = load_from_file((struct blob){ file, length }, flags & UPDATE_FORCE);
-    object_free(file);
+        error = load_from_file(file, length, flags & UPDATE_FORCE);
+    long_buffer_release();
     return error;
 }
 

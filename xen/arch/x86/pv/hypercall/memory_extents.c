@@ -226,24 +226,15 @@ static int exchange_step(const struct domain *caller, struct domain *d,
     gva_t in_list = list_element(handle_gva(op->in.extent_start), op->nr_exchanged);
     gva_t out_list = list_element(handle_gva(op->out.extent_start),
                                   op->nr_exchanged << step.in_order >> step.out_order);
-    size_t in_size = step.in_count * sizeof(mfn_t), out_size = step.out_count * sizeof(mfn_t);
-    mfn_t *in = can_allocate(caller, &op->out) ? object_alloc(in_size + 2 * out_size) : NULL;
-
-    if (!in)
-        return -XEN_ENOMEM;
-
-    /* One allocation holds the three lists. */
-    mfn_t *out = in + step.in_count;
-    pfn_t *pfns = (pfn_t *)(out + step.out_count);
-    int error = -XEN_EFAULT;
-
-    step.in = in;
-    step.out_pfns = pfns;
-    step.out = out;
+    bool has_lists = can_allocate(caller, &op->out) && paged_alloc(step.in, step.in_count) &&
+                     paged_alloc(step.out_pfns, step.out_count) &&
+                     paged_alloc(step.out, step.out_count);
+    int error = has_lists ? -XEN_EFAULT : -XEN_ENOMEM;
 
     /* The trial write makes sure that the guest can learn its new frames. */
-    if (!copy_from_guest(in, in_list, in_size) && !copy_from_guest(pfns, out_list, out_size) &&
-        !copy_to_guest(out_list, pfns, out_size)) {
+    if (has_lists && !paged_from_guest(step.in, in_list, step.in_count) &&
+        !paged_from_guest(step.out_pfns, out_list, step.out_count) &&
+        !paged_to_guest(out_list, step.out_pfns, step.out_count)) {
         struct mm_locked mm = mm_lock(d);
 
         error = mm_exchange(mm, &step);
@@ -251,9 +242,11 @@ static int exchange_step(const struct domain *caller, struct domain *d,
     }
     if (!error) {
         op->nr_exchanged += step.in_count;
-        error = copy_to_guest(out_list, step.out, out_size);
+        error = paged_to_guest(out_list, step.out, step.out_count);
     }
-    object_free(in);
+    paged_free(step.in);
+    paged_free(step.out_pfns);
+    paged_free(step.out);
     return error;
 }
 

@@ -6,17 +6,11 @@
 #include "arch/x86/platform/firmware/firmware.h"
 #include "arch/x86/pv/guest_state.h"
 #include "arch/x86/pv/hypercall/memory_op.h"
-#include "common/mem/heap.h"
 #include "common/port/guest_copy.h"
 
-/* One allocation, so that object_free() releases it. */
-struct guest_memory_map {
-    unsigned int count;
-    struct e820_entry ranges[];
-};
-
-static int report_map(gva_t argument, const struct e820_entry *ranges, unsigned int count)
+static int report_map(gva_t argument, struct guest_memory_map *ranges)
 {
+    unsigned int count = ranges->count;
     struct xen_memory_map map;
 
     if (copy_from_guest(&map, argument, sizeof(map)))
@@ -26,7 +20,7 @@ static int report_map(gva_t argument, const struct e820_entry *ranges, unsigned 
     if (!gva_is_null(handle_gva(map.buffer))) {
         if (map.nr_entries < count)
             return -XEN_EINVAL;
-        if (copy_to_guest(handle_gva(map.buffer), ranges, count * sizeof(*ranges)))
+        if (paged_to_guest(handle_gva(map.buffer), ranges->entries, count))
             return -XEN_EFAULT;
     }
     return copy_to_guest(gva_add(argument, offsetof(struct xen_memory_map, nr_entries)), &count,
@@ -39,8 +33,8 @@ long memory_get_own_map(const struct memory_request *request)
 
     spin_lock(&d->lock);
 
-    const struct guest_memory_map *map = d->pv->memory_map;
-    int error = map ? report_map(request->argument, map->ranges, map->count) : -XEN_ENOSYS;
+    struct guest_memory_map *map = &d->pv->memory_map;
+    int error = map->is_set ? report_map(request->argument, map) : -XEN_ENOSYS;
 
     spin_unlock(&d->lock);
     return error;
@@ -50,7 +44,13 @@ long memory_get_machine_map(const struct memory_request *request)
 {
     if (!request->caller->owns_hardware)
         return -XEN_EPERM;
-    return report_map(request->argument, firmware.memory_map, firmware.memory_map_entries);
+
+    struct guest_memory_map map = { .count = firmware.memory_map_entries };
+
+    /* The firmware's map is a plain array, whose slices serve as parts. */
+    for (size_t part = 0; part < ARRAY_SIZE(map.entries.parts); part++)
+        map.entries.parts[part] = &firmware.memory_map[part * paged_part_length(map.entries)];
+    return report_map(request->argument, &map);
 }
 
 static int replace_map(struct domain *d, const struct xen_memory_map *given)
@@ -58,19 +58,17 @@ static int replace_map(struct domain *d, const struct xen_memory_map *given)
     if (given->nr_entries > E820_MAX)
         return -XEN_EINVAL;
 
-    size_t size = given->nr_entries * sizeof(struct e820_entry);
-    struct guest_memory_map *map = object_alloc(sizeof(*map) + size);
+    struct guest_memory_map map = { .is_set = true, .count = given->nr_entries };
 
-    if (!map)
+    if (!paged_alloc(map.entries, map.count))
         return -XEN_ENOMEM;
-    if (copy_from_guest(map->ranges, handle_gva(given->buffer), size)) {
-        object_free(map);
+    if (paged_from_guest(map.entries, handle_gva(given->buffer), map.count)) {
+        paged_free(map.entries);
         return -XEN_EFAULT;
     }
-    map->count = given->nr_entries;
 
     spin_lock(&d->lock);
-    object_free(d->pv->memory_map);
+    paged_free(d->pv->memory_map.entries);
     d->pv->memory_map = map;
     spin_unlock(&d->lock);
     return 0;
