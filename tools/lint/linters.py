@@ -81,8 +81,8 @@ def clang_tidy(path: Path) -> str:
 
 
 def clang_format(path: Path) -> str:
-    if check(["clang-format", "--dry-run", "-Werror", path], [path]):
-        return f"{path}: not as clang-format -i would write it"
+    if check(["clang-format-19", "--dry-run", "-Werror", path], [path]):
+        return f"{path}: not as clang-format-19 -i would write it"
     return ""
 
 

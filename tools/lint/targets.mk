@@ -1,7 +1,8 @@
 # The lint target of the top-level Makefile.
 
+# Versions of clang-format disagree, and both releases of Debian have this one.
 # mypy reads pytest's types.
-LINT_PACKAGES := clang-format clang-tidy flake8 mypy shellcheck python3-pytest
+LINT_PACKAGES := clang-format-19 clang-tidy flake8 mypy shellcheck python3-pytest
 
 .PHONY: lint
 

@@ -39,10 +39,7 @@ struct held_locks {
     unsigned int count;
 };
 
-#define SPINLOCK_INIT(lock_rank, lock_key)                                                         \
-    {                                                                                              \
-        .rank = (lock_rank), .key = (lock_key)                                                     \
-    }
+#define SPINLOCK_INIT(lock_rank, lock_key) { .rank = (lock_rank), .key = (lock_key) }
 
 void spin_init(struct spinlock *lock, enum lock_rank rank, unsigned int key);
 void spin_lock(struct spinlock *lock);

@@ -23,20 +23,20 @@ typedef int64_t nanos_t; /* a duration, or a time since boot */
 #define MIB(n) ((unsigned long)(n) << 20)
 #define GIB(n) ((unsigned long)(n) << 30)
 
-#define MICROSECONDS(n) ((nanos_t)(n)*1000)
-#define MILLISECONDS(n) ((nanos_t)(n)*1000000)
-#define SECONDS(n)      ((nanos_t)(n)*1000000000)
+#define MICROSECONDS(n) ((nanos_t)(n) * 1000)
+#define MILLISECONDS(n) ((nanos_t)(n) * 1000000)
+#define SECONDS(n)      ((nanos_t)(n) * 1000000000)
 #define NANOS_NEVER     INT64_MAX
 
 #define BIT(n)              (1UL << (n))
 #define ARRAY_SIZE(array)   (sizeof(array) / sizeof((array)[0]))
-#define DIV_ROUND_UP(n, d)  (((n) + (d)-1) / (d))
+#define DIV_ROUND_UP(n, d)  (((n) + (d) - 1) / (d))
 #define ALIGN_UP(n, unit)   (DIV_ROUND_UP(n, unit) * (unit))
 #define ALIGN_DOWN(n, unit) ((n) / (unit) * (unit))
 #define MIN(a, b)           ((a) < (b) ? (a) : (b))
 #define MAX(a, b)           ((a) > (b) ? (a) : (b))
 
-#define container_of(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define container_of(pointer, type, member) ((type *)((char *)(pointer) - offsetof(type, member)))
 
 #define likely(condition)   __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)

@@ -13,7 +13,7 @@
 #include "lib/options.h"
 #include "lib/string.h"
 
-#define CONTROL(key)   ((key)&0x1f)
+#define CONTROL(key)   ((key) & 0x1f)
 #define SWITCH_PRESSES 3
 #define INPUT_SIZE     KIB(16)
 #define CHUNK_SIZE     256

@@ -10,7 +10,7 @@
 
 #include "lib/types.h"
 
-#define PART_LENGTH(element_size) (PAGE_SIZE >> (64 - __builtin_clzl((element_size)-1)))
+#define PART_LENGTH(element_size) (PAGE_SIZE >> (64 - __builtin_clzl((element_size) - 1)))
 
 /* The type of an array that has room for up to `most` elements. All zero, it has none. */
 #define PAGED_ARRAY(type, most)                                                                    \

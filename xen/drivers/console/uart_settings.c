@@ -10,10 +10,13 @@
 #define MAX_REGISTER_SHIFT 8
 
 #define PC_PORT(port, line)                                                                        \
-    {                                                                                              \
-        .data_bits = 8, .stop_bits = 1, .address = (port), .register_width = 1, .irq = (line),     \
-        .function = UART_NO_FUNCTION, .bridge = UART_NO_FUNCTION                                   \
-    }
+    { .data_bits = 8,                                                                              \
+      .stop_bits = 1,                                                                              \
+      .address = (port),                                                                           \
+      .register_width = 1,                                                                         \
+      .irq = (line),                                                                               \
+      .function = UART_NO_FUNCTION,                                                                \
+      .bridge = UART_NO_FUNCTION }
 
 struct uart_settings uart_settings[UART_PORTS] = { PC_PORT(0x3f8, 4), PC_PORT(0x2f8, 3) };
 

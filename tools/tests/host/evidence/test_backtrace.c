@@ -20,7 +20,7 @@ enum {
     FUNCTIONS
 };
 
-#define IN(function) ((function)*FUNCTION_SIZE + 0x10UL)
+#define IN(function) ((function) * FUNCTION_SIZE + 0x10UL)
 
 static const struct {
     const char *name;

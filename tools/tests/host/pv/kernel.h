@@ -27,7 +27,7 @@
 #define USER_CODE    (GUEST_BASE + 0xe00)
 #define NONCANONICAL BIT(47)
 
-#define HANDLER(vector) (GUEST_BASE + 0x800 + (vector)*4UL)
+#define HANDLER(vector) (GUEST_BASE + 0x800 + (vector) * 4UL)
 #define CALLBACK(type)  (GUEST_BASE + 0x400 + CALLBACKTYPE_##type * 16UL)
 #define TRAP_MASKS      4 /* in a handler's flags, above its privilege level */
 

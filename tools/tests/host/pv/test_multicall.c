@@ -1,10 +1,7 @@
 /* The dispatch of hypercalls, alone and in a list. */
 #include "pv/kernel.h"
 
-#define STACK_SWITCH(stack)                                                                        \
-    {                                                                                              \
-        __HYPERVISOR_stack_switch, .result = 1, .args[1] = (stack)                                 \
-    }
+#define STACK_SWITCH(stack) { __HYPERVISOR_stack_switch, .result = 1, .args[1] = (stack) }
 
 TEST(a_number_that_is_no_hypercall_is_refused)
 {

@@ -1,7 +1,7 @@
 /* What a guest's exceptions, software interrupts and system calls become. */
 #include "pv/kernel.h"
 
-#define GATE_ERROR(vector) ((vector)*8 + 2)
+#define GATE_ERROR(vector) ((vector) * 8 + 2)
 
 /* Puts an instruction at USER_CODE, and the vCPU's RIP this many bytes into it. */
 static void execute(struct vcpu *v, const char *code, unsigned int completed)

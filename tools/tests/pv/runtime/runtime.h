@@ -53,7 +53,7 @@ void print(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* The scratch area lies below 4 GiB in both roots.  The kernel root alone has a second view of it.
  */
-#define SCRATCH(slot)        (0x200000UL + (uint64_t)(slot)*PAGE_SIZE)
+#define SCRATCH(slot)        (0x200000UL + (uint64_t)(slot) * PAGE_SIZE)
 #define KERNEL_SCRATCH(slot) (BIT(39) + SCRATCH(slot))
 #define UNMAPPED             SCRATCH(511)
 

@@ -25,7 +25,7 @@
 
 #define LATER_FEATURE(name) LATER_FEATURE_##name
 
-#define NUMBER_FEATURE(name, word, bit) LATER_FEATURE_##name = (word)*32 + (bit),
+#define NUMBER_FEATURE(name, word, bit) LATER_FEATURE_##name = (word) * 32 + (bit),
 enum later_feature {
     LATER_FEATURES(NUMBER_FEATURE)
 };

@@ -16,8 +16,8 @@
 #include "arch/x86/xpti/xpti.h"
 
 /* A #GP's error code when a gate of the IDT refused `int n`. */
-#define ERROR_NAMES_GATE(error_code) (((error_code)&3) == 2)
-#define GATE_ERROR(vector)           ((vector)*8 + 2)
+#define ERROR_NAMES_GATE(error_code) (((error_code) & 3) == 2)
+#define GATE_ERROR(vector)           ((vector) * 8 + 2)
 
 /*
  * Applies the privilege level that the guest gave its own gate. Without it, a process could enter

@@ -136,10 +136,8 @@ TEST(hypercall_page_has_an_iret, .rows = "A2")
 
     /* The stub itself pushes the first three words. */
     REQUIRE_EQ(TRAP(asm volatile("push 64(%0); push 56(%0); push 48(%0); push 40(%0); push 32(%0);"
-                                 "push $0; jmp hypercall_page + 32 * %c1"
-                                 :
-                                 : "r"(&frame), "i"(__HYPERVISOR_iret), "a"(7), "c"(8)
-                                 : "memory")),
+                                 "push $0; jmp hypercall_page + 32 * %c1" : : "r"(&frame),
+                                 "i"(__HYPERVISOR_iret), "a"(7), "c"(8) : "memory")),
                VEC_UD);
     EXPECT_EQ(CAUGHT.frame.rip, do_ud2);
     EXPECT_EQ(CAUGHT.frame.rax, 7);

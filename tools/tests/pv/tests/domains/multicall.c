@@ -60,10 +60,9 @@ TEST(multicall_does_not_outlive_kernel_mode, .rows = "B4", .xenolith_only = HOST
     struct iret_context *target = (struct iret_context *)((char *)alloc_page() + PAGE_SIZE / 2);
 
     *target = user_frame(do_ud2);
-    REQUIRE_EQ(TRAP(asm volatile("mov %0, %%rsp; syscall; ud2"
-                                 :
-                                 : "r"(target), "a"(__HYPERVISOR_multicall), "D"(calls), "S"(2)
-                                 : "rcx", "r11", "memory")),
+    REQUIRE_EQ(TRAP(asm volatile("mov %0, %%rsp; syscall; ud2" : : "r"(target),
+                                 "a"(__HYPERVISOR_multicall), "D"(calls), "S"(2) : "rcx", "r11",
+                                 "memory")),
                VEC_UD);
     if (CAUGHT.frame.cs & 3)
         EXPECT_EQ(calls[1].result, UNTOUCHED);

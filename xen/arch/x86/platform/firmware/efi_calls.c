@@ -9,7 +9,7 @@
 #define MAX_NAME_CHARS 1024
 #define MAX_DATA_SIZE  MIB(1)
 
-#define ADDRESS(place) ((uint64_t) & (place))
+#define ADDRESS(place) ((uint64_t)&(place))
 
 struct variable {
     uint16_t name[MAX_NAME_CHARS];

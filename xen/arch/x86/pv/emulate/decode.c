@@ -18,7 +18,7 @@ _Static_assert(MAX_INSTRUCTION_BYTES + 2 + 1 + 1 + 4 + 4 <= sizeof(((struct code
 
 #define MODRM_MOD(byte) ((byte) >> 6)
 #define MODRM_REG(byte) ((byte) >> 3 & 7)
-#define MODRM_RM(byte)  ((byte)&7)
+#define MODRM_RM(byte)  ((byte) & 7)
 #define MOD_REGISTER    3 /* r/m names a register, and not memory */
 
 #define OPCODE_ESCAPE   0x0f
