@@ -35,6 +35,9 @@ ISOLATION = "name:gue* xpti=on pcid=off\n"
 
 FAKETIME = "usr/lib/x86_64-linux-gnu/faketime/libfaketimeMT.so.1"
 IDLE_CLOCK_RATE = 0.25
+# With a counted clock, an idle QEMU can sleep on past its timers until something from outside wakes
+# it, and a host whose peer is dead has nothing else.  So it keeps trying a missing socket.
+ALARM_CLOCK = ("-chardev", "socket,id=alarm,path=absent,reconnect=1")
 
 # What udev and systemd would do.
 SET_UP = f"""#!/bin/sh -e
@@ -60,7 +63,7 @@ class SlowClockMachine(Machine):
     def prepare(self, folder: Path) -> list[str]:
         library = packages.unpacked("libfaketime") / FAKETIME
         slowly = ["env", f"LD_PRELOAD={library}", f"FAKETIME=+0 x{IDLE_CLOCK_RATE}"]
-        return [*slowly, *super().prepare(folder), "-icount", "shift=1"]
+        return [*slowly, *super().prepare(folder), "-icount", "shift=1", *ALARM_CLOCK]
 
 
 def shared_disks(folder: Path) -> list[str]:
