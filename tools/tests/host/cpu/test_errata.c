@@ -137,23 +137,53 @@ TEST(zen_3_needs_nothing)
     CHECK(all_cpus_have(0xc001102e, 0) && !logged("Erratum"));
 }
 
-#define AMD_TEST(name, family, model, msr, value)                                                  \
-    TEST(name)                                                                                     \
-    {                                                                                              \
-        plug_in(ZEN_2, family, model, 0, 0);                                                       \
-        judge();                                                                                   \
-        CHECK(all_cpus_have(msr, value));                                                          \
-    }
+static void check_amd_bits(unsigned int family, unsigned int model, uint32_t msr, uint64_t value)
+{
+    plug_in(ZEN_2, family, model, 0, 0);
+    judge();
+    CHECK(all_cpus_have(msr, value));
+}
 
 /* Bit 1 of 0xc0011029 is LFENCE's, which every AMD CPU gets. */
-AMD_TEST(k8_loses_its_flush_filter, 0xf, 0x41, 0xc0010015, 0x40)
-AMD_TEST(family_10h_masks_gart_errors, 0x10, 0x04, 0xc0010048, 0x400)
-AMD_TEST(llano_gets_the_bit_of_erratum_665, 0x12, 0x01, 0xc0011029, 0x80000002)
-AMD_TEST(piledriver_loses_its_way_filter, 0x15, 0x02, 0xc0011021, 0x1e)
-AMD_TEST(jaguar_gets_the_bit_of_erratum_793, 0x16, 0x00, 0xc0011020, 0x8000)
-AMD_TEST(puma_does_not, 0x16, 0x30, 0xc0011020, 0)
-AMD_TEST(zen_1_guards_its_divider, 0x17, 0x01, 0xc0011028, 0x200)
-AMD_TEST(zen_2_guards_its_op_cache, 0x17, 0x31, 0xc001102e, 0x200000000)
+TEST(k8_loses_its_flush_filter)
+{
+    check_amd_bits(0xf, 0x41, 0xc0010015, 0x40);
+}
+
+TEST(family_10h_masks_gart_errors)
+{
+    check_amd_bits(0x10, 0x04, 0xc0010048, 0x400);
+}
+
+TEST(llano_gets_the_bit_of_erratum_665)
+{
+    check_amd_bits(0x12, 0x01, 0xc0011029, 0x80000002);
+}
+
+TEST(piledriver_loses_its_way_filter)
+{
+    check_amd_bits(0x15, 0x02, 0xc0011021, 0x1e);
+}
+
+TEST(jaguar_gets_the_bit_of_erratum_793)
+{
+    check_amd_bits(0x16, 0x00, 0xc0011020, 0x8000);
+}
+
+TEST(puma_does_not)
+{
+    check_amd_bits(0x16, 0x30, 0xc0011020, 0);
+}
+
+TEST(zen_1_guards_its_divider)
+{
+    check_amd_bits(0x17, 0x01, 0xc0011028, 0x200);
+}
+
+TEST(zen_2_guards_its_op_cache)
+{
+    check_amd_bits(0x17, 0x31, 0xc001102e, 0x200000000);
+}
 
 TEST(zenbleeds_slow_bit_lasts_only_until_its_microcode)
 {
