@@ -133,15 +133,19 @@ void domain_hold(struct domain *d)
     __atomic_add_fetch(&d->references, 1, __ATOMIC_RELAXED);
 }
 
-void domain_put(struct domain *d)
+void domain_leave_dead(struct domain *d)
 {
-    if (__atomic_sub_fetch(&d->references, 1, __ATOMIC_ACQ_REL))
-        return;
-
     spin_lock(&table_lock);
     d->next_dead = dead_domains;
     WRITE_ONCE(dead_domains, d);
     spin_unlock(&table_lock);
+}
+
+void domain_put(struct domain *d)
+{
+    if (__atomic_sub_fetch(&d->references, 1, __ATOMIC_ACQ_REL))
+        return;
+    domain_leave_dead(d);
     request_schedule(this_cpu()->id);
 }
 

@@ -12,6 +12,9 @@ void domain_list(struct domain *d);
 /* A domain whose last reference has gone, which the caller must now free; or NULL. */
 struct domain *domain_take_dead(void);
 
+/* Leaves a dead domain for a later domain_take_dead(). */
+void domain_leave_dead(struct domain *d);
+
 /* Returns whether it was listed, which a domain whose creation failed never is. */
 bool domain_unlist(struct domain *d);
 

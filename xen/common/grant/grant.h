@@ -18,6 +18,12 @@ int grants_init(struct domain *d, int max_frames, int max_maptrack_frames);
 /* Drops a dying, stopped domain's mappings and its table. May return -XEN_ERESTART. */
 int grants_release(struct domain *d);
 
+/*
+ * If a dead domain's table is too large for grants_destroy() to be quick, frees a part of it and
+ * returns true.
+ */
+bool grants_free_part(struct domain *d);
+
 /* Also undoes a failed or missing grants_init(). */
 void grants_destroy(struct domain *d);
 

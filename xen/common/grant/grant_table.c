@@ -12,6 +12,8 @@
 #include "lib/format.h"
 #include "lib/options.h"
 
+#define FRAMES_FREED_AT_ONCE 64
+
 #define FRAME_COST 1000
 
 static unsigned int default_max_frames = 64;
@@ -104,6 +106,19 @@ int grants_release(struct domain *d)
     }
     spin_unlock(&grants->lock);
     return error;
+}
+
+bool grants_free_part(struct domain *d)
+{
+    struct grant_domain *grants = d->grants;
+
+    if (!grants || grants->frame_count <= FRAMES_FREED_AT_ONCE)
+        return false;
+    for (unsigned int i = 0; i < FRAMES_FREED_AT_ONCE; i++) {
+        grants->frame_count--;
+        paged_free(paged_at(grants->frames, grants->frame_count).active);
+    }
+    return true;
 }
 
 void grants_destroy(struct domain *d)

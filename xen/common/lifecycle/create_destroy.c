@@ -4,6 +4,7 @@
  * until the last reference goes. A creation that fails takes the same way out.
  */
 #include "common/console/console.h"
+#include "common/cpu.h"
 #include "common/domain/table.h"
 #include "common/event/event.h"
 #include "common/event/vcpu_timers.h"
@@ -17,6 +18,8 @@
 #include "lib/string.h"
 
 #include <xen/domctl.h>
+
+#define FREEING_PAUSE MICROSECONDS(200)
 
 #define MAX_TOOLSTACK_PAUSES 255
 
@@ -300,9 +303,23 @@ static void free_domain(struct domain *d)
     object_free(d);
 }
 
+static void go_on_freeing(struct timer *timer UNUSED)
+{
+    request_schedule(this_cpu()->id);
+}
+
+/* No hypercall is there to be restarted, so a timer lets interrupts in between the parts. */
+static struct timer freeing_timer = { .expire = go_on_freeing };
+
 void domains_free_dead(void)
 {
     for (struct domain *d = domain_take_dead(); d; d = domain_take_dead()) {
+        if (grants_free_part(d)) {
+            domain_leave_dead(d);
+            timer_set(&freeing_timer, arch_now() + FREEING_PAUSE);
+            return;
+        }
+
         domid_t id = d->id;
         bool was_listed = domain_unlist(d);
 
