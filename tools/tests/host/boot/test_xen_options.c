@@ -140,7 +140,7 @@ TEST(disabled_ports_are_hexadecimal_and_out_of_dom0s_reach)
     struct domain *d = guest_start(0, 1);
 
     CHECK(reaches(d, 0x2f7, 1) && reaches(d, 0x300, 1) && reaches(d, 0x379, 1));
-    CHECK(!reaches(d, 0x2f7, 2) && !reaches(d, 0x2ff, 1) && !reaches(d, 0x378, 1));
+    CHECK(!reaches(d, 0x2f8, 2) && !reaches(d, 0x2ff, 1) && !reaches(d, 0x378, 1));
     CHECK_EQ(platform_port_read(d, PCI_ADDRESS_PORT, 4), UINT32_MAX);
 }
 

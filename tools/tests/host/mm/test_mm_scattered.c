@@ -1,4 +1,5 @@
 /* A host whose free frames are all single, or all claimed. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "common/event/port.h"
@@ -132,10 +133,17 @@ TEST(a_guest_with_the_most_vcpus_gets_fifo_queues_and_many_ports_in_single_frame
     machine.frames = 16 * WORLD_FRAMES;
     machine_boot(1);
     world.config.max_vcpus = MAX_VCPUS;
-    for (unsigned long count = heap_free_frames(), i = 0; i < count; i++)
-        heap_alloc_unscrubbed(0);
-    for (unsigned long mfn = END_OF_DEVICE_FRAMES + 1; mfn < machine.frames - M2P_FRAMES; mfn += 2)
-        heap_free(as_mfn(mfn), 0);
+
+    unsigned long count = heap_free_frames();
+    mfn_t *taken = calloc(count, sizeof(*taken));
+
+    for (unsigned long i = 0; i < count; i++)
+        taken[i] = heap_alloc_unscrubbed(0);
+    for (unsigned long i = 0; i < count; i++) {
+        if (mfn_number(taken[i]) % 2)
+            heap_free(taken[i], 0);
+    }
+    free(taken);
     CHECK_EQ(domain_create(1, &world.config, &d), 0);
 
     struct mm_locked mm = mm_lock(d);
