@@ -28,7 +28,7 @@ static void boot(const char *line)
     machine.command_line = line;
     machine.shares_test_memory = true;
     machine_boot(1);
-    for (domid_t id = 0; id < ARRAY_SIZE(guests); id++)
+    for (size_t id = 0; id < ARRAY_SIZE(guests); id++)
         guests[id] = guest_start(id, 1);
     CHECK(!logged("bad value") && !logged("not honoured"));
 }

@@ -132,9 +132,9 @@ TEST(toolstack_sees_four_nodes_of_which_one_lacks_memory_and_one_cpus)
 {
     static const uint8_t matrix[] = { 10, 12, 21, 255, 12, 10, 22, 31,
                                       21, 22, 10, 32,  30, 31, 32, 10 };
-    struct xen_sysctl_meminfo memory[4];
-    struct xen_sysctl_cputopo places[4];
-    uint32_t distances[16];
+    struct xen_sysctl_meminfo memory[4] = { 0 };
+    struct xen_sysctl_cputopo places[4] = { 0 };
+    uint32_t distances[16] = { 0 };
     struct xen_sysctl host = { .cmd = XEN_SYSCTL_physinfo };
     struct xen_sysctl numa = { .cmd = XEN_SYSCTL_numainfo,
                                .u.numainfo = { 9, .meminfo.p = memory, .distance.p = distances } };

@@ -61,7 +61,8 @@ static struct habits random_habits(unsigned int *seed)
 /* MIXES in the environment asks for more. */
 static void check_random_mixes(unsigned int cpu_total)
 {
-    unsigned int mixes = getenv("MIXES") ? strtoul(getenv("MIXES"), NULL, 10) : 4;
+    const char *wanted = getenv("MIXES");
+    unsigned int mixes = wanted ? strtoul(wanted, NULL, 10) : 4;
 
     start_large_host(cpu_total);
     for (unsigned int mix = 0; mix < mixes; mix++) {

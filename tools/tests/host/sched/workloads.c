@@ -176,7 +176,7 @@ static nanos_t take_ideal_turn(struct workload **order, unsigned int cpu_total, 
 
 void workloads_ideal_shares(unsigned int cpu_total, nanos_t duration, double *shares)
 {
-    struct workload twins[MAX_WORKLOADS], *order[MAX_WORKLOADS];
+    struct workload twins[MAX_WORKLOADS] = { 0 }, *order[MAX_WORKLOADS];
 
     /* With the same seeds and the same state, they want just what the real ones are about to. */
     for (unsigned int i = 0; i < workload_count; i++) {
