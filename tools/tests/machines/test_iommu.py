@@ -48,7 +48,7 @@ class Modes(BootTest):
         assert "iommu=force is set, but" in log and "probe:" not in log
 
 
-class Remapped:
+class _Remapped:
     """dom0 runs on the second CPU, with one disk on MSI-X and one on a level-triggered pin."""
 
     mode, has_pins, settings = "x2APIC", True, {"loader": "qemu"}
@@ -86,7 +86,7 @@ class Remapped:
         self.assert_clean_log(self.machine)
 
 
-class VtdLeftTranslating(Remapped, MachineTest):
+class VtdLeftTranslating(_Remapped, MachineTest):
     cpu, devices, unit = INTEL, VTD, "VT-d"
     settings = {"grub_commands": LEAVE_VTD_TRANSLATING}
 
@@ -99,17 +99,17 @@ class VtdLeftTranslating(Remapped, MachineTest):
         self.assert_clean_log(self.machine)
 
 
-class AmdVi(Remapped, MachineTest):
+class AmdVi(_Remapped, MachineTest):
     cpu, devices, unit = AMD, AMD_VI, "AMD-Vi"
     has_pins = False  # with this device, QEMU 10.0.2 sends the IO-APIC's messages nowhere
 
 
-class VtdWithoutX2apic(Remapped, MachineTest):
+class VtdWithoutX2apic(_Remapped, MachineTest):
     cpu, unit, mode = INTEL, "VT-d", "xAPIC"
     devices = ["-device", "intel-iommu,intremap=on,eim=off"]
 
 
-class AmdViWithoutX2apic(Remapped, MachineTest):
+class AmdViWithoutX2apic(_Remapped, MachineTest):
     # With SMAP, QEMU 7.2 faults on an IRET in ring 3.
     cpu, unit, mode = f"{AMD},-smap", "AMD-Vi", "xAPIC"
     devices = ["-device", "amd-iommu,intremap=on"]
