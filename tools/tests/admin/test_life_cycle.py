@@ -2,7 +2,7 @@
 
 import pytest
 
-from testbed import Config, Guest
+from testbed import Config, Guest, releases
 from testbed.guest import LINUX_ARGS
 from tests.admin.administration import BARE, AdminTest
 
@@ -74,18 +74,16 @@ class Endings(AdminTest):
 
 @pytest.mark.long
 class BootLoaders(AdminTest):
-    """Both read GRUB's menu and Debian's kernel, as shipped, from the guest's disk."""
+    """Both read GRUB's menu and Debian's kernel from the guest's disk."""
 
     config = Config(loader="qemu", cpus=1, files={"/tree/boot/grub/grub.cfg": GRUB_MENU})
 
-    @classmethod
-    def prepare(cls):
-        cls.machine.check(
-            "cp /boot/vmlinuz-* /tree/boot/vmlinuz && cp /testbed/guest-initrd /tree/boot/initrd"
-            f" && mke2fs -q -t ext4 -d /tree {BOOT_DISK} 32M"
+    def assert_boots_from_disk(self, shipped, **loader):
+        kernel = "/boot/vmlinuz-*" if shipped else "/boot/vmlinux"
+        self.machine.check(
+            f"cp {kernel} /tree/boot/vmlinuz && cp /testbed/guest-initrd /tree/boot/initrd"
+            f" && mke2fs -qF -t ext4 -d /tree {BOOT_DISK} 96M"
         )
-
-    def assert_boots_from_disk(self, **loader):
         disk = f"vdev=xvda,script=block-quick,target={BOOT_DISK}"
         guest = Guest(self.machine, memory=256, vcpus=1, disk=[disk], vif=[])
         for key in "kernel", "ramdisk", "extra":
@@ -96,11 +94,13 @@ class BootLoaders(AdminTest):
         self.assert_clean_log(guest)
 
     def test_pvgrub2(self):
-        self.assert_boots_from_disk(kernel="/usr/lib/grub-xen/grub-x86_64-xen.bin")
+        # Debian 13's pvgrub2 cannot unpack its own kernel's zstd, on Xen either.
+        shipped = releases.choose().number == 12
+        self.assert_boots_from_disk(shipped, kernel="/usr/lib/grub-xen/grub-x86_64-xen.bin")
 
     def test_pygrub(self):
         self.machine.check("modprobe xen-blkfront")  # xl attaches the disk to dom0 first
-        self.assert_boots_from_disk(bootloader="pygrub")
+        self.assert_boots_from_disk(shipped=True, bootloader="pygrub")
 
 
 @pytest.mark.long
