@@ -113,14 +113,19 @@ class Serial:
 
         The next call sees only what follows the match.  A crash is a failure, unless it matches.
         """
+        crash = None
         for _ in self.watch(timeout):
             new = self.text[self._position:]
             if match := re.search(pattern, new if messages else MESSAGE.sub("", new)):
                 self._position += match.end() if messages else end_with_messages(new, match.end())
                 return match
+            if crash:
+                break
+            # The cause follows the first line of a crash, and may be what the caller waits for.
             if crash := CRASH.search(new):
                 time.sleep(LAST_WORDS_SECONDS)
-                raise self.failure(f"the system crashed: {crash[0]}")
+        if crash:
+            raise self.failure(f"the system crashed: {crash[0]}")
         if self.running:
             raise self.failure(f"no {pattern!r} on the serial line after {timeout:g} s")
         raise self.failure(f"the machine stopped (status {self.status})")

@@ -49,6 +49,10 @@ class Testbed(Case):
         with pytest.raises(Failure, match="(?s)crashed.*\nwhy\n"):
             serial.expect("never", 60)
 
+    def test_cause_of_a_crash_may_come_a_moment_later(self):
+        serial = self.start("sh", "-c", "echo '(XEN) Panic on CPU 0:'; sleep 0.2; echo cause")
+        assert serial.expect("cause", 60)
+
     def test_hang_shows_the_log(self):
         serial = self.start("sh", "-c", "echo last words; exec sleep 600")
         serial.expect("last", 60)
