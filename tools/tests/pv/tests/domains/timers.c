@@ -25,8 +25,16 @@ TEST(system_time_advances, .place = IN_BOTH)
     EXPECT_GE(shared_info->wc_sec, YEAR_2020);
 }
 
+static void require_undisturbed_sleep(void)
+{
+    if (options.machine_nmis && is_dom0())
+        skip_test("the machine's NMIs wake dom0");
+}
+
 TEST(one_shot_timer_wakes_a_blocked_vcpu, .place = IN_BOTH)
 {
+    require_undisturbed_sleep();
+
     uint64_t deadline = now() + DELAY;
 
     MUST(set_one_shot_timer(0, deadline, 0));
@@ -37,6 +45,8 @@ TEST(one_shot_timer_wakes_a_blocked_vcpu, .place = IN_BOTH)
 
 TEST(set_timer_op_wakes_a_blocked_vcpu, .place = IN_BOTH)
 {
+    require_undisturbed_sleep();
+
     uint64_t deadline = now() + DELAY;
 
     MUST(HYPERCALL(set_timer_op, deadline));
@@ -105,6 +115,8 @@ TEST(periodic_timer_repeats, .rows = "B5")
 
 TEST(poll_ends_at_its_timeout_or_an_event, .place = IN_BOTH)
 {
+    require_undisturbed_sleep();
+
     evtchn_port_t port = bind_ipi(0);
     struct sched_poll poll = { .ports.p = &port, .nr_ports = 1, .timeout = now() + DELAY };
 
