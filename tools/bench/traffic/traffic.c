@@ -115,7 +115,7 @@ static void connect_to(const char *host)
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(PORT) };
 
     CHECK(inet_aton(host, &address.sin_addr));
-    peer = socket(AF_INET, SOCK_STREAM, 0);
+    CHECK((peer = socket(AF_INET, SOCK_STREAM, 0)) >= 0);
     CHECK(connect(peer, (struct sockaddr *)&address, sizeof(address)) == 0);
     send_without_delay();
 }
@@ -126,6 +126,7 @@ static _Noreturn void serve(void)
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     struct request request;
 
+    CHECK(listener >= 0);
     CHECK(bind(listener, (struct sockaddr *)&address, sizeof(address)) == 0);
     CHECK(listen(listener, 1) == 0);
     for (;;) {

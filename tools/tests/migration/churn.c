@@ -177,6 +177,7 @@ static int connect_to(const char *address)
     struct sockaddr_in server = { AF_INET, htons(ECHO_PORT), { inet_addr(address) }, { 0 } };
     int connection = socket(AF_INET, SOCK_STREAM, 0);
 
+    require(connection >= 0, "socket");
     require(connect(connection, (struct sockaddr *)&server, sizeof(server)) == 0, "connect");
     return connection;
 }
