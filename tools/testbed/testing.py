@@ -15,6 +15,21 @@ from .shell import Shell
 
 # "WARNING: See" and "WARNING: Spectre" are advice about a CPU that lacks new microcode.
 KERNEL_COMPLAINT = re.compile(r".*(WARNING(?!: See |: Spectre )|\bBUG\b|\bOops\b|Call Trace:).*")
+WHOLE_WARNING = re.compile(r"WARNING: CPU: (?s:.*?)---\[ end trace")
+
+
+def is_about_early_random_numbers(warning: str) -> bool:
+    """For two minutes after its boot, Linux reads the uptime when it makes random numbers.  If its
+    allocator wants some during a suspend, it warns that the clock is stopped.  No harm is done."""
+    return "ktime_get_seconds" in warning.splitlines()[0] and "crng_" in warning
+
+
+def kernel_complaints(log: str) -> str:
+    """Linux's log from its first complaint on, or nothing if it has none."""
+    for warning in filter(is_about_early_random_numbers, WHOLE_WARNING.findall(log)):
+        log = log.replace(warning, "")
+    first = KERNEL_COMPLAINT.search(log)
+    return "".join(log.partition(first[0])[1:]) if first else ""
 
 
 class Case:
@@ -60,4 +75,4 @@ class MachineTest(Case):
     def assert_clean_log(self, domain: Shell) -> None:
         log = domain.check("dmesg")
         assert "Linux version" in log, "the start of the log is lost"
-        assert [match[0] for match in KERNEL_COMPLAINT.finditer(log)] == []
+        assert kernel_complaints(log) == ""

@@ -10,7 +10,10 @@ from tests.admin.administration import BARE, AdminTest
 
 @pytest.mark.long
 class Dom0Memory(AdminTest):
-    config = Config(loader="qemu", cpus=1, base_xen_args="console=com1 xpti=true pcid=true")
+    # Scattering gives dom0 frames that its kernel does not know of, and xl would count them.
+    config = Config(
+        loader="qemu", cpus=1, scattered=False, base_xen_args="console=com1 xpti=true pcid=true"
+    )
 
     def test_dom0_shrinks_by_itself_for_a_guest(self):
         before, free = self.listed("0").memory, int(self.machine.info()["free_memory"])

@@ -107,8 +107,9 @@ class RunningGuest(AdminTest):
         self.cleanup.callback(self.machine.run, "xl unpause guest")
         paused = self.listed()
         self.machine.check("sleep 1")
-        assert "p" in paused.state
-        assert self.listed() == paused
+        later = self.listed()  # its "b" may have gone: an event unblocks a paused vCPU too
+        assert "p" in paused.state and "p" in later.state
+        assert later.seconds == paused.seconds
         self.xl("unpause guest")
         assert "p" not in self.listed().state
         self.guest.check("true")

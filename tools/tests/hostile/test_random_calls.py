@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from testbed import Machine, host
-from testbed.testing import KERNEL_COMPLAINT, Case
+from testbed.testing import Case, kernel_complaints
 from tests.migration.rig import BusyGuest, free_mib, program, small_host
 
 BATCHES, CALLS_IN_BATCH = 10, 100_000
@@ -36,4 +36,4 @@ class RandomCalls(Case):
             neighbour.require_intact()
             assert free_mib(machine) == free_at_first
         assert machine.domains() == ["Domain-0", "guest"]
-        assert KERNEL_COMPLAINT.search(machine.check("dmesg")) is None
+        assert kernel_complaints(machine.check("dmesg")) == ""

@@ -1,21 +1,64 @@
-"""Busy guests are created, resized, migrated, switched and destroyed, on two sticky TLBs."""
+"""Busy guests that swap hard are created, resized, migrated, switched and destroyed.
+
+The host has two nodes, each a core with two threads and sticky TLBs, and only single free pages.
+"""
 
 import os
 import random
 import time
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from testbed import Machine
-from testbed.testing import KERNEL_COMPLAINT, Case
-from tests.migration.rig import GUEST_MIB, BusyGuest, free_mib, local_migration, small_host
+from testbed.numa import numa_options
+from testbed.testing import Case, kernel_complaints
+from tests.migration.rig import (
+    GUEST_MIB,
+    BusyGuest,
+    free_mib,
+    local_migration,
+    program,
+    small_host,
+)
 
 MINUTES = float(os.environ.get("MINUTES") or 60)
 STEPS_PER_LIFE = 12
 SIZES = [GUEST_MIB, GUEST_MIB + 16, GUEST_MIB + 32]
 SETTINGS = ["on", "off", "default"]
+SWAP_DISK = "/var/lib/xen/swap.img"
+
+
+def worn_host(name):
+    small = small_host(name)
+    return replace(
+        small,
+        cpus=4,
+        memory=1024,
+        scattered=True,  # which adds 512 MiB
+        qemu_args=["-smp", "sockets=2,threads=2", *numa_options(([0, 1], 768), ([2, 3], 768))],
+        xen_args="pv-l1tf=true dom0_max_vcpus=2",
+        guest_files={
+            **small.guest_files,
+            "/swapper": program(Path(__file__).with_name("swapper.c")),
+        },
+    )
+
+
+class SwappingGuest(BusyGuest):
+    def start(self):
+        disk = f"vdev=xvdb,format=raw,backendtype=phy,script=block-quick,target={SWAP_DISK}"
+        self.settings["disk"].append(disk)
+        self.machine.check(f"truncate -s {2 * GUEST_MIB}M {SWAP_DISK}")
+        super().start()
+        self.check("mkswap /dev/xvdb && swapon /dev/xvdb")
+        self.check(f"nice /swapper {GUEST_MIB} >>/losses 2>&1 &")
+
+    def pages_swapped_in(self):
+        self.check("pidof swapper")
+        return int(self.check("grep pswpin /proc/vmstat").split()[1])
 
 
 @pytest.mark.soak
@@ -34,19 +77,22 @@ class Soak(Case):
         self.machine.check(f"xenolithctl set {domain} xpti={xpti} pcid={pcid}")
 
     def one_life(self):
-        guest = BusyGuest(self.machine, maxmem=max(SIZES))
+        guest = SwappingGuest(self.machine, maxmem=max(SIZES))
         guest.start()
         steps = [self.balloon, self.migrate, self.switch, self.switch]
         for step in self.random.choices(steps, k=STEPS_PER_LIFE):
             step()
             guest.require_intact()
             self.done[step.__name__] += 1
+        swapped = guest.pages_swapped_in()
+        assert swapped > GUEST_MIB << 8, "less than all its memory has come back from the disk"
+        self.done["MiB swapped in"] += swapped >> 8
         guest.destroy()
         self.machine.run("pkill -x cat")  # the other end of the guest's connection
         self.done["guests"] += 1
 
     def test_nothing_is_lost(self):
-        self.machine = self.cleanup.enter_context(Machine(replace(small_host(self.name), cpus=2)))
+        self.machine = self.cleanup.enter_context(Machine(worn_host(self.name)))
         self.random, self.done = random.Random(1), Counter()
         free_at_first = free_mib(self.machine)
         end = time.monotonic() + MINUTES * 60
@@ -54,4 +100,4 @@ class Soak(Case):
             self.one_life()
             print(f"    {dict(self.done)}", flush=True)
             assert free_mib(self.machine) == pytest.approx(free_at_first, abs=1)
-            assert KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")) is None
+            assert kernel_complaints(self.machine.check("dmesg -c")) == ""

@@ -4,33 +4,24 @@ import re
 
 import pytest
 
-from testbed import Config, Guest
+from testbed import MORE_PACKAGES, Config, Guest
+from testbed.numa import numa_options
 from testbed.testing import MachineTest
 from tests.boot.probing import BootTest
 
 pytestmark = pytest.mark.long
 
 GUEST_MIB = 96
-
-
-def numa_options(*layout):
-    """Each node is a pair of its CPU, or None, and its MiB.  Node b is 20 + a + b from node a."""
-    options = []
-    for node, (cpu, mib) in enumerate(layout):
-        words = f"node,nodeid={node}" + ("" if cpu is None else f",cpus={cpu}")
-        if mib:
-            options += ["-object", f"memory-backend-ram,id=m{node},size={mib}M"]
-            words += f",memdev=m{node}"
-        options += ["-numa", words]
-    for b in range(len(layout)):
-        for a in range(b):
-            options += ["-numa", f"dist,src={a},dst={b},val={20 + a + b}"]
-    return options
+VIRSH = "virsh -q -c xen:///system"
+DOMAIN_XML = f"""<domain type="xen">
+  <name>managed</name><memory unit="MiB">{GUEST_MIB}</memory><vcpu>1</vcpu>
+  <os><type>linux</type><kernel>/boot/vmlinux</kernel></os>
+</domain>"""
 
 
 class TwoNodes(BootTest):
     def start(self, options):
-        return self.started(options, cpus=2, extra=numa_options((0, 128), (1, 128))).log
+        return self.started(options, cpus=2, extra=numa_options(([0], 128), ([1], 128))).log
 
     def test_dom0_is_sized_to_its_node(self):
         log = self.start("dom0_nodes=1")
@@ -48,9 +39,12 @@ class FourNodes(MachineTest):
         loader="qemu",
         cpus=3,
         memory=1024,
+        scattered=False,  # the tests count each node's free memory
+        packages=MORE_PACKAGES,
         timeout=1200,
-        qemu_args=numa_options((0, 576), (1, 320), (2, 0), (None, 128)),
+        qemu_args=numa_options(([0], 576), ([1], 320), ([2], 0), ([], 128)),
         xen_args="dom0_nodes=0",
+        files={"/managed.xml": DOMAIN_XML},
     )
 
     def nodes(self):
@@ -97,7 +91,17 @@ class FourNodes(MachineTest):
         clean = "xl dmesg -c >/dev/null; xl debug-keys u; xl dmesg | grep -c ' 0 KiB to scrub'"
         self.machine.check(f'until [ "$({clean})" = 4 ]; do sleep 0.5; done')
 
-    def test_e_numa_split_makes_a_pool_of_each_node_with_cpus(self):
+    def test_e_libvirt_sees_the_nodes_and_places_a_guest(self):
+        cells = self.machine.check(f"libvirtd -d >/run/log 2>&1; {VIRSH} freecell --all")
+        before = [free for _, free, _ in self.nodes()]
+        seen = [int(kib) >> 10 for kib in re.findall(r"(?m)^ *\d+: +(\d+) KiB", cells)]
+        assert seen[1] == pytest.approx(before[1], abs=1)
+        self.machine.check(f"{VIRSH} create --paused /managed.xml")
+        taken = [old - free for old, (_, free, _) in zip(before, self.nodes())]
+        self.machine.check(f"{VIRSH} destroy managed")
+        assert taken[1] >= GUEST_MIB and sum(taken) - taken[1] <= 1
+
+    def test_f_numa_split_makes_a_pool_of_each_node_with_cpus(self):
         self.machine.check("xl cpupool-numa-split")
         pools = re.findall(r"(?m)^(Pool\S+) +(\S+)$", self.machine.check("xl cpupool-list -c"))
         assert pools == [(f"Pool-node{node}", str(node)) for node in range(3)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from bench.peers import debian_xen
 from testbed import Config, Guest, Machine, host
 from testbed.guest import DOM0_ADDRESS
+from testbed.testing import kernel_complaints
 
 GUEST_MIB = 128
 GUEST_WEIGHT = 64  # a quarter of dom0's, which does the copying on the same CPU
@@ -59,8 +60,10 @@ class BusyGuest(Guest):
             "read old </rounds; new=$old; "
             "while [ ! -s /losses ] && [ $new -le $((old + 1)) ]; do "
             "sleep 0.3; read new </rounds; done; "
-            "cat /losses; ! dmesg | grep -E 'WARNING|BUG|Oops|Call Trace'"
+            "cat /losses"
         )
+        log = self.check("dmesg | sed -En '/WARNING|BUG|Oops|Call Trace/,$p'")
+        complaints += kernel_complaints(log)
         if complaints:
             raise self.serial.failure(f"the guest has lost something: {complaints}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from testbed import Guest, Machine
-from testbed.testing import KERNEL_COMPLAINT
+from testbed.testing import kernel_complaints
 from tests.migration import image
 from tests.migration.rig import RECEIVE, BusyGuest, free_mib, local_migration, program, small_host
 
@@ -44,7 +44,7 @@ class OneHost:
         self.guest.require_intact()
         assert free_mib(self.machine) == pytest.approx(self.free_at_first, abs=1)
         assert self.machine.domains() == ["Domain-0", "guest"]
-        assert KERNEL_COMPLAINT.search(self.machine.check("dmesg -c")) is None
+        assert kernel_complaints(self.machine.check("dmesg -c")) == ""
 
     def assert_fails(self, command, reason):
         status, output = self.machine.run(command)

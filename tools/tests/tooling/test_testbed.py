@@ -7,7 +7,7 @@ import pytest
 from testbed import Failure, host, releases
 from testbed.serial import Serial
 from testbed.shell import Shell
-from testbed.testing import Case
+from testbed.testing import Case, kernel_complaints
 
 pytestmark = pytest.mark.no_hypervisor
 
@@ -71,6 +71,22 @@ class Testbed(Case):
         assert [path.name for path in self.scratch.iterdir()] == ["entry.lock"]
         entry = host.cached("entry", "Building", lambda folder: (folder / "whole").touch())
         assert [path.name for path in entry.iterdir()] == ["whole"]
+
+
+class KernelComplaints:
+    def warning(self, place, caller):
+        return f"WARNING: CPU: 0 PID: 16 at {place}\nCall Trace:\n {caller}\n---[ end trace 0 ]\n"
+
+    def test_only_early_random_numbers_are_excused(self):
+        excused = self.warning("ktime_get_seconds+0x1b", "crng_make_state+0x2c")
+        assert kernel_complaints(f"booted\n{excused}{excused}") == ""
+        for other in (
+            self.warning("ktime_get_seconds+0x1b", "run_timers+0x2c"),
+            self.warning("xen_mc_flush+0x1b", "crng_make_state+0x2c"),
+            "BUG: soft lockup\n",
+        ):
+            assert kernel_complaints(f"booted\n{other}{excused}").startswith(other)
+            assert kernel_complaints(excused + other) == other
 
 
 class Releases:
