@@ -22,6 +22,7 @@ SETTINGS = [TOP / name for name in (".clang-format", ".clang-tidy", ".flake8", "
 SETTINGS += sorted(TOP.glob("tools/**/.clang-*"))
 # It is compiled as a part of QEMU, with QEMU's headers and in QEMU's style.
 QEMU_PART = Path("tools/tlbcpu/model")
+PROOFS = Path("tools/tests/proof")  # C that only Frama-C can read
 # Tests need no type annotations.
 MODULES = sorted({*TOP.glob("tools/**/*.py")} - {*TOP.glob("tools/**/test_*.py")})
 
@@ -127,7 +128,7 @@ def plan(names: list[str]) -> dict[Linter, list[Path]]:
     return {
         check_structure: [path for path in written_in("c", "h", "S") if path.parts[0] == "xen"],
         clang_format: written_in("c", "h"),
-        clang_tidy: written_in("c"),
+        clang_tidy: [path for path in written_in("c") if PROOFS not in path.parents],
         flake8: written_in("py"),
         mypy: [path for path in written_in("py") if not path.name.startswith("test_")],
         shellcheck: written_in("sh", "postinst", "postrm"),

@@ -11,7 +11,7 @@ from testbed import host  # noqa: E402
 from tests.runner.ids import part_of  # noqa: E402
 
 # The quickest come first, and any other folder last.
-PARTS = "lint tooling model host boot pv isolation linux admin migration".split()
+PARTS = "lint tooling model proof host boot pv isolation linux admin migration".split()
 # The settings on make's command line are meant for the product's build alone, and not for a `make`
 # that a test starts.
 MAKEFLAGS = os.environ.pop("MAKEFLAGS", "")

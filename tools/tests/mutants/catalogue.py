@@ -85,14 +85,18 @@ class Mutant:
         return None
 
 
+def however_spaced(text: str) -> str:
+    """A regular expression for the text, with any white space between its words."""
+    return r"\s+".join(map(re.escape, text.split()))
+
+
 def listed_mutant(file: str, keys: dict[str, str]) -> Mutant:
     title = f"XSA-{keys['xsa']}: {keys['fault']}" if "xsa" in keys else keys["fault"]
     kinds = [kind for kind in KINDS if kind in keys]
     if len(kinds) != 1:
         raise host.Failure(f"{title}: give exactly one of the keys {', '.join(KINDS)}")
     catcher = Catcher(kinds[0], keys[kinds[0]], keys.get("mode", "usual"))
-    pattern = r"\s+".join(map(re.escape, keys["old"].split()))
-    return Mutant(f"{title} ({file})", file, pattern, keys["new"], catcher)
+    return Mutant(f"{title} ({file})", file, however_spaced(keys["old"]), keys["new"], catcher)
 
 
 def listed_faults() -> Iterator[Mutant]:
