@@ -1,5 +1,6 @@
 """A running emulator and its serial line, which is logged to a file as it goes."""
 
+import codecs
 import math
 import re
 import socket
@@ -17,6 +18,7 @@ MESSAGE = re.compile(r"(\(XEN\)|\(d\d+\)|\[ *\d+\.\d+\]) .*\n")
 CRASH = re.compile(r"\(XEN\) .*(Panic on CPU|Hardware Dom0 crashed).*|\[[ \d.]+\] Kernel panic.*")
 POLL_SECONDS = 0.02
 LAST_WORDS_SECONDS = 2
+START_SECONDS = 120
 
 
 class Serial:
@@ -25,6 +27,8 @@ class Serial:
         self.echo = echo
         self.text = ""  # all that has arrived, without carriage returns
         self._position = 0  # in the text; what comes before it has been matched
+        # A read may end in the middle of a character.
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._errors = folder / "errors"
         self._monitor = folder / "monitor"
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -64,9 +68,10 @@ class Serial:
             self._process.stdin.write(data)
 
     def monitor(self, command: str) -> str:
-        """What QEMU's monitor says to a command.  The emulator must have started."""
+        """What QEMU's monitor says to a command, once the emulator has started."""
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(str(self._monitor))
+            if all(connection.connect_ex(str(self._monitor)) for _ in self.watch(START_SECONDS)):
+                raise self.failure("the emulator's monitor does not answer")
             connection.sendall(f"{command}\n".encode())
             reply = b""
             while reply.count(b"(qemu) ") < 2 and (data := connection.recv(4096)):
@@ -76,7 +81,7 @@ class Serial:
     def receive(self) -> bytes:
         """What has arrived since the last call."""
         data = self._reader.read()
-        self.text += data.decode(errors="replace").replace("\r", "")
+        self.text += self._decoder.decode(data).replace("\r", "")
         if self.echo:
             sys.stderr.buffer.write(data)
             sys.stderr.flush()

@@ -41,7 +41,7 @@ class Consoles(BootTest):
             time.sleep(1)
             serial.monitor(f'{command} "{dump}"')
         serial.stop()
-        assert "(XEN)" not in serial.receive().decode(errors="replace")
+        assert "(XEN)" not in serial.wait_for_exit(TIMEOUT)
 
     def test_panic_is_on_a_text_screen(self):
         self.wait_for_screen(

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from testbed import Failure, host, releases
+from testbed.emulator import MONITOR
 from testbed.serial import Serial
 from testbed.shell import Shell
 from testbed.testing import Case, kernel_complaints
@@ -43,6 +44,18 @@ class Testbed(Case):
         serial = self.start("printf", "fi(XEN) x\\r\\nrst[  1.25] y\\n second")
         serial.expect("first", 60, messages=False)
         assert serial.expect("(?s).*second", 60)[0] == "[  1.25] y\n second"
+
+    def test_character_may_arrive_in_two_parts(self):
+        serial = self.start("sh", "-c", r"printf 'caf\303'; read go; printf '\251.'")
+        serial.expect("caf", 60)
+        serial.send(b"\n")
+        assert serial.expect(r".*\.", 60)[0] == "é."
+
+    def test_monitor_waits_for_the_emulator_to_start(self):
+        emulator = f"qemu-system-x86_64 -machine none -display none {' '.join(MONITOR)}"
+        host.install(["qemu-system-x86"])
+        serial = self.start("sh", "-c", f"sleep 0.2; exec {emulator}")
+        assert "VM status" in serial.monitor("info status")
 
     def test_crash_ends_the_wait_and_shows_the_log(self):
         serial = self.start("sh", "-c", "echo why; echo '(XEN) Panic on CPU 0:'; exec sleep 600")
