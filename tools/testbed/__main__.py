@@ -89,8 +89,7 @@ def run(command: str) -> int:
         with host.step(f"Booting dom0; the serial line is logged in {machine.serial.log}"):
             machine.wait_for_dom0()
         if command and not machine.config.echo:
-            # Linux prints a line in pieces, so its news of a bridge could end up in the output.
-            machine.check("echo 5 >/proc/sys/kernel/printk")
+            machine.quieten()
         with host.step("Starting a guest"):
             guest = Guest(machine).create()
         if not command:

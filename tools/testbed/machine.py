@@ -51,6 +51,14 @@ class Machine(Shell):
             self.serial.send(DETACH)
             self.wait_for_dom0()
 
+    def quieten(self) -> None:
+        """Leave only dom0's errors on the serial line; `dmesg` still has the rest.
+
+        Linux prints a line in pieces, and an answer that lands between them is lost.  Even a
+        warning can come at any moment, such as that of a timer which a busy host has made late.
+        """
+        self.check("echo 4 >/proc/sys/kernel/printk")
+
     def info(self) -> dict[str, str]:
         """The fields of `xl info`."""
         fields = (line.partition(":") for line in self.check("xl info").splitlines())

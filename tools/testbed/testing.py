@@ -67,8 +67,7 @@ class MachineTest(Case):
         cls = type(self)
         cls.config = replace(cls.configure(), name=cls.__name__)
         with cls.machine_type(cls.config) as cls.machine:
-            # Linux prints a line in pieces, so its routine news could end up inside an answer.
-            cls.machine.check("echo 5 >/proc/sys/kernel/printk")
+            cls.machine.quieten()
             cls.prepare()
             yield
 
