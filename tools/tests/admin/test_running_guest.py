@@ -118,7 +118,8 @@ class RunningGuest(AdminTest):
         self.xl("cpupool-cpu-remove Pool-0 1")
         self.xl("""cpupool-create 'name="second"' 'cpus=["1"]'""")
         self.xl("cpupool-migrate guest second")
-        self.guest.check("true")
+        # A vCPU that sleeps is listed on the CPU where it last ran.
+        self.guest.check("taskset 1 true && taskset 2 true")
         assert self.rows("cpupool-list")[1] == ["second", "1", "credit2", "y", "1"]
         assert {row[3] for row in self.rows("vcpu-list guest")} == {"1"}
         self.refusal("xl cpupool-destroy second")
