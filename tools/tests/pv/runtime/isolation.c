@@ -1,9 +1,18 @@
-/* Hypfs, and through it the choice of a domain's isolation.  Only Xenolith has /isolation. */
+/*
+ * Hypfs, and through it the choice of a domain's isolation.  Only Xenolith has /isolation.  Also
+ * the choice of the CPUs that domains run on.
+ */
 #include "test.h"
 
 #include <hypfs.h>
 
 #define ISOLATION_LEAF 0x40000101
+
+/* As many as set_affinity() can name. */
+#define MOST_CPUS 8
+
+/* A PAUSE hands the emulator to its next CPU, but holds up CPUs that have threads of their own. */
+#define SPINS_PER_PAUSE 4096
 
 static long hypfs_op(unsigned int cmd, const char *path, const void *buffer, size_t size)
 {
@@ -94,6 +103,60 @@ void share_cpu_with(const struct guest *guest)
 {
     set_affinity(0, 1);
     set_affinity(guest->id, 1);
+}
+
+static unsigned int host_cpus(void)
+{
+    struct xen_sysctl op = { 0 };
+
+    MUST(sysctl(XEN_SYSCTL_physinfo, &op));
+    return op.u.physinfo.nr_cpus;
+}
+
+static void spin_for_ever(void)
+{
+    mailbox->step = 1;
+    for (unsigned int spins = 0;; spins++) {
+        barrier();
+        if (spins % SPINS_PER_PAUSE == 0)
+            __builtin_ia32_pause();
+    }
+}
+
+/*
+ * The emulator adds up what all CPUs do in ring 0, and an idle one would scrub there. So each of
+ * the others gets a guest that stays in ring 3, and what little they add only errs on the safe
+ * side.
+ */
+void occupy_other_cpus(void)
+{
+    unsigned int count = host_cpus();
+
+    if (count > MOST_CPUS)
+        skip_test("it needs a machine with at most eight CPUs");
+    set_affinity(0, 1);
+    for (unsigned int cpu = 1; cpu < count; cpu++) {
+        struct guest *guest = create_guest(spin_for_ever);
+
+        set_affinity(guest->id, BIT(cpu));
+        control_guest(guest, XEN_DOMCTL_unpausedomain);
+        AWAIT(guest->mailbox->step);
+    }
+}
+
+/*
+ * A dead domain vanishes before its structures are freed, and any CPU may free them.  A CPU runs no
+ * guest meanwhile, so dom0 visits each: once to see the work begun, and again to see it finished.
+ */
+uint64_t settled_free_pages(void)
+{
+    unsigned int count = host_cpus();
+
+    for (unsigned int round = 0; round < 2; round++)
+        for (unsigned int cpu = 0; cpu < count && cpu < MOST_CPUS; cpu++)
+            set_affinity(0, BIT(cpu));
+    set_affinity(0, UINT8_MAX);
+    return free_pages();
 }
 
 /* Undoes for dom0 what the functions above did. */

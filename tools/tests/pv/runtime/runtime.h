@@ -229,4 +229,6 @@ unsigned int own_isolation(void);
 bool choose_isolation(domid_t id, unsigned int choice);
 void set_affinity(domid_t id, uint8_t cpu_mask);
 void share_cpu_with(const struct guest *guest);
+void occupy_other_cpus(void);
+uint64_t settled_free_pages(void);
 void restore_dom0(void);

@@ -109,14 +109,14 @@ static void hoard_and_crash(void)
 static void expect_free_pages(uint64_t before)
 {
     if (options.xenolith)
-        EXPECT_EQ(free_pages(), before);
+        EXPECT_EQ(settled_free_pages(), before);
     else
         AWAIT(free_pages() + XEN_LEFTOVER_PAGES >= before);
 }
 
 TEST(destroyed_domain_returns_all_memory, .rows = "B6", .place = IN_DOM0)
 {
-    uint64_t before = free_pages();
+    uint64_t before = settled_free_pages();
 
     for (unsigned int round = 0; round < 2; round++) {
         finish_guest(start_guest(hoard_and_crash));
@@ -128,7 +128,7 @@ TEST(destroyed_domain_returns_all_memory, .rows = "B6", .place = IN_DOM0)
 TEST(refused_creation_leaves_nothing_behind, .rows = "B5 B6", .place = IN_DOM0)
 {
     struct guest *existing = create_guest(do_nothing);
-    uint64_t before = free_pages();
+    uint64_t before = settled_free_pages();
     struct xen_domctl op = creation_request();
 
     EXPECT_EQ(domctl(XEN_DOMCTL_createdomain, existing->id, &op), -XEN_EEXIST);

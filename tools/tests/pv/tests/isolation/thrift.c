@@ -33,6 +33,7 @@ static void lower(uint64_t *least, uint64_t value)
         *least = value;
 }
 
+/* The caller occupies the other CPUs, since one that scrubs would add to every try's bytes. */
 static struct work work_of(void (*operation)(void))
 {
     struct work least;
@@ -71,6 +72,7 @@ static void make_hypercall(void)
 TEST(thrifty_hypercall_switches_roots_only_for_xpti, .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
+    occupy_other_cpus();
     for (unsigned int choice = 0; choice < CHOICES; choice++)
         if (choose_isolation(0, choice))
             expect_only_root_switches(make_hypercall, choice & HAS_XPTI ? 2 : 0);
@@ -88,6 +90,7 @@ TEST(thrifty_system_call_switches_roots_twice, .place = IN_DOM0, .xenolith_only 
 {
     bool has_fast_paths;
 
+    occupy_other_cpus();
     visit_user_mode();
     has_fast_paths = domain_counter(0, "fast-entries");
     for (unsigned int choice = 0; choice < CHOICES; choice++)
@@ -105,6 +108,7 @@ static void reload_root(void)
 TEST(thrifty_root_change_copies_an_l4_only_if_it_is_new, .rows = "F6", .place = IN_DOM0,
      .xenolith_only = OWN_INTERFACE)
 {
+    occupy_other_cpus();
     for (unsigned int choice = 0; choice < CHOICES; choice++) {
         uint64_t *root = new_root(0), refills, copied;
 
@@ -175,6 +179,7 @@ TEST(thrifty_context_switch_writes_only_what_differs, .rows = "T1", .place = IN_
      .xenolith_only = OWN_INTERFACE)
 {
     ring0_count("insn");
+    occupy_other_cpus();
     partner = start_guest(yield_forever);
     share_cpu_with(partner);
     for (unsigned int pair = 0; pair < CHOICES * CHOICES; pair++)

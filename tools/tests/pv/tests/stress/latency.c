@@ -16,12 +16,6 @@
 /* Enough items that a list would pass the limit if each took a thousand cycles. */
 #define LIST_PAGES 24
 
-/* As many as set_affinity() can name. */
-#define MOST_CPUS 8
-
-/* A PAUSE hands the emulator to its next CPU, but holds up CPUs that have threads of their own. */
-#define SPINS_PER_PAUSE 4096
-
 #define FULL_L1S   48
 #define LARGE_PAGE 9
 
@@ -94,38 +88,6 @@ static void expect_within(uint64_t limit, const char *what)
 static void expect_short(const char *what)
 {
     expect_within(CYCLE_LIMIT, what);
-}
-
-static void spin_for_ever(void)
-{
-    mailbox->step = 1;
-    for (unsigned int spins = 0;; spins++) {
-        barrier();
-        if (spins % SPINS_PER_PAUSE == 0)
-            __builtin_ia32_pause();
-    }
-}
-
-/*
- * The emulator adds up what all CPUs do in ring 0, and an idle one would scrub there. So each of
- * the others gets a guest that stays in ring 3, and what little they add only errs on the safe
- * side.
- */
-static void occupy_other_cpus(void)
-{
-    struct xen_sysctl op = { 0 };
-
-    MUST(sysctl(XEN_SYSCTL_physinfo, &op));
-    if (op.u.physinfo.nr_cpus > MOST_CPUS)
-        skip_test("it needs a machine with at most eight CPUs");
-    set_affinity(0, 1);
-    for (unsigned int cpu = 1; cpu < op.u.physinfo.nr_cpus; cpu++) {
-        struct guest *guest = create_guest(spin_for_ever);
-
-        set_affinity(guest->id, BIT(cpu));
-        control_guest(guest, XEN_DOMCTL_unpausedomain);
-        AWAIT(guest->mailbox->step);
-    }
 }
 
 static void *alloc_list(void)

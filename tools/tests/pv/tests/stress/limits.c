@@ -29,7 +29,7 @@ static void do_nothing(void)
 
 TEST(guest_runs_beside_a_thousand_domains, .rows = "B6", .place = IN_DOM0, .xenolith_only = HOSTILE)
 {
-    uint64_t before = free_pages();
+    uint64_t before = settled_free_pages();
     domid_t *ids = alloc_page();
 
     if (options.brief)

@@ -309,13 +309,13 @@ TEST(random_hypercalls_harm_only_the_caller, .rows = "B6 P2 P5", .place = IN_DOM
 
     await_work(neighbour);
 
-    uint64_t *canary = new_canary(), before = free_pages(), calls = 0, lives = 0;
+    uint64_t *canary = new_canary(), before = settled_free_pages(), calls = 0, lives = 0;
 
     while (calls < options.calls) {
         print("pv: # life %ld, after %ld calls\n", lives, calls);
         calls += run_one_life(options.seed << 32 | lives++, canary, neighbour);
         REQUIRE(lives < 10 + calls / 20);
-        REQUIRE_EQ(free_pages(), before);
+        REQUIRE_EQ(settled_free_pages(), before);
         require_intact(canary);
         await_work(neighbour);
     }
