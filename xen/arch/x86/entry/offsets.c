@@ -77,6 +77,7 @@ CHECK_OFFSET(INFO_CR2, vcpu_info, arch.cr2);
 
 CHECK_OFFSET(MMUEXT_OP_COMMAND, mmuext_op, cmd);
 CHECK_OFFSET(MMUEXT_OP_ADDRESS, mmuext_op, arg1.linear_addr);
+CHECK_OFFSET(MMUEXT_OP_UNUSED, mmuext_op, arg2);
 
 /* The ABI has no structure for a callback frame, but its cpu_user_regs holds the tail. */
 #define ABI_TAIL_OFFSET(field)                                                                     \

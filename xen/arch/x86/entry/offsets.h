@@ -84,6 +84,7 @@
 /* The ABI's struct mmuext_op. */
 #define MMUEXT_OP_COMMAND 0x00
 #define MMUEXT_OP_ADDRESS 0x08
+#define MMUEXT_OP_UNUSED  0x10
 
 /* The tlb layer's constants, from headers that assembly cannot read. */
 #ifdef __ASSEMBLY__

@@ -133,6 +133,21 @@ TEST(iret_frame_in_the_hypervisor_crashes_the_guest, .rows = "E7 P9", .place = I
     run_frame(call);
 }
 
+/* Only the unused bytes of its last word are missing. */
+TEST(iret_frame_that_is_cut_short_crashes_the_guest, .rows = "E7", .place = IN_DOMU,
+     .xenolith_only = HOSTILE)
+{
+    const size_t readable = offsetof(struct iret_context, ss) + sizeof(uint16_t);
+    struct iret_context target = kernel_frame(do_syscall), call = kernel_frame(do_syscall);
+
+    map(SCRATCH(0), pte_of(alloc_page(), PTE_DATA));
+    target.rip = UNMAPPED;
+    call.rax = __HYPERVISOR_iret;
+    call.rsp = (uint64_t)memcpy((void *)(SCRATCH(1) - readable), &target, readable);
+    expect_crash("cannot read its iret frame");
+    run_frame(call);
+}
+
 static long flush_at(uint64_t request)
 {
     return HYPERCALL(mmuext_op, request, 1, NULL, DOMID_SELF);
@@ -163,6 +178,16 @@ TEST(fast_flush_of_an_unreadable_request_is_efault, .rows = "P9", .xenolith_only
     EXPECT_EQ(flush_at(UNMAPPED), -XEN_EFAULT);
     EXPECT_EQ(flush_at(NON_CANONICAL), -XEN_EFAULT);
     EXPECT_EQ(flush_at(-8UL), -XEN_EFAULT);
+}
+
+TEST(fast_flush_of_a_request_that_is_cut_short_is_efault, .rows = "P9", .xenolith_only = HOSTILE)
+{
+    const struct mmuext_op op = { .cmd = MMUEXT_INVLPG_LOCAL, .arg1.linear_addr = UNMAPPED };
+    const size_t readable = sizeof(op) - 1;
+
+    map(SCRATCH(0), pte_of(alloc_page(), PTE_DATA));
+    memcpy((void *)(SCRATCH(1) - readable), &op, readable);
+    EXPECT_EQ(flush_at(SCRATCH(1) - readable), -XEN_EFAULT);
 }
 
 TEST(fast_flush_leaves_every_other_request_to_the_slow_path, .place = IN_BOTH)

@@ -9,9 +9,6 @@
  */
 #include "arch/x86/entry/fast/fast_path.inc"
 
-/* The two bytes of vcpu_info, read as one word: an event is pending, and events are not masked. */
-#define EVENT_IS_DELIVERABLE 0x0001
-
         in_hot_page
 
 /* Root: guest kernel. Stack: the entry page. %rcx, %r11: the guest's RIP and flags, both saved. */
@@ -32,9 +29,12 @@ function fast_hypercall
         jnz     slow_syscall
         require_canonical %rcx, %r11
         mov     PAGE(ENTRY_VCPU_INFO), %rcx
-        cmpw    $EVENT_IS_DELIVERABLE, INFO_PENDING_AND_MASK(%rcx)
+        cmpb    $0, INFO_PENDING(%rcx)
+        je      .Lchoose_hypercall
+        cmpb    $0, INFO_MASK(%rcx)
         je      slow_syscall
 
+.Lchoose_hypercall:
         cmp     $__HYPERVISOR_mmuext_op, %rax
         je      fast_invlpg
         cmp     $__HYPERVISOR_set_segment_base, %rax

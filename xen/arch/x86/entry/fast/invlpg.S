@@ -32,6 +32,9 @@ function fast_invlpg
         check_guest_pointer
         allow_guest_access
         may_fault abandon_syscall, mov MMUEXT_OP_COMMAND(%rcx), %r11d
+
+        /* The last word is not used, but C refuses an operation that is cut short. */
+        may_fault abandon_syscall, cmpq $0, MMUEXT_OP_UNUSED(%rcx)
         may_fault abandon_syscall, mov MMUEXT_OP_ADDRESS(%rcx), %rcx
         forbid_guest_access
         cmp     $MMUEXT_INVLPG_LOCAL, %r11d

@@ -27,7 +27,10 @@ function fast_iret
         copy_from_guest IRET_RSP(%rcx), EXIT_FRAME(RSP), abandon_syscall
         may_fault abandon_syscall, movzwl IRET_CS(%rcx), %r11d
         mov     %r11, EXIT_FRAME(CS)
-        may_fault abandon_syscall, movzwl IRET_SS(%rcx), %r11d
+
+        /* SS ends the iret frame. All of its word is read, since C refuses a frame cut short. */
+        may_fault abandon_syscall, mov IRET_SS(%rcx), %r11
+        movzwl  %r11w, %r11d
         or      $3, %r11d                       /* ring 3, whatever the guest asks (E3) */
         mov     %r11, EXIT_FRAME(SS)
         may_fault abandon_syscall, mov IRET_RFLAGS(%rcx), %r11
