@@ -88,6 +88,7 @@ enum {
     VEC_SS = 12,
     VEC_GP = 13,
     VEC_PF = 14,
+    VEC_AC = 17,
 };
 
 #define READ_REGISTER(name)                                                                        \
