@@ -6,7 +6,10 @@
 #include "common/event/port.h"
 #include "common/sched/sched.h"
 
-/* The guest clears the byte before it scans, so only a change from 0 needs a kick. */
+/*
+ * The guest clears the byte before it scans, so only a change from 0 needs a kick. The exchange is
+ * also the fence that vcpu_kick() needs.
+ */
 void wakeup_set_upcall(struct wakeup *wakeup, struct vcpu *v)
 {
     if (!__atomic_exchange_n(&READ_ONCE(v->info)->evtchn_upcall_pending, 1, __ATOMIC_SEQ_CST))

@@ -263,7 +263,7 @@ int domain_destroy(struct domain *d)
 
     spin_lock(&d->lock);
     if (!d->dying) {
-        __atomic_store_n(&d->dying, true, __ATOMIC_SEQ_CST);
+        WRITE_ONCE(d->dying, true);
         domain_pause(d);
     }
     if (d->teardown_step != TEARDOWN_DONE) {

@@ -93,7 +93,7 @@ static int move_info(struct vcpu *v, mfn_t mfn, unsigned int offset)
 
     *info = *v->info;
     v->info_frame = mfn;
-    __atomic_store_n(&v->info, info, __ATOMIC_SEQ_CST);
+    STORE_RELEASE(v->info, info);
     arch_vcpu_info_moved(v);
     arch_update_vcpu_time(v);
     event_reassert(v);

@@ -27,7 +27,10 @@ void arch_domain_destroy(struct domain *d);
  */
 bool arch_vcpu_move_pages(struct vcpu *v);
 
-/* Saves `from` and loads `to`. Either may be NULL, and they differ. No lock is held. */
+/*
+ * Saves `from` and loads `to`. Either may be NULL, and they differ. No lock is held. A load
+ * includes a full fence.
+ */
 void arch_switch_vcpu(struct vcpu *from, struct vcpu *to);
 
 /*

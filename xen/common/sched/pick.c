@@ -196,8 +196,7 @@ static void switch_vcpu(struct run_queue *queue, struct sched_vcpu *from, struct
 
     placement_switch(to ? &to->vcpu->domain->placement : NULL);
 
-    /* Pairs with vcpu_kick(): it sees `loaded`, or the guest's entry sees the event. */
-    FULL_FENCE();
+    /* The load is a fence, so vcpu_kick() sees `loaded` or the guest's entry sees the event. */
     arch_switch_vcpu(from ? from->vcpu : NULL, to ? to->vcpu : NULL);
 
     if (from)

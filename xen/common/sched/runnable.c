@@ -176,7 +176,7 @@ static void unblock(struct vcpu *v)
     sched_lock_home(sv);
     if (bitmap_test(pollers, v->id))
         bitmap_clear_atomic(pollers, v->id);
-    __atomic_store_n(&sv->blocked, false, __ATOMIC_SEQ_CST);
+    WRITE_ONCE(sv->blocked, false);
     sched_settle(sv);
 }
 
@@ -184,17 +184,19 @@ void vcpu_kick(struct vcpu *v)
 {
     struct sched_vcpu *sv = v->sched;
 
-    FULL_FENCE();
     if (READ_ONCE(sv->blocked))
         unblock(v);
     if (LOAD_ACQUIRE(sv->loaded) && vcpu_cpu(v) != this_cpu()->id)
         arch_kick_cpu(vcpu_cpu(v));
 }
 
-/* If this reads the port of an earlier poll, the later one has yet to look, and finds the event. */
+/*
+ * A poller joins the set and then looks at the port under the port's lock, which the sender has
+ * just held. So if this misses a poll, or reads the port of an earlier one, that poll has yet to
+ * look, and finds the event.
+ */
 void domain_wake_pollers(struct domain *d, unsigned int port)
 {
-    FULL_FENCE();
     for_each_set_bit (id, d->sched->pollers, MAX_VCPUS) {
         unsigned int polled = READ_ONCE(d->vcpus[id]->sched->polled_port);
 
@@ -218,7 +220,7 @@ void vcpu_begin_poll(struct vcpu *v, unsigned int port)
 {
     struct run_queue *home = sched_lock_home(v->sched);
 
-    /* The atomic write of the bit is the fence between this and the caller's look at the port. */
+    /* The atomic write of the bit is the fence between this and the caller's look for an upcall. */
     WRITE_ONCE(v->sched->polled_port, port);
 
     /* Under the lock, so that unblock() clears both or neither. */

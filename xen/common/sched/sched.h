@@ -67,7 +67,10 @@ bool vcpu_is_up(const struct vcpu *v);
 /* Its own guest has taken it down. If that happens often, it must wait a little to run again. */
 void vcpu_limit_downs(struct vcpu *v);
 
-/* Ends a block or a poll, and interrupts the vCPU if it runs on another CPU. */
+/*
+ * Ends a block or a poll, and interrupts the vCPU if it runs on another CPU. The caller has set
+ * the upcall that is the reason, and has passed a full fence since.
+ */
 void vcpu_kick(struct vcpu *v);
 
 /* Wakes the vCPUs that poll a port which became pending, masked or not. Cheap if none polls. */

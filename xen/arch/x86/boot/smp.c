@@ -106,7 +106,6 @@ static bool write_trampoline(unsigned int cpu)
     memcpy(trampoline_page(TRAMPOLINE_CODE), trampoline_start, trampoline_end - trampoline_start);
     *trampoline_word(trampoline_entry) = (unsigned long)secondary_main;
     *trampoline_word(trampoline_stack) = (unsigned long)space_stack_top(cpu);
-    FULL_FENCE();
     return true;
 }
 

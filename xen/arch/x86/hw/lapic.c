@@ -42,6 +42,12 @@ void lapic_write(unsigned int offset, uint32_t value)
         hw_write_msr(MSR_X2APIC(offset), value);
 }
 
+/* Intel's manual asks for MFENCE by name, and FULL_FENCE() may be a locked instruction. */
+void lapic_await_stores(void)
+{
+    __asm__ volatile("mfence; lfence" ::: "memory");
+}
+
 void lapic_eoi(void)
 {
     lapic_write(LAPIC_EOI, 0);
@@ -112,7 +118,7 @@ static void send(unsigned int cpu, uint32_t command)
 {
     if (!xapic) {
         /* This WRMSR does not serialise: the IPI could overtake the stores that it announces. */
-        __asm__ volatile("mfence; lfence" ::: "memory");
+        lapic_await_stores();
         hw_write_msr(MSR_X2APIC(LAPIC_COMMAND), (uint64_t)cpus[cpu].apic_id << 32 | command);
         return;
     }

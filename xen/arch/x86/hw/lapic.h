@@ -37,6 +37,10 @@ void lapic_write(unsigned int offset, uint32_t value);
 void lapic_eoi(void);
 uint32_t lapic_own_id(void);
 
+/* A write to one of the APIC's MSRs may overtake earlier stores, unless this comes between. */
+void lapic_await_stores(void);
+
+/* No IPI arrives before the sender's earlier stores. */
 void lapic_send_nmi(unsigned int cpu); /* not to the calling CPU */
 void lapic_send_init(unsigned int cpu);
 void lapic_send_startup(unsigned int cpu, paddr_t trampoline);

@@ -197,6 +197,7 @@ bool arch_vcpu_has_upcall(const struct vcpu *v)
 void arch_vcpu_send_nmi(struct vcpu *v)
 {
     WRITE_ONCE(v->pv->nmi_pending, true);
+    FULL_FENCE();
     vcpu_kick(v);
 }
 

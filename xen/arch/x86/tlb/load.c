@@ -79,6 +79,7 @@ void tlb_load(struct tlb_vcpu *vcpu)
      * We say where the vCPU is, and then read its generation. tlb_shootdown_add() raises the
      * generation, and then reads where the vCPU is. With a fence in the middle of each, at least
      * one of us sees the other's write: either an IPI comes, or the PCID slot is found stale.
+     * The scheduler relies on this fence too (arch_switch_vcpu()).
      */
     cpu->vcpu = vcpu;
     WRITE_ONCE(vcpu->cpu, cpu_id);

@@ -49,7 +49,7 @@ void apic_timer_init_cpu(void)
         lapic_write(LAPIC_TIMER, LVT_TIMER_DEADLINE | VECTOR_TIMER);
 
         /* The mode must be set before the first write of the deadline, which is not ordered. */
-        FULL_FENCE();
+        lapic_await_stores();
     } else {
         lapic_write(LAPIC_TIMER_DIVIDER, DIVIDE_BY_1);
         lapic_write(LAPIC_TIMER, VECTOR_TIMER);

@@ -97,7 +97,9 @@ uint64_t pvclock_guest_tsc(const struct domain *d)
 static void write_record(struct vcpu_time_info *to, const struct vcpu_time_info *record)
 {
     WRITE_ONCE(to->version, record->version);
-    FULL_FENCE();
+
+    /* The CPU keeps stores in order, so only the compiler needs to be told. */
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     *to = *record;
     STORE_RELEASE(to->version, record->version + 1);
 }
