@@ -34,7 +34,8 @@ REPLACED := arch/x86/hw/% arch/x86/entry/setup.c common/symbols.c \
 HYPERVISOR := arch/x86/hw/lapic.c \
 	$(filter-out $(REPLACED),$(sort $(shell find $(ROOT)/xen -name '*.c' -printf '%P\n')))
 
-RACED := $(filter $(addprefix arch/x86/,mm/% tlb/% xpti/% pv/run.c pv/hypercall/mmu.c) \
+RACED := $(filter $(addprefix arch/x86/,mm/% tlb/% xpti/%) \
+	$(addprefix arch/x86/pv/,run.c deliver.c hypercall/mmu.c) \
 	$(addprefix common/,cpu.c lock.c timer.c domain/% event/% grant/% lifecycle/% mem/% sched/%), \
 	$(HYPERVISOR))
 

@@ -11,11 +11,15 @@ fuzz: build-packages
 	@$(MAKE) -C tools/tests/host FUZZ=1 fuzz
 
 ## make race       try interleavings of four CPUs in the core, the scheduler and events
-##     RACE_SECONDS=1200   each of the three tests for this long
+##     RACE_SECONDS=1200   each of the three tests for this long, one at a time
 ##     RACE_SEED=1         from this seed on
 race: build-packages
-	@RACE_SECONDS='$(or $(RACE_SECONDS),1200)' $(MAKE) -s -C tools/tests/host run \
-		ONLY='test_memory_races test_event_races'
+	@{ RACE_SECONDS='$(or $(RACE_SECONDS),1200)' $(MAKE) -s -C tools/tests/host run \
+		ONLY='test_memory_races test_event_races' || echo 'FAIL race'; } | awk ' \
+		{ print; fflush() } /^FAIL / { failed = 1 } \
+		/ hypercalls pass/ { schedules += $$1; hypercalls += $$6 } \
+		END { printf "In all, %.0f schedules and %.0f hypercalls pass\n", schedules, hypercalls; \
+			exit failed }'
 
 ## make coverage   the host tests must reach 95% of lines and 90% of branches in mm, tlb, xpti,
 ##                 the hypervisor's roots, grants and events; V=1 lists the rest

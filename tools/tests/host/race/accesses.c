@@ -40,6 +40,11 @@ void stores_drain(void)
     own_buffer()->first = own_buffer()->end;
 }
 
+bool stores_are_buffered(void)
+{
+    return own_buffer()->first != own_buffer()->end;
+}
+
 static UNSANITIZED void exchange(struct store *store)
 {
     for (size_t i = 0; i < store->size; i++) {

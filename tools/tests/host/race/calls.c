@@ -50,6 +50,7 @@ long race_hypercall(hypercall_handler *handler, unsigned long a0, unsigned long 
 {
     unsigned long args[HYPERCALL_ARGS] = { a0, a1, a2, a3 };
 
+    race_count_hypercall();
     return RACE_CALL(handler(this_cpu()->vcpu, args));
 }
 

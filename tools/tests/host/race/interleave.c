@@ -102,6 +102,9 @@ bool race_is_shared(const volatile void *address)
 
 void race_point(bool is_atomic)
 {
+    if (running == MAIN)
+        return;
+
     struct coroutine *self = &coroutines[running];
     unsigned int turns = schedule_turns_missed(running, self->action, self->access++, is_atomic);
 

@@ -10,6 +10,9 @@
 
 #define RACE_CPUS 4
 
+/* The least RAM that the machine boots with. Each trial starts with a fork(), which maps it all. */
+#define RACE_FRAMES 2048
+
 /* Runs `body` on every CPU. One that is done calls `serve` in each turn, until all are. */
 void race_run(void (*body)(unsigned int cpu), void (*serve)(void));
 
@@ -31,6 +34,20 @@ unsigned int race_pick(unsigned int limit);
 void race_explore(void (*trial)(void), unsigned int seeds);
 
 /*
+ * Runs `trial` with each schedule of one long preemption before an atomic access, with the latest
+ * stores buffered and without. race_seed() is then the CPU that is preempted, which the trial lets
+ * go first. That is each of the first `cpu_total` in turn.
+ */
+void race_explore_each_preemption(void (*trial)(void), unsigned int cpu_total);
+unsigned long race_seed(void);
+
+/* A place where this CPU may be preempted. Each access in a RACED file has one. */
+void race_point(bool is_atomic);
+
+/* For the totals that a long pass prints. */
+void race_count_hypercall(void);
+
+/*
  * In place of exploring, lets the CPU that has used the fewest cycles run next. The cycles are what
  * the hypervisor charges to its work budget, and SPIN_CYCLES for each PAUSE.
  */
@@ -50,9 +67,9 @@ unsigned int schedule_turns_missed(unsigned int cpu, unsigned int action, unsign
 
 /* interleave.c. This is false for the test's own thread, and for a CPU's stack. */
 bool race_is_shared(const volatile void *address);
-void race_point(bool is_atomic);
 
 /* accesses.c: the running CPU's store buffer. */
+bool stores_are_buffered(void);
 void stores_drain(void);
 void stores_hide(void);
 void stores_show(void);

@@ -1,5 +1,5 @@
 /*
- * Draws a schedule from a seed, replays one, and shrinks one that fails.
+ * Draws a schedule from a seed or lists the shortest ones, replays one, and shrinks one that fails.
  *
  * CPUs take turns whenever one spins or runs its guest. A *schedule* is the list of the other
  * switches, the preemptions. Shrinking leaves out as many as it can while the trial still fails.
@@ -21,6 +21,9 @@
 #define MOST_REPLAYS     300 /* the default of RACE_REPLAYS */
 #define HANG_SECONDS     60
 
+/* Enough for the other CPUs to finish. After an even number the stores are still in the buffer. */
+#define LONG_ABSENCE 8
+
 struct schedule {
     unsigned int length;
     struct preemption list[MOST_PREEMPTIONS];
@@ -28,6 +31,12 @@ struct schedule {
 
 static struct schedule *drawn;          /* shared with the trial's process, which fills it */
 static const struct schedule *replayed; /* or NULL to draw */
+static unsigned long current_seed;
+
+/* If set, a trial is not preempted, and leaves in `drawn` all the ways in which it could be. */
+static bool lists_preemptions;
+
+static unsigned long *hypercalls; /* shared too */
 
 /* The states of the generators: one for each CPU's choices, and one for the schedule. */
 static uint64_t choices[RACE_CPUS], timing;
@@ -50,6 +59,17 @@ unsigned int race_pick(unsigned int limit)
     return draw(&choices[selected_cpu - fake_cpus], limit);
 }
 
+unsigned long race_seed(void)
+{
+    return current_seed;
+}
+
+void race_count_hypercall(void)
+{
+    if (hypercalls)
+        ++*hypercalls;
+}
+
 /* A CPU that takes another path than it did misses some of its places, and skips them. */
 static unsigned int replay(unsigned int cpu, unsigned int action, unsigned int access)
 {
@@ -65,11 +85,24 @@ static unsigned int replay(unsigned int cpu, unsigned int action, unsigned int a
     return 0;
 }
 
+static void list_preemptions_at(unsigned int cpu, unsigned int action, unsigned int access)
+{
+    CHECK(drawn->length + 2 <= MOST_PREEMPTIONS);
+    drawn->list[drawn->length++] = (struct preemption){ cpu, action, access, LONG_ABSENCE + 1 };
+    if (stores_are_buffered())
+        drawn->list[drawn->length++] = (struct preemption){ cpu, action, access, LONG_ABSENCE };
+}
+
 unsigned int schedule_turns_missed(unsigned int cpu, unsigned int action, unsigned int access,
                                    bool is_atomic)
 {
     if (replayed)
         return replay(cpu, action, access);
+    if (lists_preemptions) {
+        if (is_atomic && cpu == current_seed)
+            list_preemptions_at(cpu, action, access);
+        return 0;
+    }
     if (draw(&timing, is_atomic ? atomic_rarity : plain_rarity) ||
         drawn->length == MOST_PREEMPTIONS)
         return 0;
@@ -94,6 +127,7 @@ static bool fails(void (*trial)(void), unsigned long seed, const struct schedule
             CHECK(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
         alarm(HANG_SECONDS);
         replayed = schedule;
+        current_seed = seed;
         timing = seed << 32;
         for (unsigned int cpu = 0; cpu < RACE_CPUS; cpu++)
             choices[cpu] = seed << 32 | (cpu + 1);
@@ -178,29 +212,71 @@ static void report(void (*trial)(void), unsigned long seed)
     test_fail(__FILE__, __LINE__, "seed %lu fails", seed);
 }
 
-void race_explore(void (*trial)(void), unsigned int seeds)
+static void *shared_memory(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    CHECK(memory != MAP_FAILED);
+    return memory;
+}
+
+/* Returns false if the environment gave a schedule, which has then been replayed. */
+static bool begin_exploring(void (*trial)(void))
 {
     const char *schedule = getenv("RACE_SCHEDULE");
-    unsigned long first = setting("RACE_SEED", 1), seconds = setting("RACE_SECONDS", 0), seed;
-    time_t end = time(NULL) + (time_t)seconds;
 
-    drawn = mmap(NULL, sizeof(*drawn), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    CHECK(drawn != MAP_FAILED);
-    if (schedule) {
-        parse(schedule, drawn);
-        CHECK(!fails(trial, first, drawn, false));
-        return;
-    }
-
-    seeds *= setting("RACE_EFFORT", 1);
+    drawn = shared_memory(sizeof(*drawn));
+    hypercalls = shared_memory(sizeof(*hypercalls));
 
     /* Each trial has a time limit of its own. */
     alarm(0);
+    if (!schedule)
+        return true;
+    parse(schedule, drawn);
+    CHECK(!fails(trial, setting("RACE_SEED", 1), drawn, false));
+    return false;
+}
+
+void race_explore(void (*trial)(void), unsigned int seeds)
+{
+    unsigned long first = setting("RACE_SEED", 1), seconds = setting("RACE_SECONDS", 0), seed;
+    unsigned long preemptions = 0;
+    time_t end = time(NULL) + (time_t)seconds;
+
+    if (!begin_exploring(trial))
+        return;
+    seeds *= setting("RACE_EFFORT", 1);
     for (seed = first; seconds ? time(NULL) < end : seed < first + seeds; seed++) {
         drawn->length = 0;
         if (fails(trial, seed, NULL, false))
             report(trial, seed);
+        preemptions += drawn->length;
     }
     if (seconds)
-        printf("Seeds %lu to %lu pass\n", first, seed - 1);
+        printf("%lu schedules, %lu preemptions and %lu hypercalls pass, from seed %lu on\n",
+               seed - first, preemptions, *hypercalls, first);
+}
+
+void race_explore_each_preemption(void (*trial)(void), unsigned int cpu_total)
+{
+    static struct schedule possible;
+
+    if (!begin_exploring(trial))
+        return;
+    lists_preemptions = true;
+    for (unsigned int cpu = 0; cpu < cpu_total; cpu++) {
+        drawn->length = 0;
+        if (fails(trial, cpu, NULL, false)) {
+            drawn->length = 0;
+            report(trial, cpu);
+        }
+        possible = *drawn;
+        CHECK(possible.length);
+        drawn->length = 1;
+        for (unsigned int i = 0; i < possible.length; i++) {
+            drawn->list[0] = possible.list[i];
+            if (fails(trial, cpu, drawn, false))
+                report(trial, cpu);
+        }
+    }
 }

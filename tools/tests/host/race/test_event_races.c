@@ -97,6 +97,7 @@ static void call(struct vcpu *v, unsigned long number, unsigned long a0, const v
     v->pv->regs.rax = number;
     v->pv->regs.hypercall_args[0] = a0;
     v->pv->regs.hypercall_args[1] = (unsigned long)a1;
+    race_count_hypercall();
     cpu_take_syscall();
 }
 
@@ -296,6 +297,7 @@ static void use_fifo(struct side *side)
 
 static void explore(bool with_fifo)
 {
+    machine.frames = RACE_FRAMES;
     machine_boot(RACE_CPUS);
     machine.shares_test_memory = true;
     for (domid_t id = 0; id < DOMAINS; id++) {
