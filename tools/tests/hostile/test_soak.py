@@ -54,7 +54,7 @@ class SwappingGuest(BusyGuest):
         self.machine.check(f"truncate -s {2 * GUEST_MIB}M {SWAP_DISK}")
         super().start()
         self.check("mkswap /dev/xvdb && swapon /dev/xvdb")
-        self.check(f"nice /swapper {GUEST_MIB} >>/losses 2>&1 &")
+        self.check(f"/swapper {GUEST_MIB} >>/losses 2>&1 &")
 
     def pages_swapped_in(self):
         self.check("pidof swapper")

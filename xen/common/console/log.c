@@ -7,6 +7,7 @@
 #include "common/domain/domain.h"
 #include "common/hypfs_leaf.h"
 #include "common/port/time.h"
+#include "common/work.h"
 #include "lib/calendar.h"
 #include "lib/format.h"
 #include "lib/options.h"
@@ -18,6 +19,9 @@
 
 #define RATE_PERIOD SECONDS(5)
 #define RATE_BURST  10
+
+/* The rate limit alone would let a call that spans two periods print two bursts in one entry. */
+#define GUEST_LINE_COST 100000
 
 enum timestamps {
     STAMP_NONE,
@@ -222,6 +226,7 @@ COLD void log_guest(const struct domain *d, const char *pattern, ...)
 
     if (!passes(&guest_filter, LOG_WARNING))
         return;
+    work_spend(GUEST_LINE_COST);
     va_start(arguments, pattern);
     write_line(d, pattern, arguments);
     va_end(arguments);

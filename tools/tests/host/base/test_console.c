@@ -6,6 +6,7 @@
 #include "common/event/event.h"
 #include "common/mem/heap.h"
 #include "common/timer.h"
+#include "common/work.h"
 #include "drivers/console/font.h"
 #include "drivers/console/screen.h"
 #include "drivers/console/uart.h"
@@ -298,6 +299,17 @@ TEST(levels_filter_and_guests_are_rate_limited)
     machine_run(SECONDS(5));
     log_guest(guest->domain, "y");
     CHECK_STR(dmesg(false), "(XEN) 15 messages were suppressed by the rate limit\n(XEN) d7: y\n");
+}
+
+TEST(a_few_lines_about_a_guest_end_its_entry)
+{
+    boot("");
+    this_cpu()->work_left = WORK_BUDGET;
+    for (unsigned int i = 0; i < 3; i++) {
+        CHECK(!work_exhausted());
+        log_guest(guest->domain, "x");
+    }
+    CHECK(work_exhausted());
 }
 
 TEST(timestamps_have_xens_forms)
