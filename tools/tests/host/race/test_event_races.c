@@ -295,7 +295,7 @@ static void use_fifo(struct side *side)
     side->words = mfn_to_virt(words);
 }
 
-static void explore(bool with_fifo)
+static void set_up(bool with_fifo)
 {
     machine.frames = RACE_FRAMES;
     machine_boot(RACE_CPUS);
@@ -317,15 +317,63 @@ static void explore(bool with_fifo)
             from->timers[i] = port_bind_virq(from->domain, VIRQ_TIMER, i);
     }
     machine_run(0);
-    race_explore(trial, 100);
+}
+
+/* The first `senders` CPUs each send an event to the vCPU on CPU 2, which handles what it finds. */
+static unsigned int senders;
+
+static void send_or_handle(unsigned int cpu)
+{
+    struct vcpu *receiver = cpus[2].vcpu;
+    struct side *side = &sides[receiver->domain->id];
+
+    if (cpu < senders) {
+        unsigned int port = (cpu ? side->timers : side->receiving)[receiver->id];
+
+        cpu_enter(cpu);
+        side->is_owed[port] = true;
+        event_send_port(side->domain, port);
+    } else if (cpu == 2) {
+        handle_events(receiver);
+    }
+}
+
+static void trial_of_senders(void)
+{
+    race_run(send_or_handle, cpu_step);
+    check_nothing_is_lost();
+}
+
+/* Binding has left an event pending. That, or a second sender, would hide a lost upcall. */
+static void explore_deliveries(void)
+{
+    senders = 2;
+    race_explore_each_preemption(trial_of_senders, 1);
+    senders = 1;
+    handle_events(cpus[2].vcpu);
+    race_explore_each_preemption(trial_of_senders, 1);
+}
+
+TEST(a_two_level_delivery_may_be_overtaken_anywhere)
+{
+    set_up(false);
+    explore_deliveries();
+}
+
+TEST(a_fifo_delivery_may_be_overtaken_anywhere)
+{
+    set_up(true);
+    explore_deliveries();
 }
 
 TEST(no_two_level_event_or_wake_up_is_lost)
 {
-    explore(false);
+    set_up(false);
+    race_explore(trial, 100);
 }
 
 TEST(no_fifo_event_or_wake_up_is_lost)
 {
-    explore(true);
+    set_up(true);
+    race_explore(trial, 100);
 }
