@@ -179,6 +179,7 @@ static void read_madt(struct acpi_table madt, struct acpi_info *info)
 {
     size_t offset = MADT_ENTRIES;
 
+    /*@ dynamic_split offset; */
     while (offset < madt.size) {
         struct acpi_table entry = { madt.bytes + offset, acpi_field(madt, offset + 1, 1) };
 
@@ -253,7 +254,11 @@ bool acpi_read_tables(const void *rsdp, acpi_map_fn *map, struct acpi_info *info
 
     if (!is_named(root, "XSDT") && !is_named(root, "RSDT"))
         return false;
-    for (size_t i = 0; i < MIN((root.size - ACPI_HEADER_SIZE) / width, ACPI_MAX_TABLES); i++) {
+
+    size_t listed = (root.size - ACPI_HEADER_SIZE) / width;
+
+    /*@ loop unroll ACPI_MAX_TABLES + 1; */
+    for (size_t i = 0; i < MIN(listed, ACPI_MAX_TABLES); i++) {
         struct acpi_table table =
             map_table(map, acpi_field(root, ACPI_HEADER_SIZE + i * width, width));
 

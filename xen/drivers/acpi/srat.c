@@ -118,8 +118,10 @@ static const char *read_entry(const struct srat_reader *reader, struct acpi_tabl
 static const char *read_srat(const struct srat_reader *reader, struct acpi_table srat)
 {
     const char *fault = NULL;
+    size_t offset = SRAT_ENTRIES;
 
-    for (size_t offset = SRAT_ENTRIES; offset < srat.size && !fault;) {
+    /*@ dynamic_split offset; */
+    while (offset < srat.size && !fault) {
         struct acpi_table entry = { srat.bytes + offset, acpi_field(srat, offset + 1, 1) };
 
         if (entry.size < 2 || entry.size > srat.size - offset)

@@ -31,12 +31,14 @@ struct blob cpio_find_file(struct blob archive, const char *path)
     size_t offset = 0;
 
     while (blob_slice(archive, offset, CPIO_HEADER_SIZE).size) {
-        const uint8_t *header = archive.bytes + offset;
-
         if (!blob_word(archive, offset)) {
             offset += 4;
             continue;
         }
+
+        uint8_t header[CPIO_HEADER_SIZE] = { 0 };
+
+        blob_read(archive, offset, header, sizeof(header));
         if (memcmp(header, "070701", 6) != 0 && memcmp(header, "070702", 6) != 0)
             break;
 
@@ -45,7 +47,7 @@ struct blob cpio_find_file(struct blob archive, const char *path)
         size_t file_offset = ALIGN_UP(offset + CPIO_HEADER_SIZE + name_size, 4);
         struct blob name = blob_slice(archive, offset + CPIO_HEADER_SIZE, name_size);
 
-        if (name.size == strlen(path) + 1 && !memcmp(name.bytes, path, name.size))
+        if (blob_is(name, path, strlen(path) + 1))
             return blob_slice(archive, file_offset, file_size);
         offset = ALIGN_UP(file_offset + file_size, 4);
     }

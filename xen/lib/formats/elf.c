@@ -1,10 +1,11 @@
 /*
  * Reads a PV kernel's program headers and Xen notes. The image may be damaged or unaligned, so
- * every structure is copied out after a bounds check, and no sum of its numbers may wrap.
+ * every structure is copied out through blob.h, and no sum of its numbers may wrap.
  */
 #include "lib/formats/elf.h"
 #include "lib/abi.h"
 #include "lib/format.h"
+#include "lib/formats/blob.h"
 #include "lib/string.h"
 
 #include <xen/elfnote.h>
@@ -37,8 +38,7 @@ struct note_header {
 };
 
 struct reader {
-    const uint8_t *image;
-    size_t size;
+    struct blob image;
     struct elf_kernel *kernel;
     char *why;
     size_t why_size;
@@ -64,9 +64,9 @@ static bool holds(struct reader *reader, uint64_t offset, uint64_t size)
 
     if (__builtin_add_overflow(offset, size, &end))
         return refuse(reader, "is a damaged ELF file: an offset overflows");
-    if (end > reader->size)
+    if (end > reader->image.size)
         return refuse(reader, "is truncated: its ELF headers need %lu bytes, but it has %zu", end,
-                      reader->size);
+                      reader->image.size);
     return true;
 }
 
@@ -75,12 +75,13 @@ static uint64_t note_or(const struct reader *reader, unsigned int type, uint64_t
     return reader->notes_present & BIT(type) ? reader->notes[type] : otherwise;
 }
 
-static bool read_notes(struct reader *reader, const uint8_t *bytes, size_t size)
+static bool read_notes(struct reader *reader, struct blob notes)
 {
-    struct note_header note;
+    struct note_header note = { 0 };
+    size_t size = notes.size;
 
     for (size_t at = 0; at + sizeof(note) <= size;) {
-        memcpy(&note, bytes + at, sizeof(note));
+        blob_read(notes, at, &note, sizeof(note));
 
         size_t name_at = at + sizeof(note);
         size_t value_at = name_at + ALIGN_UP((size_t)note.name_size, 4);
@@ -88,11 +89,11 @@ static bool read_notes(struct reader *reader, const uint8_t *bytes, size_t size)
         if (value_at + note.value_size > size)
             return refuse(reader, "is a damaged ELF file: a note runs past its segment");
 
-        if (note.name_size == sizeof("Xen") && !memcmp(bytes + name_at, "Xen", sizeof("Xen")) &&
+        if (blob_is(blob_slice(notes, name_at, note.name_size), "Xen", sizeof("Xen")) &&
             note.type <= XEN_ELFNOTE_MAX) {
             uint64_t value = 0;
 
-            memcpy(&value, bytes + value_at, MIN(note.value_size, sizeof(value)));
+            blob_read(notes, value_at, &value, MIN(note.value_size, sizeof(value)));
             reader->notes[note.type] = value;
             reader->notes_present |= BIT(note.type);
         }
@@ -110,8 +111,11 @@ static bool read_segment(struct reader *reader, const struct segment_header *hea
         return true;
     if (!holds(reader, header->offset, header->file_size))
         return false;
+
+    struct blob contents = blob_slice(reader->image, header->offset, header->file_size);
+
     if (header->type == SEGMENT_NOTE)
-        return read_notes(reader, reader->image + header->offset, header->file_size);
+        return read_notes(reader, contents);
 
     if (header->file_size > header->memory_size)
         return refuse(reader, "is a damaged ELF file: a segment is larger than its memory");
@@ -121,8 +125,8 @@ static bool read_segment(struct reader *reader, const struct segment_header *hea
         return refuse(reader, "has more than %d loadable segments", ELF_MAX_SEGMENTS);
 
     kernel->segments[kernel->segment_count++] = (struct elf_segment){
-        .bytes = reader->image + header->offset,
-        .file_size = header->file_size,
+        .bytes = contents.bytes,
+        .file_size = contents.size,
         .memory_size = header->memory_size,
         .address = header->physical_address,
     };
@@ -131,12 +135,12 @@ static bool read_segment(struct reader *reader, const struct segment_header *hea
 
 static bool read_headers(struct reader *reader, struct file_header *file)
 {
-    if (!elf_has_magic(reader->image, reader->size))
+    if (!elf_has_magic(reader->image.bytes, reader->image.size))
         return refuse(reader, "is not an ELF file");
     if (!holds(reader, 0, sizeof(*file)))
         return false;
 
-    memcpy(file, reader->image, sizeof(*file));
+    blob_read(reader->image, 0, file, sizeof(*file));
     if (file->class == CLASS_32 && file->machine == MACHINE_386)
         return refuse(reader, "is 32-bit, and only 64-bit PV kernels are supported");
     if (file->class != CLASS_64 || file->machine != MACHINE_X86_64)
@@ -148,10 +152,10 @@ static bool read_headers(struct reader *reader, struct file_header *file)
         return false;
 
     for (size_t i = 0; i < file->segment_count; i++) {
-        struct segment_header segment;
+        struct segment_header segment = { 0 };
 
-        memcpy(&segment, reader->image + file->segments_offset + i * file->segment_size,
-               sizeof(segment));
+        blob_read(reader->image, file->segments_offset + i * file->segment_size, &segment,
+                  sizeof(segment));
         if (!read_segment(reader, &segment))
             return false;
     }
@@ -187,14 +191,14 @@ static bool is_loaded(const struct elf_kernel *kernel, unsigned long address, si
 
 bool elf_has_magic(const void *image, size_t size)
 {
-    return size >= 4 && !memcmp(image, "\177ELF", 4);
+    return blob_is(blob_slice((struct blob){ image, size }, 0, 4), "\177ELF", 4);
 }
 
 bool elf_read_kernel(const void *image, size_t size, struct elf_kernel *kernel, char *why,
                      size_t why_size)
 {
     struct reader reader = {
-        .image = image, .size = size, .kernel = kernel, .why = why, .why_size = why_size
+        .image = { image, size }, .kernel = kernel, .why = why, .why_size = why_size
     };
     struct file_header file = { 0 };
 

@@ -143,6 +143,16 @@ TEST(multiboot2_from_uefi_gives_tables_and_a_framebuffer)
     check_entry(1, GIB(4), GIB(12), E820_RAM);
 }
 
+TEST(an_empty_tag_does_not_pass_for_acpis_root_pointer)
+{
+    put_memory_tag();
+    put_tag(15, "", 0);
+    put_tag(14, "RSD PTR old", 11);
+    boot_info_read(MULTIBOOT2_MAGIC, 0, &info);
+
+    CHECK_STR((char *)info.rsdp, "RSD PTR old");
+}
+
 #define EFI_REGION(type, start, frames, is_runtime)                                                \
     type, 0, start, 0, 0, 0, frames, 0, 0xf, (is_runtime) ? 0x80000000 : 0, 0, 0
 

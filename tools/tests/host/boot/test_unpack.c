@@ -258,7 +258,7 @@ static void check_segments(const struct elf_kernel *found, const void *file, siz
     for (unsigned int i = 0; i < found->segment_count; i++) {
         const struct elf_segment *segment = &found->segments[i];
 
-        CHECK(lies_in(segment->bytes, segment->file_size, file, size));
+        CHECK(!segment->file_size || lies_in(segment->bytes, segment->file_size, file, size));
         CHECK(segment->file_size <= segment->memory_size && segment->address >= found->start);
         CHECK(segment->memory_size <= found->end - segment->address);
     }

@@ -133,6 +133,9 @@ static bool read_tag(const struct tag *tag, struct boot_info *info, struct basic
         return read_efi_memory_map(body, size, info);
     case TAG_OLD_RSDP:
     case TAG_NEW_RSDP:
+        if (size == 0)
+            return true;
+
         /* A loader may give both, in either order. Only the new one reaches above 4 GiB. */
         if (tag->type == TAG_NEW_RSDP || !info->has_rsdp)
             memcpy(info->rsdp, body, MIN(size, RSDP_SIZE));
@@ -174,8 +177,10 @@ void multiboot2_read(paddr_t address, struct boot_info *info)
 {
     const struct header *header = (const void *)(direct_map + address);
     struct basic_memory basic = { 0 };
+    size_t offset = sizeof(*header);
 
-    for (size_t offset = sizeof(*header); offset + sizeof(struct tag) <= header->total_size;) {
+    /*@ dynamic_split offset; */
+    while (offset + sizeof(struct tag) <= header->total_size) {
         const struct tag *tag = (const void *)(direct_map + address + offset);
 
         if (tag->type == TAG_END)

@@ -315,6 +315,7 @@ struct instruction decode_instruction(const struct code_bytes *code, unsigned in
 
     take_prefixes(&decoder);
     opcode = take_opcode(&decoder);
+    /*@ split opcode; */
     if (forms[opcode].operands >= FROM_WORD_REGISTER)
         decode_store(&decoder, forms[opcode]);
     else

@@ -63,7 +63,10 @@ bool locate_code(struct vcpu *v, struct code *code)
 
     if (regs->rip > segment.last)
         return false;
-    code->limit = MIN(code->limit, segment.last - regs->rip + 1);
+
+    size_t left_in_segment = segment.last - regs->rip + 1;
+
+    code->limit = MIN(code->limit, left_in_segment);
     code->address = as_gva((uint32_t)(segment.base + regs->rip));
     return true;
 }
@@ -71,7 +74,8 @@ bool locate_code(struct vcpu *v, struct code *code)
 enum outcome fetch_more(struct vcpu *v, struct code *code)
 {
     unsigned long address = gva_value(code->address) + code->fetched.count;
-    size_t count = MIN(code->limit - code->fetched.count, PAGE_SIZE - PAGE_OFFSET(address));
+    size_t left_in_page = PAGE_SIZE - PAGE_OFFSET(address);
+    size_t count = MIN(code->limit - code->fetched.count, left_in_page);
 
     if (code->bits != 64)
         address = (uint32_t)address;

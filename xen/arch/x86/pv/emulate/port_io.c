@@ -33,7 +33,7 @@ static bool bitmap_allows(struct vcpu *v, unsigned int port, unsigned int bytes)
     if (last >= v->pv->io_bitmap_ports)
         return false;
     if (!guest_read(v, MODE_KERNEL, &denied, gva_add(v->pv->io_bitmap, port / 8),
-                    last / 8 - port / 8 + 1, &fault))
+                    DIV_ROUND_UP(port % 8 + bytes, 8), &fault))
         return false;
     return !(denied >> port % 8 & (BIT(bytes) - 1));
 }
