@@ -106,6 +106,15 @@ class Nmis(PvTest):
         self.assert_passes_under_nmis("xpti=false pcid=false")
 
 
+@pytest.mark.long
+class LongestEntries(PvTest):
+    @pytest.mark.parametrize("scrub", ["true", "false"], ids=["clean", "dirty"])
+    def test_no_entry_is_too_long_on_four_cpus(self, scrub):
+        options = f"xpti=true pcid=true bootscrub={scrub}"
+        done = run_pv(options, "--cpus=4", "--filter=_interrupts_in")
+        assert done.returncode == 0 and " 0 skipped" in done.stdout, done.stdout
+
+
 @pytest.mark.isolation
 class Modes(PvTest):
     @pytest.mark.parametrize("invpcid", ["+invpcid", "-invpcid"])

@@ -23,6 +23,9 @@
 
 #include <xen/vcpu.h>
 
+/* What a new vCPU takes from page_alloc(). A wrong figure only makes creation a longer step. */
+#define PAGES_PER_VCPU 16UL
+
 struct spinlock control_lock = SPINLOCK_INIT(LOCK_CONTROL, 0);
 
 static void add_vcpu_states(const struct domain *d, struct xen_domctl_getdomaininfo *info)
@@ -85,7 +88,11 @@ static int create_domain(struct xen_domctl *op)
         return -XEN_EACCES;
     }
     if (result == 0)
-        result = domain_create(op->domain ? op->domain : DOMID_INVALID, &config, &d);
+        result = page_stock_open(MIN(config.max_vcpus, MAX_VCPUS) * PAGES_PER_VCPU);
+    if (result)
+        return result;
+    result = domain_create(op->domain ? op->domain : DOMID_INVALID, &config, &d);
+    page_stock_close();
     if (result == 0)
         op->domain = d->id;
     return result;

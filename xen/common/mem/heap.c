@@ -354,16 +354,3 @@ void heap_scrub_at_boot(void)
     if (boot_scrub == BOOT_SCRUB_AT_ONCE)
         heap_scrub_all();
 }
-
-void *page_alloc(void)
-{
-    mfn_t mfn = heap_alloc_unclaimed(0);
-
-    return mfn_is_invalid(mfn) ? NULL : mfn_to_virt(mfn);
-}
-
-void page_free(void *page)
-{
-    if (page)
-        heap_free(virt_to_mfn(page), 0);
-}

@@ -61,6 +61,13 @@ void *page_alloc(void);
 void page_free(void *page);
 
 /*
+ * Gathers up to `count` pages, which this CPU's page_alloc() then hands out first, until the stock
+ * is closed. Both need the control lock. After -XEN_ERESTART it stays closed and keeps its pages.
+ */
+MUST_CHECK int page_stock_open(unsigned long count);
+void page_stock_close(void);
+
+/*
  * Up to a page of zeroed memory, aligned to 64 bytes if at least that big, or NULL. For more, see
  * paged_array.h. Freeing NULL does nothing.
  */

@@ -1,12 +1,13 @@
 /* Builds page tables, through the direct map. page_tables.h has the contract. */
 #include "arch/x86/space/page_tables.h"
 
-#include "common/mem/claims.h"
-#include "common/mem/frame_table.h"
+#include "common/mem/heap.h"
 
 static mfn_t take_from_heap(UNUSED void *context)
 {
-    return heap_alloc_unclaimed(0);
+    void *page = page_alloc();
+
+    return page ? virt_to_mfn(page) : INVALID_MFN;
 }
 
 const struct table_source space_heap_tables = { take_from_heap, NULL, SUPERVISOR_LINK };

@@ -10,9 +10,6 @@
 #define CYCLE_LIMIT    1000000
 #define PROMISED_LIMIT 1500000
 
-/* dom0 alone can ask for it, and it is one step however many vCPUs and dirty frames it takes. */
-#define CREATION_LIMIT 2000000
-
 /* Enough items that a list would pass the limit if each took a thousand cycles. */
 #define LIST_PAGES 24
 
@@ -326,7 +323,7 @@ TEST(life_of_the_largest_domain_lets_interrupts_in, .rows = "B1 B6", .place = IN
     uint64_t before = free_pages();
 
     MUST(measured_domctl(XEN_DOMCTL_createdomain, 0, &op));
-    expect_within(CREATION_LIMIT, "creation");
+    expect_short("creation");
 
     domid_t id = op.domain;
 
