@@ -4,6 +4,8 @@
  */
 #include "common/console/console.h"
 #include "common/console/device.h"
+#include "common/console/late_lines.h"
+#include "common/cpu.h"
 #include "common/domain/domain.h"
 #include "common/hypfs_leaf.h"
 #include "common/port/time.h"
@@ -220,14 +222,49 @@ COLD void log_at(enum log_level level, const char *pattern, ...)
     va_end(arguments);
 }
 
+/* Each CPU writes its own at every grant operation, so they share no cache line. */
+static struct {
+    struct late_lines *lines CACHE_ALIGNED;
+} keepers[MAX_CPUS];
+
+void late_lines_begin(struct late_lines *lines)
+{
+    lines->count = 0;
+    keepers[this_cpu()->id].lines = lines;
+}
+
+COLD void late_lines_print(struct late_lines *lines)
+{
+    for (unsigned int i = 0; i < lines->count; i++) {
+        work_spend(GUEST_LINE_COST);
+        printk("%s", lines->text[i]);
+    }
+    lines->count = 0;
+}
+
+void late_lines_end(struct late_lines *lines)
+{
+    keepers[this_cpu()->id].lines = NULL;
+    if (unlikely(lines->count))
+        late_lines_print(lines);
+}
+
 COLD void log_guest(const struct domain *d, const char *pattern, ...)
 {
+    struct late_lines *late = keepers[this_cpu()->id].lines;
     va_list arguments;
 
     if (!passes(&guest_filter, LOG_WARNING))
         return;
-    work_spend(GUEST_LINE_COST);
     va_start(arguments, pattern);
-    write_line(d, pattern, arguments);
+    if (late && late->count < ARRAY_SIZE(late->text)) {
+        char *text = late->text[late->count++];
+        size_t length = format(text, sizeof(*late->text), "d%u: ", d->id);
+
+        vformat(text + length, sizeof(*late->text) - length, pattern, arguments);
+    } else {
+        work_spend(GUEST_LINE_COST);
+        write_line(d, pattern, arguments);
+    }
     va_end(arguments);
 }

@@ -1,7 +1,7 @@
 /*
  * Copying between frames, each named by a grant or owned by the caller. A copy stays inside one
  * frame on each side. A side stays pinned while the next items name it too, and never beyond the
- * hypercall.
+ * hypercall. The caller's own side mostly needs no reference, and so no lock (G6).
  */
 #include "common/grant/grant_state.h"
 #include "common/mem/heap.h"
@@ -34,8 +34,9 @@ static void let_go(struct copy_side *side)
     side->owner = NULL;
 }
 
+/* With `may_be_brief`, this can succeed and hold nothing. The frame is then good until any spin. */
 static int hold(struct domain *caller, struct copy_side *side, const struct gnttab_copy_ptr *where,
-                bool is_grant)
+                bool is_grant, bool may_be_brief)
 {
     unsigned long name = is_grant ? where->u.ref : where->u.gmfn;
     struct domain *owner;
@@ -58,6 +59,8 @@ static int hold(struct domain *caller, struct copy_side *side, const struct gntt
             return grant_refuse(caller, GNTST_permission_denied,
                                 "another domain's frame needs a grant");
         side->mfn = as_mfn(name);
+        if (may_be_brief && arch_frame_is_usable_now(caller, side->mfn, side->writable))
+            return GNTST_okay;
         status = grant_hold_frame(caller, side->mfn, side->writable);
         if (status != GNTST_okay)
             return status;
@@ -70,6 +73,21 @@ static int hold(struct domain *caller, struct copy_side *side, const struct gntt
     return GNTST_okay;
 }
 
+/* Holding one side may spin, so only a side opposite a grant is brief, and it is looked at last. */
+static int hold_both(struct domain *caller, const struct gnttab_copy *op, struct copy_side *from,
+                     struct copy_side *to)
+{
+    bool from_grant = op->flags & GNTCOPY_source_gref;
+    bool to_grant = op->flags & GNTCOPY_dest_gref;
+    int status = hold(caller, from, &op->source, from_grant, to_grant);
+
+    if (status == GNTST_okay)
+        status = hold(caller, to, &op->dest, to_grant, from_grant);
+    if (status == GNTST_okay && !from->owner)
+        status = hold(caller, from, &op->source, from_grant, to_grant);
+    return status;
+}
+
 static int copy_one(struct domain *caller, const struct gnttab_copy *op, struct copy_side *from,
                     struct copy_side *to)
 {
@@ -78,9 +96,7 @@ static int copy_one(struct domain *caller, const struct gnttab_copy *op, struct 
 
     if (furthest + op->len > PAGE_SIZE)
         return grant_refuse(caller, GNTST_bad_copy_arg, "a copy crosses the end of a page");
-    status = hold(caller, from, &op->source, op->flags & GNTCOPY_source_gref);
-    if (status == GNTST_okay)
-        status = hold(caller, to, &op->dest, op->flags & GNTCOPY_dest_gref);
+    status = hold_both(caller, op, from, to);
     if (status != GNTST_okay)
         return status;
 
@@ -88,6 +104,8 @@ static int copy_one(struct domain *caller, const struct gnttab_copy *op, struct 
     memmove((char *)mfn_to_virt(to->mfn) + PAGE_OFFSET(op->dest.offset),
             (char *)mfn_to_virt(from->mfn) + PAGE_OFFSET(op->source.offset),
             bounded_index(op->len, PAGE_SIZE - PAGE_OFFSET(furthest) + 1));
+    if (!to->owner)
+        arch_mark_dirty(caller, to->mfn);
     return GNTST_okay;
 }
 

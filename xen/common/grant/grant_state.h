@@ -1,6 +1,7 @@
 /* What the files of the grant tables share. No path holds two domains' grant locks. */
 #pragma once
 
+#include "common/console/late_lines.h"
 #include "common/grant/grant.h"
 #include "common/mem/paged_array.h"
 
@@ -66,6 +67,9 @@ int grant_hold_frame(struct domain *owner, mfn_t mfn, bool writable);
 int grant_pin(struct domain *granter, grant_ref_t ref, domid_t grantee, bool writable, mfn_t *mfn);
 void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable);
 
+/* For one of many. If it gives true, call arch_end_put_batch() for the granter after the last. */
+bool grant_unpin_in_batch(struct domain *granter, grant_ref_t ref, bool writable);
+
 /* The frame of a grant that the caller has pinned. */
 mfn_t grant_pinned_frame(const struct domain *granter, grant_ref_t ref);
 
@@ -77,6 +81,7 @@ void grant_forget_domain(struct domain **kept);
 struct grant_batch {
     gva_t next;
     unsigned int count;
+    struct late_lines *refusals;
 };
 
 /* Steps over a finished item. -XEN_ERESTART if more are left and the work budget is spent. */

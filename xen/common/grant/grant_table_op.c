@@ -37,6 +37,8 @@ int grant_batch_advance(struct grant_batch *batch, size_t item_size, unsigned in
     batch->next = gva_add(batch->next, item_size);
     batch->count--;
     work_spend(cycles);
+    if (unlikely(batch->refusals->count))
+        late_lines_print(batch->refusals);
     return batch->count && work_exhausted() ? -XEN_ERESTART : 0;
 }
 
@@ -159,9 +161,14 @@ static int run_command(struct vcpu *v, unsigned int command, struct grant_batch 
 
 long do_grant_table_op(struct vcpu *v, unsigned long *args)
 {
-    struct grant_batch batch = { as_gva(args[1]), args[2] };
+    struct late_lines refusals;
+    struct grant_batch batch = { as_gva(args[1]), args[2], &refusals };
+
+    late_lines_begin(&refusals);
+
     int error = batch.count > INT32_MAX ? -XEN_EINVAL : run_command(v, args[0], &batch);
 
+    late_lines_end(&refusals);
     if (error == -XEN_ERESTART) {
         args[1] = gva_value(batch.next);
         args[2] = batch.count;

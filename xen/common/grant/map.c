@@ -172,7 +172,13 @@ static int unmap_locked(struct vcpu *v, const struct gnttab_unmap_grant_ref *op,
 
 static void release_pin(const struct grant_handle *handle)
 {
-    grant_unpin(handle->granter, handle->ref, !(handle->flags & GNTMAP_readonly));
+    grant_unpin_in_batch(handle->granter, handle->ref, !(handle->flags & GNTMAP_readonly));
+}
+
+/* This comes after all of a batch's pins are released, so that no granter is flushed twice. */
+static void release_granter(const struct grant_handle *handle)
+{
+    arch_end_put_batch(handle->granter);
     domain_put(handle->granter);
 }
 
@@ -186,6 +192,10 @@ static void finish_unmapping(struct domain *d, const struct unmapping *unmapping
     for (unsigned int number = unmapping->first_closed; number != NO_HANDLE; number = last->next) {
         last = handle_at(grants, number);
         release_pin(last);
+    }
+    for (unsigned int number = unmapping->first_closed; number != NO_HANDLE; number = last->next) {
+        last = handle_at(grants, number);
+        release_granter(last);
     }
     if (!last)
         return;
@@ -238,6 +248,9 @@ int grant_drop_handles(struct domain *d)
         for (unsigned int i = 0; i < HANDLES_PER_FRAME; i++)
             if (frame[i].flags & IN_USE)
                 release_pin(&frame[i]);
+        for (unsigned int i = 0; i < HANDLES_PER_FRAME; i++)
+            if (frame[i].flags & IN_USE)
+                release_granter(&frame[i]);
         page_free(frame);
         work_spend(HANDLES_PER_FRAME * UNMAP_COST);
         if (grants->handle_count && work_exhausted())

@@ -130,20 +130,28 @@ int grant_pin(struct domain *granter, grant_ref_t ref, domid_t grantee, bool wri
     return status;
 }
 
-void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable)
+bool grant_unpin_in_batch(struct domain *granter, grant_ref_t ref, bool writable)
 {
     struct grant_domain *grants = granter->grants;
     struct grant_frame *frame = grant_frame_of(grants, ref);
     struct active_grant *active = active_grant_at(grants, ref);
+    bool is_freed;
 
     spin_lock(&grants->lock);
     /* The reference goes first: a granter that sees the flags clear may retype the frame. */
-    arch_frame_put(granter, as_mfn(active->frame), writable);
+    is_freed = arch_frame_put_in_batch(granter, as_mfn(active->frame), writable);
     active->pins--;
     active->write_pins -= writable;
     if (frame->shared)
         clear_unused_flags(&frame->shared[ref % GRANTS_PER_FRAME], active);
     spin_unlock(&grants->lock);
+    return is_freed;
+}
+
+void grant_unpin(struct domain *granter, grant_ref_t ref, bool writable)
+{
+    if (grant_unpin_in_batch(granter, ref, writable))
+        arch_end_put_batch(granter);
 }
 
 mfn_t grant_pinned_frame(const struct domain *granter, grant_ref_t ref)

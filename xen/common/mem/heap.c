@@ -173,7 +173,8 @@ static void forget_content(mfn_t first, unsigned long count)
         frame_of(mfn_add(first, i))->free.content = 0;
 }
 
-mfn_t heap_alloc(unsigned int order, unsigned int address_bits)
+mfn_t heap_alloc_attentively(unsigned int order, unsigned int address_bits,
+                             void (*attend)(void *context), void *context)
 {
     mfn_t first = take_block(order, address_bits);
 
@@ -187,9 +188,16 @@ mfn_t heap_alloc(unsigned int order, unsigned int address_bits)
         if (frame_of(mfn)->free.content != CONTENT_ZERO) {
             scrub_frame(mfn);
             work_spend(SCRUB_CYCLES);
+            if (attend)
+                attend(context);
         }
     }
     return first;
+}
+
+mfn_t heap_alloc(unsigned int order, unsigned int address_bits)
+{
+    return heap_alloc_attentively(order, address_bits, NULL, NULL);
 }
 
 void heap_free(mfn_t mfn, unsigned int order)

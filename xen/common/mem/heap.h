@@ -16,6 +16,11 @@
 mfn_t heap_alloc(unsigned int order, unsigned int address_bits);
 void heap_free(mfn_t mfn, unsigned int order);
 
+/* As heap_alloc(), for a caller that others may wait for: it can attend to them after each frame.
+ */
+mfn_t heap_alloc_attentively(unsigned int order, unsigned int address_bits,
+                             void (*attend)(void *context), void *context);
+
 /* For retirement.c, which has just marked the frame or removed its mark. */
 void heap_retire_if_free(mfn_t mfn);
 void heap_free_if_retired(mfn_t mfn);

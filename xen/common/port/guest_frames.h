@@ -11,6 +11,19 @@ MUST_CHECK int arch_frame_get(struct domain *d, mfn_t mfn, bool writable);
 void arch_frame_put(struct domain *d, mfn_t mfn, bool writable);
 
 /*
+ * As arch_frame_put(), but the frames that such calls free share one flush. If the first gives
+ * true, it has freed the frame, and the second must follow.
+ */
+bool arch_frame_put_in_batch(struct domain *d, mfn_t mfn, bool writable);
+void arch_end_put_batch(struct domain *d);
+
+/*
+ * Whether a frame of the loaded vCPU's domain may be used with no reference, until this CPU next
+ * takes a lock, spins or flushes. If not, arch_frame_get() may still succeed. Mark what is written.
+ */
+bool arch_frame_is_usable_now(struct domain *d, mfn_t mfn, bool writable);
+
+/*
  * A zeroed frame that d may map but not give back or retype, and that is not counted in its pages;
  * or INVALID_MFN. The caller ends its own use with arch_frame_put(d, mfn, true).
  */

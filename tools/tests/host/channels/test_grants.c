@@ -52,12 +52,13 @@ WRAP(void, arch_flush_domain, struct domain *d)
 }
 
 /* A TLB may keep a cleared PTE until the flush, so each such PTE needs a reference until then. */
-WRAP(void, arch_frame_put, struct domain *d, mfn_t mfn, bool writable)
+WRAP(bool, arch_frame_put_in_batch, struct domain *d, mfn_t mfn, bool writable)
 {
     int stale_mappings = READ_ONCE(history_of(mfn)->stale_mappings);
+    bool is_freed = real_arch_frame_put_in_batch(d, mfn, writable);
 
-    real_arch_frame_put(d, mfn, writable);
     CHECK(!stale_mappings || references(mfn) >= stale_mappings);
+    return is_freed;
 }
 
 WRAP(void, arch_mark_dirty, struct domain *d, mfn_t mfn)
@@ -367,6 +368,28 @@ TEST(copy_stays_inside_frames_that_the_caller_may_use)
     CHECK(bytes[0] == 0 && bytes[8] == 'x' && *(char *)mfn_to_virt(granted_read_only) == 0);
     CHECK(history_of(granted)->dirty && !history_of(mappers_own)->dirty);
     check_nothing_is_held();
+}
+
+TEST(copy_marks_the_callers_own_frame_and_shuns_a_poisoned_one)
+{
+    start();
+
+    struct gnttab_copy op = {
+        .source = { .u.ref = 0, .domid = granter->id },
+        .dest = { .u.gmfn = mfn_number(mappers_own), .domid = DOMID_SELF },
+        .len = 8,
+        .flags = GNTCOPY_source_gref,
+    };
+
+    CHECK_EQ(arch_frame_get(mapper, mappers_own, true), 0);
+    history_of(mappers_own)->dirty = false;
+    CHECK_EQ(call(mapper, GNTTABOP_copy, &op, 1), 0);
+    CHECK_EQ(op.status, GNTST_okay);
+    CHECK(history_of(mappers_own)->dirty);
+
+    mm_poison_frame(mapper, mappers_own);
+    CHECK_EQ(call(mapper, GNTTABOP_copy, &op, 1), 0);
+    CHECK_EQ(op.status, GNTST_bad_page);
 }
 
 TEST(granted_frame_outlives_its_granter)

@@ -4,6 +4,7 @@
 
 #include "common/cpu.h"
 #include "common/mem/early_heap.h"
+#include "lib/abi.h"
 #include "machine/machine.h"
 #include "test.h"
 
@@ -43,6 +44,28 @@ static void idle_until_scrubbed(void)
 {
     while (heap_scrub_some())
         continue;
+}
+
+TEST(the_stock_fills_in_parts_and_gives_zeroed_pages)
+{
+    add_ram(3, FRAMES);
+
+    unsigned long before = heap_free_frames();
+
+    this_cpu()->work_left = 1;
+    CHECK_EQ(page_stock_open(HELD), -XEN_ERESTART);
+    CHECK_EQ(heap_free_frames(), before - 1);
+    this_cpu()->work_left = INT32_MAX;
+    CHECK_EQ(page_stock_open(HELD), 0);
+    CHECK(is_filled(page_alloc(), PAGE_SIZE, 0));
+    CHECK_EQ(heap_free_frames(), before - HELD);
+    page_stock_close();
+    CHECK_EQ(heap_free_frames(), before - 1);
+
+    /* More than the host has. */
+    CHECK_EQ(page_stock_open(FRAMES), 0);
+    page_stock_close();
+    CHECK_EQ(heap_free_frames(), before - 1);
 }
 
 TEST(high_memory_goes_first)

@@ -51,7 +51,11 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     struct domain *d = v->domain;
     mfn_t spare = new_frame(v), out;
     struct exchange exchange = {
-        .in.parts = { &spare }, .in_count = 1, .out.parts = { &out }, .out_count = 1
+        .in.parts = { &spare },
+        .in_count = 1,
+        .out.parts = { &out },
+        .out_count = 1,
+        .address_bits = ANY_ADDRESS,
     };
 
     d->dying = true;
@@ -59,6 +63,7 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     CHECK_EQ(mm_pin_table(d, spare, 1), -XEN_EINVAL);
     CHECK_EQ(mm_set_roots(v, guest_of(v)->tables[TOP_LEVEL], INVALID_MFN), -XEN_EINVAL);
     CHECK(mfn_is_invalid(arch_frame_alloc_shared(d)));
+    CHECK_EQ(mm_exchange(d, &exchange), -XEN_EINVAL);
 
     struct mm_locked mm = mm_lock(d);
     paddr_t l2_entry = mfn_to_paddr(guest_of(v)->tables[2]) + sizeof(pte_t);
@@ -66,7 +71,6 @@ TEST(a_dying_domain_gains_no_frame_and_no_table)
     CHECK_EQ(mm_write_pte(mm, l2_entry, pte_make(spare, READ_WRITE), false, DOMID_SELF),
              -XEN_EINVAL);
     CHECK(mfn_is_invalid(mm_populate(mm, 0, ANY_ADDRESS, as_pfn(0))));
-    CHECK_EQ(mm_exchange(mm, &exchange), -XEN_EINVAL);
     CHECK_EQ(mm_claim(mm, d->pages + 1), -XEN_EINVAL);
     mm_unlock(mm);
     world_leave();
@@ -127,8 +131,8 @@ TEST(an_allocation_that_fails_part_of_the_way_changes_nothing)
     unsigned long free_frames = heap_free_frames();
 
     world_enter(v);
+    CHECK_EQ(mm_exchange(v->domain, &exchange), -XEN_ENOMEM);
     mm = mm_lock(v->domain);
-    CHECK_EQ(mm_exchange(mm, &exchange), -XEN_ENOMEM);
     CHECK(mfn_is_invalid(mm_populate(mm, 1, exchange.address_bits, as_pfn(0))));
     CHECK_EQ(mm_claim(mm, v->domain->pages), -XEN_EINVAL);
     CHECK_EQ(mm_claim(mm, v->domain->max_pages + 1), -XEN_EINVAL);

@@ -87,21 +87,32 @@ NOINLINE void frame_free(struct mm_locked mm, struct frame *frame)
     work_spend(FREE_CYCLES);
 }
 
-NOINLINE void return_freed_frames(struct mm_locked mm)
+NOINLINE uint32_t flush_freed_frames(struct mm_locked mm)
 {
     struct mm_domain *state = mm.state;
+    uint32_t first = state->first_freed;
 
     xpti_advance_epoch(mm);
     while (state->first_freed != NO_LINK) {
-        mfn_t mfn = as_mfn(state->first_freed);
-
-        state->first_freed = frame_of(mfn)->next;
-        heap_free(mfn, 0);
+        state->first_freed = frame_table[state->first_freed].next;
         state->frames--;
     }
     /* Whoever took the lock has a reference too, so the domain outlasts the unlocking. */
     if (!state->frames)
         domain_put(state->domain);
+    return first;
+}
+
+/* The list may be long, and the lock's next holder may be waiting for this CPU to flush. */
+void return_frames(uint32_t link)
+{
+    while (link != NO_LINK) {
+        mfn_t mfn = as_mfn(link);
+
+        link = frame_of(mfn)->next;
+        heap_free(mfn, 0);
+        tlb_serve_requests();
+    }
 }
 
 struct mm_locked mm_lock(struct domain *d)
@@ -115,10 +126,10 @@ struct mm_locked mm_lock(struct domain *d)
 static NOINLINE void unlock_with_chores(struct mm_locked mm)
 {
     struct late_puts *late_puts = foreign_take_late_puts(mm);
+    uint32_t freed = mm.state->first_freed == NO_LINK ? NO_LINK : flush_freed_frames(mm);
 
-    if (mm.state->first_freed != NO_LINK)
-        return_freed_frames(mm);
     mm_unlock_with_nothing_freed(mm);
+    return_frames(freed);
     foreign_finish_late_puts(late_puts);
 }
 

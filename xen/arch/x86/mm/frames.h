@@ -67,13 +67,20 @@ void frame_put_after_use(struct mm_locked mm, mfn_t mfn, bool writable);
  */
 bool frame_retype(struct mm_locked mm, struct frame *frame, enum frame_type type);
 
-/* Flushes the domain, and gives the heap the frames that were freed under this hold of the lock. */
-void return_freed_frames(struct mm_locked mm);
+/*
+ * The first flushes the domain, and takes the list of the frames that were freed under this hold of
+ * the lock. The second gives such a list to the heap, once the lock is released.
+ */
+uint32_t flush_freed_frames(struct mm_locked mm);
+void return_frames(uint32_t link);
 
 /* lock/visits.c: the lock for one short step that leaves the cursor alone, ahead of the vCPUs. */
 struct mm_locked mm_visit(struct domain *d);
 bool mm_try_visit(struct domain *d, struct mm_locked *mm);
 void mm_end_visit(struct mm_locked mm);
+
+/* heap_alloc() for the lock's holder. Visitors come and go while the frames are being zeroed. */
+mfn_t mm_alloc_beside_visitors(struct mm_locked mm, unsigned int order, unsigned int address_bits);
 
 /* foreign.c. Take the list before releasing the lock, and finish it afterwards. */
 struct late_puts *foreign_take_late_puts(struct mm_locked mm);

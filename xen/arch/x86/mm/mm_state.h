@@ -89,6 +89,9 @@ struct mm_domain {
     pte_t early_get;             /* a foreign leaf that has its reference already, or 0 */
     unsigned int spins_owed;     /* to visitors, by a holder that stands aside */
 
+    /* Frames that visitors have freed, and that wait for one flush at the end of their batch. */
+    uint32_t first_freed_in_batch;
+
     /* A visitor holds this while it waits for the lock, and while it has borrowed it. */
     struct spinlock visitors_queue;
     enum visitor visitor; /* atomic */

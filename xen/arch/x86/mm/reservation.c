@@ -11,7 +11,8 @@
 #include "common/port/guest_frames.h"
 #include "common/work.h"
 
-#define ASSIGN_CYCLES 40
+#define ASSIGN_CYCLES  40
+#define REFUSED_CYCLES 600 /* for a frame that is allocated and freed again */
 
 #define NOT_ALLOCATED "it is not in the domain's reservation"
 
@@ -87,7 +88,8 @@ mfn_t mm_populate(struct mm_locked mm, unsigned int order, unsigned int address_
         return INVALID_MFN;
 
     /* No failure here is logged: callers try large or low extents first, and then fall back. */
-    mfn_t first = heap_alloc(order, address_bits);
+    mfn_t first =
+        order ? mm_alloc_beside_visitors(mm, order, address_bits) : heap_alloc(0, address_bits);
 
     if (mfn_is_invalid(first)) {
         promise_end(count - claimed);
@@ -149,23 +151,32 @@ static unsigned long count_unused_inputs(struct mm_locked mm, const struct excha
     return count;
 }
 
+static void serve_flushes(UNUSED void *context)
+{
+    tlb_serve_requests();
+}
+
+static void free_outputs(const struct exchange *exchange, unsigned int count)
+{
+    while (count--)
+        heap_free(paged_at(exchange->out, count), exchange->out_order);
+}
+
 static bool allocate_outputs(const struct exchange *exchange)
 {
     for (unsigned int i = 0; i < exchange->out_count; i++) {
-        paged_at(exchange->out, i) = heap_alloc(exchange->out_order, exchange->address_bits);
+        paged_at(exchange->out, i) = heap_alloc_attentively(
+            exchange->out_order, exchange->address_bits, serve_flushes, NULL);
         if (mfn_is_invalid(paged_at(exchange->out, i))) {
-            while (i--)
-                heap_free(paged_at(exchange->out, i), exchange->out_order);
+            free_outputs(exchange, i);
             return false;
         }
     }
     return true;
 }
 
-int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
+static int trade(struct mm_locked mm, const struct exchange *exchange, unsigned long total)
 {
-    unsigned long total = (unsigned long)exchange->in_count << exchange->in_order;
-
     if (READ_ONCE(locked_domain(mm)->dying))
         return -XEN_EINVAL;
 
@@ -174,7 +185,20 @@ int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
     if (unused != total)
         return refuse_frame(mm, input_frame(exchange, unused), "exchanged",
                             "it is in use, or " NOT_ALLOCATED);
-    if (!promise(locked_domain(mm), total))
+    for (unsigned int i = 0; i < exchange->in_count; i++)
+        give_back(mm, paged_at(exchange->in, i), exchange->in_order);
+    for (unsigned int i = 0; i < exchange->out_count; i++)
+        assign(mm, paged_at(exchange->out, i), BIT(exchange->out_order),
+               paged_at(exchange->out_pfns, i));
+    return 0;
+}
+
+/* Zeroing the new frames takes longer than all the rest, so it is done before locking (B10). */
+int mm_exchange(struct domain *d, const struct exchange *exchange)
+{
+    unsigned long total = (unsigned long)exchange->in_count << exchange->in_order;
+
+    if (!promise(d, total))
         return -XEN_ENOMEM;
 
     bool allocated = allocate_outputs(exchange);
@@ -183,10 +207,13 @@ int mm_exchange(struct mm_locked mm, const struct exchange *exchange)
     if (!allocated)
         return -XEN_ENOMEM;
 
-    for (unsigned int i = 0; i < exchange->in_count; i++)
-        give_back(mm, paged_at(exchange->in, i), exchange->in_order);
-    for (unsigned int i = 0; i < exchange->out_count; i++)
-        assign(mm, paged_at(exchange->out, i), BIT(exchange->out_order),
-               paged_at(exchange->out_pfns, i));
-    return 0;
+    struct mm_locked mm = mm_lock(d);
+    int error = trade(mm, exchange, total);
+
+    mm_unlock(mm);
+    if (error) {
+        free_outputs(exchange, exchange->out_count);
+        work_spend(total * REFUSED_CYCLES);
+    }
+    return error;
 }

@@ -74,8 +74,8 @@ struct exchange {
     unsigned int address_bits;
 };
 
-/* Trades unused frames for new ones, and fills in `out`. A failure changes nothing. */
-int mm_exchange(struct mm_locked mm, const struct exchange *exchange);
+/* Trades unused frames for new ones, and fills in `out`. It locks. A failure changes nothing. */
+int mm_exchange(struct domain *d, const struct exchange *exchange);
 
 /* Sets free memory aside until the domain has this many pages. Zero withdraws the claim. */
 int mm_claim(struct mm_locked mm, unsigned long pages);

@@ -6,7 +6,7 @@
 #include "../snippets.h"
 #include "test.h"
 
-/* Only a burst of log lines and freeing what is left of a domain need the second. */
+/* Only freeing what is left of a domain may need the second. */
 #define CYCLE_LIMIT    1000000
 #define PROMISED_LIMIT 1500000
 
@@ -25,7 +25,7 @@ static uint64_t cycles_so_far(void)
         const char *event;
         uint64_t parts;
     } costs[] = {
-#define COST(event, cycles) { event, (uint64_t)((cycles) * PARTS_PER_CYCLE) },
+#define COST(event, cycles) { event, (uint64_t)((cycles)*PARTS_PER_CYCLE) },
 #include "costs.inc"
     };
     uint64_t parts = 0, count;
@@ -160,7 +160,7 @@ static void make_costly_multicalls(void)
     context.flags = VGCF_in_kernel;
 
     run_multicall(list, -XEN_EINVAL, CALL(vcpu_op, VCPUOP_initialise, 1, (uint64_t)&context));
-    expect_within(PROMISED_LIMIT, "multicall of refused contexts, which are logged");
+    expect_short("multicall of refused contexts, which are logged");
     repeat_in_multicall(list, "multicall of whole GDTs", 0,
                         CALL(set_gdt, (uint64_t)frames, FIRST_RESERVED_GDT_ENTRY));
     repeat_in_multicall(list, "multicall of polls", 0,

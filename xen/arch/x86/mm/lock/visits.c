@@ -10,14 +10,16 @@
  * One visit for each item would not do: an item may be a full L1, which is worth a hundred visits.
  * So a holder stands aside for as long as it kept the visitor waiting, and lets in all who come
  * meanwhile. Visitors thus get half of the time whatever the guest does, and a guest whose items
- * are short loses next to nothing.
+ * are short loses next to nothing. The longest item, zeroing an extent, needs nothing of the
+ * domain's, so the lock is on loan all through it.
  */
 #include "arch/x86/mm/frames.h"
+#include "common/port/guest_frames.h"
 #include "common/port/processor.h"
 #include "common/work.h"
 
 /* The holder has interrupts off too. */
-#define MOST_SPINS_ASIDE (WORK_BUDGET / 4 / SPIN_CYCLES)
+#define MOST_SPINS_ASIDE (WORK_BUDGET / 3 / SPIN_CYCLES)
 
 bool mm_try_visit(struct domain *d, struct mm_locked *mm)
 {
@@ -55,42 +57,113 @@ struct mm_locked mm_visit(struct domain *d)
 void mm_end_visit(struct mm_locked mm)
 {
     struct mm_domain *state = mm.state;
+    uint32_t freed = likely(state->first_freed == NO_LINK) ? NO_LINK : flush_freed_frames(mm);
 
-    if (unlikely(state->first_freed != NO_LINK))
-        return_freed_frames(mm);
     if (unlikely(READ_ONCE(state->visitor) == VISITOR_INSIDE)) {
         STORE_RELEASE(state->visitor, NO_VISITOR);
         spin_unlock(&state->visitors_queue);
     } else {
         spin_unlock(&state->lock);
     }
+    if (unlikely(freed != NO_LINK))
+        return_frames(freed);
+}
+
+/* A guest can give back all that it has granted, so that each of these puts frees its frame. */
+bool arch_frame_put_in_batch(struct domain *d, mfn_t mfn, bool writable)
+{
+    struct mm_locked mm = mm_visit(d);
+    struct mm_domain *state = mm.state;
+
+    frame_put_after_use(mm, mfn, writable);
+
+    bool is_freed = state->first_freed != NO_LINK;
+
+    if (unlikely(is_freed)) {
+        frame_of(mfn)->next = state->first_freed_in_batch;
+        WRITE_ONCE(state->first_freed_in_batch, state->first_freed);
+        state->first_freed = NO_LINK;
+    }
+    mm_end_visit(mm);
+    return is_freed;
+}
+
+/* Whoever comes first returns the frames of all batches. */
+void arch_end_put_batch(struct domain *d)
+{
+    if (likely(READ_ONCE(d->mm->first_freed_in_batch) == NO_LINK))
+        return;
+
+    struct mm_locked mm = mm_visit(d);
+
+    mm.state->first_freed = mm.state->first_freed_in_batch;
+    WRITE_ONCE(mm.state->first_freed_in_batch, NO_LINK);
+    mm_end_visit(mm);
+}
+
+/* A holder that lends the lock keeps its own chores, or each visitor would be left to do them. */
+struct chores {
+    uint32_t freed;
+    struct late_puts *late_puts;
+};
+
+static struct chores take_chores(struct mm_locked mm)
+{
+    struct chores chores = { mm.state->first_freed, foreign_take_late_puts(mm) };
+
+    mm.state->first_freed = NO_LINK;
+    return chores;
+}
+
+static void put_chores_back(struct mm_domain *state, struct chores chores)
+{
+    state->first_freed = chores.freed;
+    state->late_puts = chores.late_puts;
+}
+
+static void let_visitor_in(struct mm_domain *state)
+{
+    if (READ_ONCE(state->visitor) == VISITOR_WAITING)
+        STORE_RELEASE(state->visitor, VISITOR_INSIDE);
 }
 
 static COLD void stand_aside(struct mm_locked mm)
 {
     struct mm_domain *state = mm.state;
+    struct chores chores = take_chores(mm);
     unsigned int spins = 0;
 
-    /* The holder keeps its own chores, or each visitor would be left to do them. */
-    uint32_t freed = state->first_freed;
-    struct late_puts *late_puts = foreign_take_late_puts(mm);
-
-    state->first_freed = NO_LINK;
     state->spins_owed = 0;
     do {
-        if (READ_ONCE(state->visitor) == VISITOR_WAITING)
-            STORE_RELEASE(state->visitor, VISITOR_INSIDE);
+        let_visitor_in(state);
         do {
             arch_spin_relax();
             spins++;
         } while (LOAD_ACQUIRE(state->visitor) == VISITOR_INSIDE);
     } while (spins < MIN(state->spins_owed, MOST_SPINS_ASIDE));
-    state->first_freed = freed;
-    state->late_puts = late_puts;
+    put_chores_back(state, chores);
 }
 
 void mm_admit_visitors(struct mm_locked mm)
 {
     if (unlikely(READ_ONCE(mm.state->visitor) != NO_VISITOR))
         stand_aside(mm);
+}
+
+/* A visitor may flush the domain, and then waits for this CPU. */
+static void attend_to_visitors(void *state)
+{
+    let_visitor_in(state);
+    tlb_serve_requests();
+}
+
+mfn_t mm_alloc_beside_visitors(struct mm_locked mm, unsigned int order, unsigned int address_bits)
+{
+    struct chores chores = take_chores(mm);
+    mfn_t first = heap_alloc_attentively(order, address_bits, attend_to_visitors, mm.state);
+
+    while (LOAD_ACQUIRE(mm.state->visitor) == VISITOR_INSIDE)
+        arch_spin_relax();
+    put_chores_back(mm.state, chores);
+    return first;
 }

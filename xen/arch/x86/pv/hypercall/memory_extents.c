@@ -234,12 +234,8 @@ static int exchange_step(const struct domain *caller, struct domain *d,
     /* The trial write makes sure that the guest can learn its new frames. */
     if (has_lists && !paged_from_guest(step.in, in_list, step.in_count) &&
         !paged_from_guest(step.out_pfns, out_list, step.out_count) &&
-        !paged_to_guest(out_list, step.out_pfns, step.out_count)) {
-        struct mm_locked mm = mm_lock(d);
-
-        error = mm_exchange(mm, &step);
-        mm_unlock(mm);
-    }
+        !paged_to_guest(out_list, step.out_pfns, step.out_count))
+        error = mm_exchange(d, &step);
     if (!error) {
         op->nr_exchanged += step.in_count;
         error = paged_to_guest(out_list, step.out, step.out_count);
