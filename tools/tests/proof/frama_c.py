@@ -1,6 +1,6 @@
 """Runs Frama-C on a proof, with or without a planted fault, and reads what it says.
 
-No verdict depends on the clock or on an earlier run: z3 is bounded by steps, and nothing is cached.
+No verdict depends on the clock or on an earlier run: provers count steps, and nothing is cached.
 """
 
 import os
@@ -14,11 +14,13 @@ from tests.mutants.catalogue import XEN
 
 from .proofs import HERE, Fault, Proof
 
-PACKAGES = ["frama-c-base", "why3", "z3"]
+PACKAGES = ["frama-c-base", "why3", "z3", "cvc4"]
 WORK = host.BUILD / "proof"
 ENVIRONMENT = {"WHY3CONFIG": str(WORK / "why3.conf")}
 # WP insists on a time limit. The steps run out long before this one.
 PROVER_SECONDS = 3600
+# Those whose lemmas this process has proved.
+SOUND_HARNESSES: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -52,33 +54,52 @@ def frama_c(proof: Proof, scratch: Path, log: Path, arguments: list[str]) -> str
 
 
 def unproved_goals(proof: Proof, scratch: Path, log: Path, selection: list[str]) -> list[str]:
-    arguments = ["-wp", "-wp-prover=z3", "-wp-cache=none", "-wp-par=1", f"-wp-steps={proof.steps}"]
-    arguments += [f"-wp-timeout={PROVER_SECONDS}", f"-inline-calls={','.join(proof.inline)}"]
+    arguments = ["-wp", f"-wp-prover={proof.prover}", f"-wp-steps={proof.steps}", "-wp-par=1"]
+    arguments += ["-wp-cache=none", f"-wp-session={scratch}", f"-wp-timeout={PROVER_SECONDS}"]
+    arguments += [f"-inline-calls={','.join(proof.inline)}", *["-wp-rte"] * proof.guards]
     text = frama_c(proof, scratch, log, arguments + selection)
     totals = re.search(r"Proved goals: +(\d+) / ([1-9]\d*)", text)
     if not totals:
         raise host.Failure(f"WP found nothing to prove; see {log}")
 
     # A prover that broke down has not refuted anything, so that must not pass for a caught fault.
-    goals = re.findall(r"Goal (\w+) : (?:Unknown|Step limit|Timeout|Invalid)", text)
+    goals = re.findall(r"Goal (\w+)(?: : |\n .*: )(?:Unknown|Step limit|Timeout|Invalid)", text)
     if len(goals) != int(totals[2]) - int(totals[1]):
         raise host.Failure(f"a prover broke down, or a smoke test failed; see {log}")
     return goals
 
 
-def run_wp(proof: Proof, fault: Fault | None, scratch: Path, log: Path) -> Outcome:
-    functions = ",".join(proof.functions)
-    if fault:
-        selection = [f"-wp-fct={fault.function or functions}", f"-wp-prop={fault.property}"]
-        return Outcome(unproved_goals(proof, scratch, log, ["-wp-rte", *selection]), set(), log)
+def unproved_lemmas(proof: Proof, scratch: Path, log: Path) -> list[str]:
+    """WP uses every lemma, but proves none while it is told which functions to take."""
+    if proof.harness in SOUND_HARNESSES or not re.search(r"\blemma \w+ *[:{]", proof.annotations()):
+        return []
+    bit_by_bit = "-wp-auto=wp:bitwised,wp:bitrange"
+    goals = unproved_goals(proof, scratch, log, ["-wp-prop=@lemma", bit_by_bit])
+    if not goals:
+        SOUND_HARNESSES.add(proof.harness)
+    return goals
 
+
+def run_wp(proof: Proof, scratch: Path, log: Path) -> Outcome:
+    functions = ",".join(proof.functions)
+    whole = [f"-wp-fct={functions}", *(f"-wp-prop=-{label}" for label in proof.split)]
     call_graph = [f"-cg={scratch}/calls.dot", "-cg-no-services", f"-cg-roots={functions}"]
-    goals = unproved_goals(proof, scratch, log, ["-wp-rte", f"-wp-fct={functions}", *call_graph])
-    # WP uses every lemma, but proves none while it is told which functions to take.
-    if re.search(r"\blemma \w+ *[:{]", proof.annotations()):
-        goals += unproved_goals(proof, scratch, log, ["-wp-prop=@lemma"])
+    goals = unproved_goals(proof, scratch, log, whole + call_graph)
+    if proof.split:
+        by_paths = [f"-wp-fct={functions}", f"-wp-prop={','.join(proof.split)}", "-wp-split"]
+        goals += unproved_goals(proof, scratch, log, by_paths)
+    goals += unproved_lemmas(proof, scratch, log)
     calls = re.findall(r"(\w+) -> (\w+)", (scratch / "calls.dot").read_text())
     return Outcome(goals, {callee for caller, callee in calls if caller in proof.functions}, log)
+
+
+def run_wp_on_fault(proof: Proof, fault: Fault, scratch: Path, log: Path) -> Outcome:
+    """Tries the one property, by the same means that prove it without the fault."""
+    selection = [f"-wp-fct={fault.function or ','.join(proof.functions)}"]
+    selection.append(f"-wp-prop={fault.property}")
+    if fault.property in proof.split:
+        selection.append("-wp-split")
+    return Outcome(unproved_goals(proof, scratch, log, selection), set(), log)
 
 
 def run_eva(proof: Proof, scratch: Path, log: Path) -> Outcome:
@@ -101,4 +122,6 @@ def run(proof: Proof, fault: Fault | None = None) -> Outcome:
             (scratch / fault.file).write_text(fault.source())
         if proof.tool == "eva":
             return run_eva(proof, scratch, log)
-        return run_wp(proof, fault, scratch, log)
+        if fault:
+            return run_wp_on_fault(proof, fault, scratch, log)
+        return run_wp(proof, scratch, log)

@@ -1,14 +1,18 @@
 """The proofs that lists/*.toml describe.
 
-Each table of those files is a proof, and has these keys:
+Each table of those files is a proof, but for `defaults`, whose keys serve all proofs of its file.
+A proof has these keys:
 
     claim       what it shows, in a sentence
     rules       the rules of docs/invariants.md that it bears on
     tool        "wp" proves contracts; "eva" runs main() on all inputs at once, and allows no alarm
     harness     a C file in this folder, which includes sources of xen/ and adds the contracts
-    functions   WP: those whose contracts it proves, with the absence of undefined behaviour
+    functions   WP: those whose contracts it proves
     inline      WP: callees that need no contract, since their bodies take the place of the calls
-    steps       WP: the most steps that z3 may spend on a goal, if not STEPS
+    prover      WP: "z3" or "cvc4"
+    steps       WP: the most steps that the prover may spend on a goal
+    split       WP: the labels of clauses to prove path by path, as bit masks may need
+    guards      WP: false to prove the contracts alone, and not the absence of undefined behaviour
     assumes     the functions whose contracts or stand-ins it trusts; docs/proofs.md lists each
     options     more arguments for frama-c
     quick       true if `make test` runs it
@@ -25,16 +29,15 @@ A fault has these keys:
 
 import re
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from testbed import host
 from tests.mutants.catalogue import XEN, however_spaced
 
 HERE = Path(__file__).resolve().parent
 MANUAL = host.TOP / "docs/proofs.md"
-STEPS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,10 @@ class Proof:
     rules: list[str] = field(default_factory=list)
     functions: list[str] = field(default_factory=list)
     inline: list[str] = field(default_factory=list)
-    steps: int = STEPS
+    prover: str = "z3"
+    steps: int = 2_000_000
+    split: list[str] = field(default_factory=list)
+    guards: bool = True
     assumes: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)
     quick: bool = False
@@ -81,13 +87,12 @@ def text_with_includes(path: Path) -> str:
     return text + "".join(text_with_includes(file) for file in included if file.is_file())
 
 
-def listed_proof(name: str, keys: dict[str, Any]) -> Proof:
-    faults = [Fault(**fault) for fault in keys.pop("faults", [])]
-    return Proof(name, faults=faults, **keys)
+def listed_proofs(path: Path) -> Iterator[Proof]:
+    tables = tomllib.loads(path.read_text())
+    defaults = tables.pop("defaults", {})
+    for name, keys in tables.items():
+        faults = [Fault(**fault) for fault in keys.pop("faults", [])]
+        yield Proof(f"{path.stem}.{name}", faults=faults, **(defaults | keys))
 
 
-PROOFS = [
-    listed_proof(f"{path.stem}.{name}", keys)
-    for path in sorted(HERE.glob("lists/*.toml"))
-    for name, keys in tomllib.loads(path.read_text()).items()
-]
+PROOFS = [proof for path in sorted(HERE.glob("lists/*.toml")) for proof in listed_proofs(path)]
