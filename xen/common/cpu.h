@@ -29,6 +29,7 @@ struct cpu {
     nanos_t next_error_poll;
     const struct placement *placement; /* of what it allocates, or NULL */
     unsigned int last_node_used;
+    struct late_lines *late_lines; /* where lines about guests wait, or NULL */
     struct held_locks held_locks;
 
     uint32_t microcode; /* the revision. It changes only while all CPUs stand still. */

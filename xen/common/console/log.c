@@ -222,15 +222,10 @@ COLD void log_at(enum log_level level, const char *pattern, ...)
     va_end(arguments);
 }
 
-/* Each CPU writes its own at every grant operation, so they share no cache line. */
-static struct {
-    struct late_lines *lines CACHE_ALIGNED;
-} keepers[MAX_CPUS];
-
 void late_lines_begin(struct late_lines *lines)
 {
     lines->count = 0;
-    keepers[this_cpu()->id].lines = lines;
+    this_cpu()->late_lines = lines;
 }
 
 COLD void late_lines_print(struct late_lines *lines)
@@ -244,14 +239,14 @@ COLD void late_lines_print(struct late_lines *lines)
 
 void late_lines_end(struct late_lines *lines)
 {
-    keepers[this_cpu()->id].lines = NULL;
+    this_cpu()->late_lines = NULL;
     if (unlikely(lines->count))
         late_lines_print(lines);
 }
 
 COLD void log_guest(const struct domain *d, const char *pattern, ...)
 {
-    struct late_lines *late = keepers[this_cpu()->id].lines;
+    struct late_lines *late = this_cpu()->late_lines;
     va_list arguments;
 
     if (!passes(&guest_filter, LOG_WARNING))
