@@ -392,6 +392,21 @@ TEST(copy_marks_the_callers_own_frame_and_shuns_a_poisoned_one)
     CHECK_EQ(op.status, GNTST_bad_page);
 }
 
+TEST(the_last_unpin_of_a_frame_that_was_given_back_frees_it)
+{
+    mfn_t mfn;
+
+    start();
+    CHECK_EQ(grant_pin(granter, 0, mapper->id, true, &mfn), GNTST_okay);
+
+    struct mm_locked mm = mm_lock(granter);
+
+    CHECK_EQ(mm_give_back(mm, mfn, 0), 0);
+    mm_unlock(mm);
+    grant_unpin(granter, 0, true);
+    CHECK_EQ(frame_of(mfn)->owner, FRAME_OWNER_HEAP);
+}
+
 TEST(granted_frame_outlives_its_granter)
 {
     start();

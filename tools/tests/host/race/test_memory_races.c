@@ -8,6 +8,7 @@
 #include "arch/x86/mm/dirty/mirror.h"
 #include "common/grant/grant_state.h"
 #include "common/lifecycle/lifecycle.h"
+#include "common/port/guest_frames.h"
 #include "common/port/vcpu.h"
 
 #define GUESTS  3
@@ -85,8 +86,9 @@ static void check_translation(const struct domain *d, const struct fake_tlb_entr
     unsigned long id = (gva_value(entry->address) - address_of(WATCH_INDEX)) / PAGE_SIZE;
     bool is_own = holders[mfn_number(entry->mfn)] == d;
 
-    /* dom0 is trusted to flush its foreign mappings. */
-    if (!is_own && d->controls_domains && gva_value(entry->address) >= address_of(FOREIGN_INDEX))
+    /* dom0 is trusted to flush its foreign mappings, even of a frame that is later its own. */
+    if (d->controls_domains &&
+        gva_value(entry->address) - address_of(FOREIGN_INDEX) < 2 * PAGE_SIZE)
         return;
     CHECK(is_own || is_granted(d, entry->mfn, entry->writable));
     CHECK(!entry->writable || !frame->type_count || frame->type == TYPE_WRITABLE);
@@ -467,6 +469,9 @@ static void recount(void)
         race_take_kick();
     }
     world_enter_anywhere();
+
+    /* The model cannot tell a stale foreign mapping from any other, so dom0 does its duty (T11). */
+    arch_flush_domain(dom0);
     world_leave();
 }
 
