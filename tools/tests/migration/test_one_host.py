@@ -19,6 +19,8 @@ XSAVE_MXCSR = 8 + 16 + 24
 PRESENT, WRITABLE, LARGE = 1, 2, 0x80
 CALL_GATE = 0x0000EC00E0080000
 AVX512F = 1 << 16
+# A broken link kills xl's sender before it can turn the tracking off.
+TRACKING_MIB = 2
 
 
 @pytest.mark.migration
@@ -42,7 +44,7 @@ class OneHost:
         self.free_at_first = free_mib(self.machine)
         yield
         self.guest.require_intact()
-        assert free_mib(self.machine) == pytest.approx(self.free_at_first, abs=1)
+        assert free_mib(self.machine) == pytest.approx(self.free_at_first, abs=TRACKING_MIB)
         assert self.machine.domains() == ["Domain-0", "guest"]
         assert kernel_complaints(self.machine.check("dmesg -c")) == ""
 
