@@ -10,7 +10,8 @@ pytestmark = pytest.mark.no_hypervisor
 
 # object_alloc() asserts its own limit of a page.
 ASKS = re.compile(
-    r"\b(object_alloc_contiguous|heap_alloc_run|heap_alloc(_unclaimed|_unscrubbed)?)\((?!0\b|\))"
+    r"\b(object_alloc_contiguous|heap_alloc(_run|_unclaimed|_unscrubbed|_attentively)?)"
+    r"\((?!0\b|\))"
 )
 ALLOCATORS_AND_BOOT = ("common/mem/", "arch/x86/boot/")
 MAY_ASK = {
@@ -19,6 +20,7 @@ MAY_ASK = {
     "common/console/log_ring.c": "at boot",
     "drivers/iommu/vtd.c": "at boot",
     "drivers/iommu/amd_vi.c": "at boot; later it falls back to one frame",
+    "arch/x86/mm/lock/visits.c": "for a guest that asks for an extent",
     "arch/x86/mm/reservation.c": "for a guest that asks for an extent",
 }
 
