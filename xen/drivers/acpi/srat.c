@@ -62,6 +62,7 @@ static const char *insert_range(struct node_map *map, struct node_range range)
 {
     unsigned int kept = 0;
 
+    /*@ loop unroll MAX_NODE_RANGES + 1; */
     for (unsigned int i = 0; i < map->range_count; i++) {
         struct node_range old = map->ranges[i];
 
@@ -78,6 +79,7 @@ static const char *insert_range(struct node_map *map, struct node_range range)
         return "has more than 256 ranges of memory";
 
     map->range_count = kept + 1;
+    /*@ dynamic_split kept; */
     for (; kept > 0 && map->ranges[kept - 1].first > range.first; kept--)
         map->ranges[kept] = map->ranges[kept - 1];
     map->ranges[kept] = range;
