@@ -15,7 +15,7 @@ MODES = [
 ]
 
 
-@pytest.mark.long
+@pytest.mark.hostile
 @pytest.mark.parametrize("mode", MODES, ids=lambda mode: mode.name)
 def test_twins_agree_on_60000_states(mode):
     """Each mode has states of its own.  A skip would mean that a fast path was never taken."""

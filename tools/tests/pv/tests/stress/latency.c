@@ -25,7 +25,7 @@ static uint64_t cycles_so_far(void)
         const char *event;
         uint64_t parts;
     } costs[] = {
-#define COST(event, cycles) { event, (uint64_t)((cycles)*PARTS_PER_CYCLE) },
+#define COST(event, cycles) { event, (uint64_t)((cycles) * PARTS_PER_CYCLE) },
 #include "costs.inc"
     };
     uint64_t parts = 0, count;
