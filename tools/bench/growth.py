@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import Executor
 from dataclasses import asdict
 
-from . import growth_session, mm_lock
+from . import growth_session, mm_lock, pv_guest
 from .dom0 import OURS, XEN_OFF, System
 from .growth_session import Size
 from .meter import Cost, Run
@@ -123,7 +123,7 @@ def add_lock_table(results: Results, shares: dict[str, mm_lock.Share]) -> None:
 
 
 def fill(results: Results, pool: Executor) -> None:
-    growth_session.guest()
+    pv_guest.build("growth")
     pending_shares = pool.submit(mm_lock.measure)
     keys = [(system, size) for system, sizes in SIZES.items() for size in sizes]
     runs = dict(zip(keys, pool.map(lambda key: growth_session.measure(*key), keys)))

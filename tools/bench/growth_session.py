@@ -1,12 +1,11 @@
 """The boots of `make bench-growth`.  A small PV guest is dom0, and builds the other domains."""
 
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import Machine, host
+from testbed import Machine
 
-from . import meter
+from . import meter, pv_guest
 from .dom0 import System
 
 SPARE_MIB = 256  # of the machine, beyond the first guest's memory
@@ -26,27 +25,24 @@ class Size:
         return f"cpus={self.cpus} domains={self.domains} mib={self.mib}"
 
 
-@functools.cache
-def guest() -> Path:
-    host.call("make", "-C", Path(__file__).with_name("growth-guest"), f"BUILD={host.BUILD}")
-    return host.BUILD / "bench/growth-guest/guest"
-
-
 def measure(system: System, size: Size) -> meter.Run:
+    guest = pv_guest.build("growth")
+
     def boot(folder: Path) -> None:
         config = meter.machine(
             system,
             f"bench-growth-{size.cpus}-{size.domains}-{size.mib}",
-            "dom0_mem=32M,max:48M dom0_max_vcpus=1",
+            pv_guest.XEN_ARGS,
             folder,
             cpus=size.cpus,
             memory=size.ram_mib,
-            modules=[guest()],
+            modules=[guest],
             base_linux_args=str(size),
             qemu_args=["-icount", "shift=0,sleep=off"],
         )
         with Machine(config, wait=False) as machine:
             if machine.serial.expect(r"pv: (PASS|FAIL)", config.timeout)[1] == "FAIL":
                 raise machine.serial.failure("the guest failed")
+            meter.require_scrubbed(machine, machine.serial.text)
 
-    return meter.measure(system, str(size), [Path(__file__), guest()], boot)
+    return meter.measure(system, str(size), [Path(__file__), guest], boot)

@@ -1,7 +1,5 @@
 """One boot for `make bench-guests`: stock xl creates the Linux guests that run every load."""
 
-import json
-import re
 from pathlib import Path
 from typing import Any
 
@@ -60,13 +58,8 @@ def new_guest(machine: Machine, **settings: Any) -> Guest:
 
 
 def require_scrubbed(machine: Machine) -> None:
-    """Both hypervisors zero freed memory in idle time.  What one had left over would go uncounted.
-
-    Xen's key H and Xenolith's key u log the amount.
-    """
     log = machine.check("xl dmesg -c >/dev/null; xl debug-keys Hu; xl dmesg")
-    if re.search(r"\b[1-9]\d* (unscrubbed pages|KiB to scrub)", log):
-        raise machine.serial.failure("the pause was too short for the hypervisor's scrubbing")
+    meter.require_scrubbed(machine, log)
 
 
 def create(machine: Machine) -> Guest:
@@ -79,26 +72,9 @@ def create(machine: Machine) -> Guest:
     require_scrubbed(machine)
     machine.check(marked("create", start))
     machine.check("traffic mark 'begin boot' && xl unpause guest")
-    await_label(machine, "end boot 1")
+    meter.await_label(machine, "end boot 1")
     guest.wait_for_boot()
     return guest
-
-
-def await_label(machine: Machine, label: str, times: int = 1) -> None:
-    """Watches the probes, since to use the console meanwhile would add to the counts."""
-    assert machine.config.tlb_log
-    with open(machine.config.tlb_log) as log:
-        partial = ""
-        for _ in machine.serial.watch(machine.timeout, interval=0.2):
-            *lines, partial = (partial + log.read()).split("\n")
-            for line in lines:
-                seen = json.loads(line).get("label", "")
-                times -= seen == label
-                if times == 0:
-                    return
-                if seen.startswith("fail "):
-                    raise machine.serial.failure(seen)
-    raise machine.serial.failure(f"the guest never reported {label!r}")
 
 
 def run_loads(guest: Guest, loads: list[tuple[str, str, int, int, str]], prefix: str = "") -> None:
@@ -110,7 +86,15 @@ def run_workloads(machine: Machine, guest: Guest, turn: int = 1) -> None:
     root, names = f"/work{turn}", " ".join(WORKLOADS)
     guest.check(f"mkdir {root} && cd {root} && cpio -id </work.cpio && echo {names} >workloads")
     guest.check(f"chroot {root} /init >/dev/null 2>&1 &")
-    await_label(machine, "done", turn)
+    meter.await_label(machine, "done", turn)
+
+
+def destroy(machine: Machine) -> None:
+    """The pause is for work that a hypervisor puts off, such as zeroing the guest's memory."""
+    machine.check(marked("destroy", "xl destroy guest && sleep 1"))
+    require_scrubbed(machine)
+    if machine.domains() != ["Domain-0"]:
+        raise machine.serial.failure("the guest is not gone")
 
 
 def session(machine: Machine) -> None:
@@ -123,19 +107,19 @@ def session(machine: Machine) -> None:
 
     machine.check("xl vcpu-pin guest 0 1")
     run_loads(guest, TRANSFERS, APART)
-
-    # The pause is for work that a hypervisor puts off, such as zeroing the guest's memory.
-    machine.check(marked("destroy", "xl destroy guest && sleep 1"))
-    require_scrubbed(machine)
-    if machine.domains() != ["Domain-0"]:
-        raise machine.serial.failure("the guest is not gone")
+    destroy(machine)
 
     pinning = [str(cpu) for cpu in range(CPUS)]
     guest = new_guest(machine, vcpus=CPUS, cpus=pinning, extra=GUEST_ARGS, disk=[], vif=[])
     run_loads(guest.create(), SHOOTDOWNS, APART)
 
 
-def measure(system: System) -> meter.Run:
+def session_without_loads(machine: Machine) -> None:
+    create(machine)
+    destroy(machine)
+
+
+def measure(system: System, loads: bool = True) -> meter.Run:
     work = guest_root()
 
     def boot(folder: Path) -> None:
@@ -154,7 +138,7 @@ def measure(system: System) -> meter.Run:
             guest_files={PROGRAM: program, "/work.cpio": work, "/first": first},
         )
         with Machine(config) as machine:
-            session(machine)
+            (session if loads else session_without_loads)(machine)
 
     inputs: list[str | Path] = [Path(__file__), SOURCE, work.name, GUEST_ARGS]
-    return meter.measure(system, "a Linux guest", inputs, boot)
+    return meter.measure(system, "a Linux guest" if loads else "a Linux guest's life", inputs, boot)

@@ -1,5 +1,6 @@
 """`make bench-guests`: a Linux guest's costs, against those on Xen with isolation off."""
 
+import os
 import sys
 from concurrent.futures import Executor
 
@@ -49,9 +50,11 @@ def add_several_cpus_table(results: Results, ours: Run, xens: Run) -> None:
 
 
 def fill(results: Results, pool: Executor) -> None:
-    ours, xens = pool.map(guest_session.measure, [OURS, XEN_OFF])
+    loads = os.environ.get("LOADS", "").strip() != "0"
+    ours, xens = pool.map(lambda system: guest_session.measure(system, loads), [OURS, XEN_OFF])
     add_one_cpu_table(results, ours, xens)
-    add_several_cpus_table(results, ours, xens)
+    if loads:
+        add_several_cpus_table(results, ours, xens)
     results.figures = {OURS.name: ours.figures(), XEN_OFF.name: xens.figures()}
     save_profiles("guests", ours.profiles)
 

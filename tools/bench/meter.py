@@ -15,7 +15,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from testbed import Config, emulator, host, images
+from testbed import Config, Machine, emulator, host, images
 from tlbcpu.benchmark import records
 from tlbcpu.benchmark.machine import CPU
 from tlbcpu.benchmark.symbols import Profile
@@ -72,6 +72,35 @@ def machine(system: System, name: str, xen_args: str, folder: Path, **choices: A
         qemu_args=["-icount", "shift=0"],
     )
     return replace(config, **choices)
+
+
+def await_label(machine: Machine, label: str, times: int = 1) -> None:
+    """Watches the probes, since to use the console meanwhile would add to the counts."""
+    assert machine.config.tlb_log
+    machine.config.tlb_log.touch()  # the emulator may be only starting
+    with open(machine.config.tlb_log) as log:
+        partial = ""
+        for _ in machine.serial.watch(machine.timeout, interval=0.2):
+            *lines, partial = (partial + log.read()).split("\n")
+            for line in lines:
+                seen = json.loads(line).get("label", "")
+                times -= seen == label
+                if times == 0:
+                    return
+                if seen.startswith("fail "):
+                    raise machine.serial.failure(seen)
+    raise machine.serial.failure(f"the guest never reported {label!r}")
+
+
+def require_scrubbed(machine: Machine, log: str) -> None:
+    """Both hypervisors zero freed memory in idle time.  What one had left over would go uncounted.
+
+    Xen's key H and Xenolith's key u log the amount, though Xen's only if there is any.
+    """
+    if not re.search(r"heap\[node=0\]|KiB to scrub", log):
+        raise machine.serial.failure("the hypervisor did not say how much is left to scrub")
+    if re.search(r"\b[1-9]\d* (unscrubbed pages|KiB to scrub)", log):
+        raise machine.serial.failure("the pause was too short for the hypervisor's scrubbing")
 
 
 def pause_offsets(image: Path) -> set[int]:

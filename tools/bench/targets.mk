@@ -4,7 +4,7 @@ JOBS ?= $(shell nproc)
 WORKLOAD ?= fault
 TLBCPU := tools/tlbcpu
 
-.PHONY: bench bench-guests bench-growth bench-migration profile
+.PHONY: bench bench-guests bench-growth bench-host bench-migration profile
 
 ## make bench      modelled cycles in dom0, beside Xen and native Linux; writes build/bench
 ##     JOBS=N          how many emulators to run at once
@@ -12,9 +12,11 @@ bench: hypervisor
 	@$(PYTHON) -m bench --jobs $(JOBS)
 
 ## make bench-guests  a Linux guest's workloads, disk, network, shootdowns and life, beside Xen
+##     LOADS=0         only its creation, boot and destruction
 ## make bench-growth  costs with more CPUs, domains and memory, and the hypervisor's own memory
+## make bench-host    stalls, shares, placement and scrubbing on a busy host, beside Xen
 ## make bench-migration  downtime, pages sent and the cost of tracking, beside Xen 4.17.5
-bench-guests bench-growth bench-migration: bench-%: hypervisor
+bench-guests bench-growth bench-host bench-migration: bench-%: hypervisor
 	@$(PYTHON) -m bench.$* --jobs $(JOBS)
 
 ## make profile    ring 0's modelled cycles by function

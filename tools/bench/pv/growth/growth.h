@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "test.h"
+#include "probes.h"
 
 #define SHARED_REF GNTTAB_NR_RESERVED_ENTRIES /* each guest grants dom0 one page */
 #define MAX_VCPUS  8
@@ -25,17 +25,3 @@ enum {
 
 /* domu.c */
 void serve_dom0(void);
-
-/* probes.c */
-
-#define ROUNDS  200
-#define WARM_UP 40
-
-void report(const char *kind, const char *name, uint64_t number);
-void begin_stretch(const char *name);
-
-/* Calls the operation with rising numbers: WARM_UP times, and then ROUNDS times between probes. */
-void measure(const char *name, void (*operation)(unsigned int number));
-
-/* Blocks until the port has had this many events. */
-void await_events(evtchn_port_t port, unsigned int count);

@@ -1,12 +1,10 @@
 /* A guest's jobs.  Its operations are those that Linux makes, on frames from all of its memory. */
-#include "../../tests/pv/tests/snippets.h"
+#include "../../../tests/pv/tests/snippets.h"
 #include "growth.h"
 
-#define EXTENT_ORDER 9
-#define EXTENT_MIB   2
-#define MAX_EXTENTS  4096
-#define FAR_AHEAD    (1000 * SECOND)
-#define GRANT_TABLE  SCRATCH(100)
+#define MAX_EXTENTS 4096
+#define FAR_AHEAD   (1000 * SECOND)
+#define GRANT_TABLE SCRATCH(100)
 
 static xen_pfn_t extents[MAX_EXTENTS];
 static unsigned int extent_count;

@@ -1,14 +1,15 @@
-# Builds the PV guest of `make bench-growth`: the PV tests' runtime with other "tests".
+# Builds the PV guest of `make bench-NAME`: the PV tests' runtime with the "tests" in the folder NAME.
 
+NAME ?= growth
 BUILD ?= ../../../build
 PV := ../../tests/pv
 
-OUT := $(BUILD)/bench/growth-guest
-FLAGS := $(subst -Iruntime,-I$(PV)/runtime,$(shell $(MAKE) -s -C $(PV) print-cflags))
-SOURCES := $(sort $(wildcard *.c $(PV)/runtime/*.[cS])) $(PV)/tests/snippets.S
-HEADERS := $(wildcard *.h $(PV)/*/*.h ../../tlbcpu/guest/*.h)
+OUT := $(BUILD)/bench/$(NAME)-guest
+FLAGS := -I. $(subst -Iruntime,-I$(PV)/runtime,$(shell $(MAKE) -s -C $(PV) print-cflags))
+SOURCES := $(sort $(wildcard *.c $(NAME)/*.c $(PV)/runtime/*.[cS])) $(PV)/tests/snippets.S
+HEADERS := $(wildcard *.h $(NAME)/*.h $(PV)/*/*.h ../../tlbcpu/guest/*.h)
 OBJECTS := $(addprefix $(OUT)/,$(addsuffix .o,$(notdir $(SOURCES))))
-VPATH := $(PV)/runtime $(PV)/tests
+VPATH := $(NAME) $(PV)/runtime $(PV)/tests
 
 # Without debugging data, the file and so the cached results do not depend on where it is built.
 $(OUT)/guest: guest.lds $(OBJECTS)

@@ -7,6 +7,8 @@
 #define KIB_PER_PAGE (PAGE_SIZE / 1024UL)
 #define SIZED_GUESTS 8
 
+#define SCRUB_TIME_PER_MIB MILLISECOND /* several times what either hypervisor needs */
+
 static struct peer {
     struct guest *guest;
     evtchn_port_t port;
@@ -30,14 +32,7 @@ static uint64_t option(const char *name)
 
 static void pin_vcpu(domid_t id, unsigned int vcpu)
 {
-    uint8_t mask = BIT(vcpu);
-    struct xen_domctl op = { .u.vcpuaffinity = {
-                                 .vcpu = vcpu,
-                                 .flags = XEN_VCPUAFFINITY_HARD,
-                                 .cpumap_hard = { .bitmap.p = &mask, .nr_bits = MAX_VCPUS },
-                             } };
-
-    MUST(domctl(XEN_DOMCTL_setvcpuaffinity, id, &op));
+    set_vcpu_affinity(id, vcpu, XEN_VCPUAFFINITY_HARD, BIT(vcpu));
 }
 
 static void ask(const struct peer *peer, enum job job)
@@ -67,9 +62,8 @@ static void add_peer(unsigned int vcpus, uint64_t mib)
 
     struct peer *peer = &peers[peer_count++];
     struct guest *guest = create_guest_as(request, serve_dom0);
-    struct xen_domctl op = { .u.max_mem.max_memkb = mib * 1024 + DOMU_MAX_PAGES * KIB_PER_PAGE };
 
-    MUST(domctl(XEN_DOMCTL_max_mem, guest->id, &op));
+    allow_memory(guest, mib);
     for (unsigned int vcpu = 0; vcpu < vcpus; vcpu++)
         pin_vcpu(guest->id, vcpu);
     *peer = (struct peer){ guest, alloc_unbound(DOMID_SELF, guest->id), 0 };
@@ -159,6 +153,25 @@ static void report_domain_size(const char *name, unsigned int vcpus)
     report("value", name, ((before - free_pages()) / SIZED_GUESTS - DOMU_PAGES) * KIB_PER_PAGE);
 }
 
+/*
+ * Idle CPUs zero the guest's memory: on a machine with several during the hypercall, and otherwise
+ * after it.  So the stretch lasts until they are done, and the log then says whether they were.
+ */
+static void measure_destruction(struct guest *guest, uint64_t mib)
+{
+    static const char keys[] = "Hu";
+    struct xen_sysctl op = { .u.debug_keys = { .keys.p = keys, .nr_keys = strlen(keys) } };
+    domid_t id = guest->id;
+
+    control_guest(guest, XEN_DOMCTL_pausedomain);
+    begin_stretch("destroy");
+    begin_destroying(guest);
+    sleep_for(mib * SCRUB_TIME_PER_MIB);
+    report("end", "destroy", mib);
+    REQUIRE(!domain_exists(id));
+    MUST(sysctl(XEN_SYSCTL_debug_keys, &op));
+}
+
 static unsigned int cpu_count(void)
 {
     struct xen_sysctl op = { 0 };
@@ -187,13 +200,7 @@ TEST(operations, .place = IN_DOM0)
     measure("grant-copy", copy_grant);
     have_done(&peers[0], JOB_MEASURE);
 
-    domid_t id = peers[0].guest->id;
-
-    control_guest(peers[0].guest, XEN_DOMCTL_pausedomain);
-    begin_stretch("destroy");
-    begin_destroying(peers[0].guest);
-    report("end", "destroy", mib);
-    AWAIT(!domain_exists(id));
+    measure_destruction(peers[0].guest, mib);
 
     if (cpu_count() == MAX_VCPUS) {
         report_domain_size("one-vcpu-kib", 1);
