@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from testbed import Config, Machine
+from testbed.numa import numa_options
 
 from . import meter, pv_guest
 from .dom0 import System
@@ -17,20 +18,17 @@ class Scene:
     name: str  # of the guest's "test"
     cpus: int
     shift: int  # an instruction of any CPU takes 2**shift ns, so a high one makes seconds cheap
-    qemu_args: str = ""
+    qemu_args: tuple[str, ...] = ()
     memory: int = 128
 
 
-TWO_NODES = " ".join(
-    f"-object memory-backend-ram,id=m{node},size=256M -numa node,cpus={cpus},memdev=m{node}"
-    for node, cpus in enumerate(["0-1", "2-3"])
-)
+TWO_NODES = tuple(numa_options(([0, 1], 256), ([2, 3], 256)))
 
 YIELDER = Scene("yielder", cpus=1, shift=6)
 SERIAL_LINE = Scene("serial_line", cpus=1, shift=3)
 EQUAL_GUESTS = Scene("equal_guests", cpus=2, shift=3)
 WEIGHTED_GUESTS = Scene("weighted_guests", cpus=2, shift=3)
-SIBLINGS = Scene("siblings", cpus=8, shift=3, qemu_args="-smp cores=4,threads=2")
+SIBLINGS = Scene("siblings", cpus=8, shift=3, qemu_args=("-smp", "cores=4,threads=2"))
 MEMORY = Scene("memory", cpus=4, shift=0, qemu_args=TWO_NODES, memory=512)
 SCENES = [YIELDER, SERIAL_LINE, EQUAL_GUESTS, WEIGHTED_GUESTS, SIBLINGS, MEMORY]
 
@@ -61,7 +59,7 @@ def measure(system: System, scene: Scene) -> Values:
             modules=[guest],
             base_linux_args=f"filter={scene.name}",
             tlb_profile=False,
-            qemu_args=["-icount", f"shift={scene.shift},sleep=off", *scene.qemu_args.split()],
+            qemu_args=["-icount", f"shift={scene.shift},sleep=off", *scene.qemu_args],
         )
         if scene == SERIAL_LINE:
             config = with_unread_console(config, folder)
