@@ -77,8 +77,8 @@ def unproved_lemmas(proof: Proof, scratch: Path, log: Path) -> list[str]:
     """WP uses every lemma, but proves none while it is told which functions to take."""
     if proof.harness in SOUND_HARNESSES or not re.search(r"\blemma \w+ *[:{]", proof.annotations()):
         return []
-    bit_by_bit = "-wp-auto=wp:bitwised,wp:bitrange"
-    goals = unproved_goals(proof, scratch, log, ["-wp-prop=@lemma", bit_by_bit])
+    tactics = f"-wp-auto={','.join(proof.tactics)}"
+    goals = unproved_goals(proof, scratch, log, ["-wp-prop=@lemma", tactics])
     if not goals:
         SOUND_HARNESSES.add(proof.harness)
     return goals

@@ -12,6 +12,7 @@ A proof has these keys:
     prover      WP: "z3" or "cvc4"
     steps       WP: the most steps that the prover may spend on a goal
     split       WP: the labels of clauses to prove path by path, as bit masks may need
+    tactics     WP: those that may prove lemmas, if not the ones for bit masks
     guards      WP: false to prove the contracts alone, and not the absence of undefined behaviour
     assumes     the functions whose contracts or stand-ins it trusts; docs/proofs.md lists each
     options     more arguments for frama-c
@@ -71,6 +72,7 @@ class Proof:
     prover: str = "z3"
     steps: int = 2_000_000
     split: list[str] = field(default_factory=list)
+    tactics: list[str] = field(default_factory=lambda: ["wp:bitwised", "wp:bitrange"])
     guards: bool = True
     assumes: list[str] = field(default_factory=list)
     options: list[str] = field(default_factory=list)

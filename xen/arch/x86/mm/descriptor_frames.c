@@ -37,10 +37,15 @@ static uint64_t raise_to_ring_3(uint64_t descriptor)
 static bool validate(uint64_t *descriptors)
 {
     work_spend(VALIDATE_CYCLES);
+    /*@ loop invariant \forall integer j; 0 <= j < i ==> allowed(descriptors[j]);
+        loop assigns i; */
     for (unsigned int i = 0; i < FRAME_DESCRIPTORS; i++) {
         if (!is_allowed(descriptors[i]))
             return false;
     }
+    /*@ loop invariant \forall integer j; 0 <= j < i ==> harmless(descriptors[j]);
+        loop invariant \forall integer j; i <= j < FRAME_DESCRIPTORS ==> allowed(descriptors[j]);
+        loop assigns i, descriptors[0 .. FRAME_DESCRIPTORS - 1]; */
     for (unsigned int i = 0; i < FRAME_DESCRIPTORS; i++)
         descriptors[i] = raise_to_ring_3(descriptors[i]);
     return true;

@@ -159,6 +159,9 @@ long memory_change_reservation(struct memory_request *request)
     const struct placement *previous = placement_switch(&placement);
     struct mm_locked mm = mm_lock(d);
 
+    /*@ loop invariant \at(request->position, Pre) <= request->position <= reservation.nr_extents;
+        loop invariant error == -XEN_ERESTART ==> \at(request->position, Pre) < request->position;
+        loop assigns error, request->position; */
     while (!error && request->position < reservation.nr_extents) {
         error = change_extent(mm, request, &reservation);
         work_spend(EXTENT_CYCLES);
@@ -268,6 +271,7 @@ long memory_exchange(const struct memory_request *request)
     const struct placement placement = place_extents(request->caller, d, &op.out);
     const struct placement *previous = placement_switch(&placement);
 
+    /*@ loop assigns error, op.nr_exchanged; */
     while (!error && op.nr_exchanged < op.in.nr_extents) {
         error = exchange_step(request->caller, d, &op);
         if (!error && op.nr_exchanged < op.in.nr_extents && work_exhausted())

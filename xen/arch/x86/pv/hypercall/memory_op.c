@@ -97,6 +97,7 @@ static int list_grant_frames(struct domain *d, struct memory_request *request,
     if (gva_is_null(list) || !op->nr_frames || op->frame > size || op->nr_frames > size - op->frame)
         return -XEN_EINVAL;
 
+    /*@ loop assigns request->position; */
     while (request->position < op->nr_frames) {
         mfn_t mfn;
         int error = grants_get_frame(d, op->frame + request->position, &mfn);
