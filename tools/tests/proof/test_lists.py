@@ -34,7 +34,7 @@ def test_manual_names_every_proof_and_all_that_it_assumes():
         assert {proof.name, *proof.assumes} - named == set()
 
 
-def test_rules_exist():
-    rules = re.findall(r"(?m)^\| ([A-Z]\d+) \|", (host.TOP / "docs/invariants.md").read_text())
-    for proof in PROOFS:
-        assert set(proof.rules) <= set(rules), proof.name
+def test_the_rules_that_are_called_proved_are_those_with_a_proof():
+    page = (host.TOP / "docs/invariants.md").read_text()
+    called_proved = re.findall(r"(?m)^\| ([A-Z]\d+) \|.*\| Proved, ", page)
+    assert set(called_proved) == {rule for proof in PROOFS for rule in proof.rules}
