@@ -207,6 +207,30 @@ TEST(flags_pins_and_references_move_together)
     check_nothing_is_held();
 }
 
+TEST(a_live_update_keeps_each_kind_of_pin)
+{
+    start();
+
+    int reader = map(0, 1, READ_ONLY_MAP), writer = map(0, 2, HOST_MAP);
+    struct hold hold = { .owner = &world.guests[granter->id],
+                         .mfn = granted,
+                         .mapper = &world.guests[mapper->id] };
+
+    note_hold(hold);
+    hold.type = TYPE_WRITABLE;
+    note_hold(hold);
+    world_update();
+    CHECK_EQ(world.updates, 1);
+    mapper = hold.mapper->domain;
+    granter = hold.owner->domain;
+    world_enter(mapper->vcpus[0]);
+
+    CHECK_EQ(unmap(reader, 1, 0), GNTST_okay);
+    CHECK_EQ(in_use_flags(0), GTF_reading | GTF_writing);
+    CHECK_EQ(unmap(writer, 2, 0), GNTST_okay);
+    check_nothing_is_held();
+}
+
 TEST(writable_mappings_are_dirty_in_the_last_round)
 {
     start();
@@ -439,6 +463,26 @@ TEST(a_full_table_and_a_refused_grant_name_their_cause)
     CHECK(logged("d2: its grant table has reached its limit of 2 frames (max_grant_frames)"));
     CHECK_EQ(grants_get_frame(granter, 2, &mfn), -XEN_EINVAL);
     CHECK(logged("grant frame 2 refused"));
+}
+
+static const char *awaited_refusal;
+static unsigned int unlocks_before_refusal;
+
+WRAP(void, spin_unlock, struct spinlock *lock)
+{
+    if (awaited_refusal && lock == &granter->grants->lock) {
+        CHECK(!logged(awaited_refusal));
+        unlocks_before_refusal++;
+    }
+    real_spin_unlock(lock);
+}
+
+TEST(a_refusal_is_printed_once_the_grant_lock_is_free)
+{
+    start();
+    awaited_refusal = "grant 1 refused";
+    CHECK_EQ(map(1, 1, HOST_MAP), GNTST_general_error);
+    CHECK(unlocks_before_refusal && logged(awaited_refusal));
 }
 
 TEST(handles_are_capped_and_all_go_with_their_domain)
