@@ -1,6 +1,6 @@
 # Settings that the hypervisor's build and the tools share.
 
-XENOLITH_VERSION := 0.1
+XENOLITH_VERSION := 0.2
 
 # DEBUG=1 adds assertions and lock-order checks.
 DEBUG ?= 0

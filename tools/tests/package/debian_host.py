@@ -25,6 +25,8 @@ GRUB_CMDLINE_LINUX="console=ttyS0,115200 {LINUX_ARGS}"
 GRUB_CMDLINE_LINUX_XEN_REPLACE="console=hvc0 {LINUX_ARGS}"
 GRUB_CMDLINE_XEN="{XEN_ARGS}"
 """
+SOURCES = ["Config.mk", "Makefile", "README.md", "docs", "tools", "xen"]
+LATER_RELEASE = "99.0"
 LATER_XEN = "4.22"
 LATER_CONTROL = """\
 Package: later-tools
@@ -97,6 +99,17 @@ def later_tools(folder: Path) -> Files:
     host.call("chmod", "-R", "755", tree)
     host.call("dpkg-deb", "--root-owner-group", "--build", tree, package)
     return {f"/{package.name}": package}
+
+
+def later_release(folder: Path) -> Files:
+    """Our packages in /later, built from the same sources as version LATER_RELEASE."""
+    folder.mkdir()
+    host.call("cp", "-r", *(host.TOP / name for name in SOURCES), folder)
+    with open(folder / "Config.mk", "a") as config:
+        config.write(f"XENOLITH_VERSION := {LATER_RELEASE}\n")
+    host.call("sed", "-i", f"1s/(.*)/({LATER_RELEASE})/", folder / "tools/package/debian/changelog")
+    host.call("make", "-C", folder, f"BUILD={folder}/build", "deb")
+    return {f"/later/{path.name}": path for path in folder.glob("build/*.deb")}
 
 
 def repository(debian_packages: list[str], folder: Path) -> Files:
