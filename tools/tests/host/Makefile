@@ -101,11 +101,11 @@ $(OUT)/include/xen:
 	@mkdir -p $(@D)
 	@ln -sfn $(XEN_HEADERS) $@
 
-$(OUT)/objects/%.o: $(ROOT)/%.c Makefile | $(OUT)/include/xen
+$(OUT)/objects/%.o: $(ROOT)/%.c Makefile $(ROOT)/Config.mk | $(OUT)/include/xen
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(CFLAGS) $(SANITIZE) -MMD -MP -MT $@ -c -o $@ $<
 
-$(OUT)/raced/%.o: $(ROOT)/xen/%.c Makefile | $(OUT)/include/xen
+$(OUT)/raced/%.o: $(ROOT)/xen/%.c Makefile $(ROOT)/Config.mk | $(OUT)/include/xen
 	@mkdir -p $(@D)
 	@$(CC) $(CPPFLAGS) $(CFLAGS) -fsanitize=thread -Wno-tsan -MMD -MP -MT $@ -c -o $@ $<
 

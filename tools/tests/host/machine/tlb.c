@@ -29,8 +29,13 @@ static unsigned long span_of(unsigned int level)
 /* A page that is cached in two sizes can stop a real CPU with a machine check. */
 static UNSANITIZED bool holds(const struct fake_tlb *tlb, const struct fake_tlb_entry *entry)
 {
-    for (size_t i = 0; i < tlb->count; i++) {
-        const struct fake_tlb_entry *old = &tlb->entries[i];
+    /* Each walk meets the entries in much the same order, so the search goes on from the last. */
+    static _Thread_local size_t place;
+
+    for (size_t tries = 0; tries < tlb->count; tries++) {
+        place = place + 1 < tlb->count ? place + 1 : 0;
+
+        const struct fake_tlb_entry *old = &tlb->entries[place];
 
         if (gva_value(old->address) != gva_value(entry->address) || old->level != entry->level)
             continue;

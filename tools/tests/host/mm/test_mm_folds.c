@@ -4,15 +4,9 @@
  */
 #include "arch/x86/control/isolation.h"
 #include "fuzz.h"
-#include "mm/world.h"
+#include "mm/kernel_text.h"
 
-#define LAST_SLOT  (TABLE_ENTRIES - 1)
-#define IMAGE_SLOT (TABLE_ENTRIES - 2)
-#define TEXT_SLOT  8
-
-/* Two processes that share a kernel, whose text is one aligned extent. */
 static struct vcpu *v;
-static mfn_t roots[2], tables[TOP_LEVEL], text;
 
 /* Any CPU may walk at any time, and does the most harm just before it is flushed. */
 WRAP(void, xpti_advance_epoch, struct mm_locked held)
@@ -27,44 +21,9 @@ WRAP(void, xpti_advance_epoch, struct mm_locked held)
     real_xpti_advance_epoch(held);
 }
 
-static pte_t link_of(mfn_t mfn)
-{
-    return pte_make(mfn, READ_WRITE);
-}
-
-static pte_t text_pte(unsigned int index)
-{
-    return pte_make(mfn_add(text, index), READ_ONLY);
-}
-
-static void build_kernel(struct isolation isolation)
-{
-    if (!frame_count)
-        world_start();
-    v = world_create_guest(1, isolation)->domain->vcpus[0];
-
-    struct mm_locked mm = mm_lock(v->domain);
-
-    text = mm_populate(mm, 9, ANY_ADDRESS, INVALID_PFN);
-    mm_unlock(mm);
-    CHECK(!mfn_is_invalid(text));
-    for (unsigned int level = 1; level < TOP_LEVEL; level++)
-        tables[level] = new_frame(v);
-    for (unsigned int index = 0; index < TABLE_ENTRIES; index++)
-        table_of(tables[1])[index] = text_pte(index);
-    table_of(tables[2])[TEXT_SLOT] = link_of(tables[1]);
-    table_of(tables[3])[IMAGE_SLOT] = link_of(tables[2]);
-    for (unsigned int i = 0; i < ARRAY_SIZE(roots); i++) {
-        roots[i] = new_frame(v);
-        table_of(roots[i])[BASE_L4_SLOT] = link_of(guest_of(v)->tables[3]);
-        table_of(roots[i])[LAST_SLOT] = link_of(tables[3]);
-        CHECK_EQ(pin(v, roots[i], TOP_LEVEL), 0);
-    }
-}
-
 static void build_usual_kernel(void)
 {
-    build_kernel((struct isolation){ .xpti = true, .tlb_mode = TLB_TAGGED, .view = true });
+    v = build_kernel((struct isolation){ .xpti = true, .tlb_mode = TLB_TAGGED, .view = true });
 }
 
 static bool runs_on_large_page(struct vcpu *on)
@@ -89,7 +48,7 @@ static void switch_to(struct vcpu *on, mfn_t l4)
 /* Skips the wait, and leaves both vCPUs on the first root. */
 static bool folds(void)
 {
-    v->domain->mm->folds.switches = 1U << 30;
+    skip_wait_for_folds(v->domain);
     for (unsigned int i = ARRAY_SIZE(roots); i-- > 0;) {
         switch_to(v, roots[i]);
         switch_to(sibling(v), roots[i]);
@@ -233,7 +192,7 @@ TEST(a_table_with_a_memory_error_is_not_read_for_folding)
 
 TEST(nothing_is_folded_beside_global_pages)
 {
-    build_kernel((struct isolation){ .tlb_mode = TLB_GLOBAL });
+    v = build_kernel((struct isolation){ .tlb_mode = TLB_GLOBAL });
     CHECK(!folds());
 }
 
@@ -254,7 +213,7 @@ TEST(a_change_to_global_pages_undoes_the_folds)
 TEST(nothing_is_folded_without_fast_paths)
 {
     CHECK(machine_option("fast-paths", "false"));
-    build_kernel((struct isolation){ .xpti = true, .tlb_mode = TLB_TAGGED });
+    v = build_kernel((struct isolation){ .xpti = true, .tlb_mode = TLB_TAGGED });
     CHECK(!folds());
 }
 
