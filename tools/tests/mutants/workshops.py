@@ -114,9 +114,12 @@ def symbols(*files: Path) -> dict[str, int]:
 
 class ImageWorkshop(Workshop):
     def make(self, catchers: Iterable[Catcher]) -> None:
-        """Link-time optimisation would take most of the time.  No assertion may help a test."""
+        """Link-time optimisation would take most of the time.  No assertion may help a test.
+
+        The tests of the machine code need -g1, to find the functions that were inlined.
+        """
         host.call(*MAKE, "-C", self.work / "xen", f"BUILD={self.build}", "DEBUG=0",
-                  "OPTIMISE_release=-O1 -g0")
+                  "OPTIMISE_release=-O1 -g1")
 
     def boot(self, mode_name: str, names: list[str]) -> dict[str, pv.Result]:
         mode = PV_MODES[mode_name]
