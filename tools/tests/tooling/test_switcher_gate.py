@@ -122,21 +122,29 @@ def test_a_machine_check_clears_the_buffers_before_it_returns_to_an_nmi(switcher
     assert names[-3:-1] == ["verw", "popf"]
 
 
-# The host tests see where C calls these, but have stand-ins for the instructions.
-@pytest.mark.parametrize(
-    "function, instruction",
-    [
-        ("arch_stop_speculation", "lfence"),
-        ("hw_clear_cpu_buffers", "verw"),
-        ("gate_forget_guests", "lfence"),
-    ],
-)
-def test_the_barriers_of_c_are_in_the_image(text, function, instruction):
+def functions_with(text, instruction):
+    """Those that hold the instruction, and all that they were inlined into."""
     addresses = [f"{each.address:x}" for each in text if each.name == instruction]
     command = ["addr2line", "--functions", "--inlines", "-e", ELF, *addresses]
     lines = subprocess.check_output(command, text=True).splitlines()
-    functions = {name.partition(".")[0] for name in lines[::2]}
-    assert function in functions
+    return {name.partition(".")[0] for name in lines[::2]}
+
+
+# The host tests see where C calls these, but have stand-ins for the instructions.
+@pytest.mark.parametrize(
+    "function, instruction", [("arch_stop_speculation", "lfence"), ("hw_clear_cpu_buffers", "verw")]
+)
+def test_the_barriers_of_c_are_in_the_image(text, function, instruction):
+    assert function in functions_with(text, instruction)
+
+
+def test_a_live_update_drops_the_guests_predictions(switcher, text):
+    """Nothing else calls this function, and the compiler may inline it."""
+    address = switcher.symbols.get("gate_forget_guests")
+    if address:
+        assert any(each.name == "call" and each.target == address for each in text)
+    else:
+        assert "gate_forget_guests" in functions_with(text, "lfence")
 
 
 def test_a_refill_by_c_fills_the_whole_return_stack(text):
