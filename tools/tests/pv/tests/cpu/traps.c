@@ -148,9 +148,10 @@ TEST(hypercall_page_has_an_iret, .rows = "A2")
 TEST(iret_cannot_raise_privilege, .rows = "E3")
 {
     struct iret_context frames[] = { kernel_frame(do_read_flags), user_frame(do_read_flags),
-                                     user_frame(do_read_flags) };
+                                     kernel_frame(do_read_flags), user_frame(do_read_flags) };
 
-    frames[2].flags = VGCF_in_syscall;
+    /* The kernel's is the one that C returns to by SYSRET, with no second look at the flags. */
+    frames[2].flags = frames[3].flags = VGCF_in_syscall;
     for (unsigned int i = 0; i < ARRAY_SIZE(frames); i++) {
         frames[i].rflags = FLAG_IOPL | FLAG_VM;
         frames[i].ss &= ~3UL;
