@@ -242,13 +242,17 @@ TEST(direction_flag_does_not_reach_the_hypervisor, .rows = "E3", .xenolith_only 
 /* The hypervisor's IRET would fault if it ran with the guest's NT. */
 TEST(iret_hypercall_works_in_a_nested_task, .rows = "E3", .xenolith_only = HOSTILE)
 {
-    struct iret_context target = kernel_frame(do_ud2), call = kernel_frame(do_syscall);
+    /* NT would make ring 0's IRETQ fault, and only a process is sure to be reached by that. */
+    struct iret_context targets[] = { kernel_frame(do_ud2), user_frame(do_ud2) };
+    struct iret_context call = kernel_frame(do_syscall);
 
     call.rax = __HYPERVISOR_iret;
-    call.rsp = (uint64_t)&target;
     call.rflags |= FLAG_NT;
-    EXPECT_EQ(run_frame(call), VEC_UD);
-    EXPECT_EQ(CAUGHT.frame.rip, do_ud2);
+    for (unsigned int i = 0; i < ARRAY_SIZE(targets); i++) {
+        call.rsp = (uint64_t)&targets[i];
+        EXPECT_EQ(run_frame(call), VEC_UD);
+        EXPECT_EQ(CAUGHT.frame.rip, targets[i].rip);
+    }
 }
 
 static void write_absent_entry(void)
