@@ -100,21 +100,28 @@ static void claim_all_but(const struct guest *guest, uint64_t pages)
     MUST(reservation_op(XENMEM_claim_pages, guest->id, NULL, DOMU_PAGES + free_pages() - pages, 0));
 }
 
-/* It is offered ever more memory, so the first update that is let through has the least to spare.
- */
+/* Offers more than `pages`, a step at a time, and gives the last offer that was too little. */
+static uint64_t offer_until_enough(const struct guest *guest, uint64_t pages, uint64_t step)
+{
+    struct update_request request = request_for(next_image());
+
+    for (;; pages += step) {
+        claim_all_but(guest, pages + step);
+        if (update_op(UPDATE_DRY_RUN, &request) != -XEN_ENOMEM)
+            return pages;
+    }
+}
+
+/* The first update that is let through has the least to spare. */
 TEST(update_refuses_while_memory_is_short, .place = WITH_IMAGES)
 {
     struct xen_domctl limit = { .u.max_mem.max_memkb = 1UL << 32 };
     struct guest *guest = create_guest(yield);
-    struct update_request request = request_for(next_image());
-    uint64_t spared = 0;
 
     MUST(domctl(XEN_DOMCTL_max_mem, guest->id, &limit));
     claim_all_but(guest, 100);
-    expect_refusal(request, -XEN_ENOMEM, "too little memory");
-    do {
-        claim_all_but(guest, spared += 512);
-    } while (update_op(UPDATE_DRY_RUN, &request) == -XEN_ENOMEM);
+    expect_refusal(request_for(next_image()), -XEN_ENOMEM, "too little memory");
+    offer_until_enough(guest, offer_until_enough(guest, 0, 512), 64);
 
     uint64_t claimed = guest_info(guest).outstanding_pages;
 
