@@ -28,6 +28,7 @@ MINUTES = float(os.environ.get("MINUTES") or 60)
 STEPS_PER_LIFE = 12
 SIZES = [GUEST_MIB, GUEST_MIB + 16, GUEST_MIB + 32]
 SETTINGS = ["on", "off", "default"]
+BALLOON = "/sys/devices/system/xen_memory/xen_memory0"
 SWAP_DISK = "/var/lib/xen/swap.img"
 
 
@@ -54,6 +55,8 @@ class SwappingGuest(BusyGuest):
         self.machine.check(f"truncate -s {2 * GUEST_MIB}M {SWAP_DISK}")
         super().start()
         self.check("mkswap /dev/xvdb && swapon /dev/xvdb")
+        # Short of memory, Linux's balloon would give up on its target after four tries.
+        self.check(f"cd {BALLOON} && echo 0 >max_retry_count && echo 1 >max_schedule_delay")
         self.check(f"/swapper {GUEST_MIB} >>/losses 2>&1 &")
 
     def pages_swapped_in(self):
