@@ -73,7 +73,9 @@ void require_in_pages(const volatile char *memory, long pages, char value)
 
 static void redirect(int from, int to)
 {
-    REQUIRE(dup2(from < 0 ? open("/dev/null", O_RDWR | O_CLOEXEC) : from, to) == to);
+    if (from < 0)
+        from = open("/dev/null", O_RDWR | O_CLOEXEC);
+    REQUIRE(from >= 0 && dup2(from, to) == to);
 }
 
 pid_t start_program(const char *const argv[], int input, int output)

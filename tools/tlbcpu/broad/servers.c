@@ -40,6 +40,7 @@ static void use_port(in_port_t port)
 static int try_to_connect(void)
 {
     connection = socket(AF_INET, SOCK_STREAM, 0);
+    REQUIRE(connection >= 0);
     return connect(connection, &address, sizeof(address));
 }
 
@@ -69,6 +70,7 @@ static pid_t start_echo_server(in_port_t port)
     int listener = socket(AF_INET, SOCK_STREAM, 0);
     pid_t child;
 
+    REQUIRE(listener >= 0);
     use_port(port);
     memset(message, 'm', MESSAGE_BYTES);
     REQUIRE(bind(listener, &address, sizeof(address)) == 0 && listen(listener, 8) == 0);

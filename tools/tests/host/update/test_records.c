@@ -71,11 +71,19 @@ static struct schema_line *line_for(const struct schema_line *own)
     return (struct schema_line *)stream_schema(stream).lines + (own - own_schema().lines);
 }
 
+static void resize_stream(void)
+{
+    void *resized = realloc(stream, size);
+
+    CHECK(resized);
+    stream = resized;
+}
+
 static void write_as_older(struct older value)
 {
     object = value;
     size = stream_measure(save);
-    stream = realloc(stream, size);
+    resize_stream();
     stream_write(stream, save, old_ram);
     strcpy(line_for(older_kind)->name, "test.newer");
     strcpy(line_for(newer_kind)->name, "test.gone");
@@ -251,7 +259,7 @@ void fuzz_run(void)
         damage(stream, sizeof(struct stream_header));
     if (rarely()) {
         size = 1 + choose_number() % size;
-        stream = realloc(stream, size);
+        resize_stream();
         if (size >= sizeof(struct stream_header))
             ((struct stream_header *)stream)->size = size;
     }
